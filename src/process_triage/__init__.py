@@ -1,0 +1,1 @@
+"""Find abandoned processes, end them safely, and tell why a stuck one is stuck."""

@@ -1,0 +1,1 @@
+"""Log signals, and why a process is stuck. No I/O."""

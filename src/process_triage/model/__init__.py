@@ -1,0 +1,1 @@
+"""Frozen structs, enums and errors. No I/O."""

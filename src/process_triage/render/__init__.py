@@ -1,0 +1,1 @@
+"""Tables, prose, HTML and trimmed JSON. No I/O."""

@@ -1,0 +1,1 @@
+"""Config, model data, sessions, the journal and the risk budget."""

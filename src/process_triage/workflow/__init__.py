@@ -1,0 +1,1 @@
+"""One module per verb. Drives the scan, and journals around each action."""

@@ -1,0 +1,130 @@
+"""Starting, orphaning and watching processes inside the sandbox."""
+
+import contextlib
+import os
+import select
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+from tests.support import sandbox
+
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+SILENT = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+_kept_open = []
+
+
+def wait_until(condition, what="a condition", timeout_s=30):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+def python(code, *arguments):
+    """The command that runs `code`, with the usual modules imported."""
+    return [sys.executable, "-uSc", "import os, signal, socket, sys, time\n" + textwrap.dedent(code), *arguments]
+
+
+def start(command, **options):
+    """Starts a child that the test keeps owning. Its stdio is /dev/null unless the options say otherwise."""
+    sandbox.require_inside()
+    child = subprocess.Popen(command, **{**SILENT, **options})
+    _kept_open.append(child)
+    return child
+
+
+def read_line(stream, timeout_s=30):
+    """The readiness handshake: one line from a pipe, with nothing read past it."""
+    descriptor, line = stream if isinstance(stream, int) else stream.fileno(), b""
+    while not line.endswith(b"\n"):
+        assert select.select([descriptor], [], [], timeout_s)[0], f"no line after {timeout_s} s; got {line!r}"
+        byte = os.read(descriptor, 1)
+        assert byte, f"the pipe closed after {line!r}"
+        line += byte
+    return line.decode(errors="replace").strip()
+
+
+def orphan(command, **options):
+    """Starts a command from a launcher that exits at once, and returns its PID. Options are Popen's."""
+    sandbox.require_inside()
+    reader, writer = os.pipe()
+    launcher = os.fork()
+    if launcher == 0:
+        try:
+            _kept_open.append(subprocess.Popen(command, **{**SILENT, **options}))
+            os.write(writer, b"%d\n" % _kept_open[-1].pid)
+        finally:
+            os._exit(0)
+    os.close(writer)
+    os.waitpid(launcher, 0)
+    pid = int(read_line(reader))
+    os.close(reader)
+    return pid
+
+
+def leak(code="print('ready'); time.sleep(600)", *, command=None, **options):
+    """A clear leak: an orphan on three pipes whose far ends close once it has printed a line. Returns its PID."""
+    stdin, feed = os.pipe()
+    drain, output = os.pipe()
+    pid = orphan(command or python(code), **{"stdin": stdin, "stdout": output, "stderr": output, **options})
+    os.close(stdin)
+    os.close(output)
+    read_line(drain)
+    os.close(feed)
+    os.close(drain)
+    return pid
+
+
+def stat_fields(pid):
+    """The fields of /proc/PID/stat after the name, or None if it is gone."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
+    return None
+
+
+def state(pid):
+    fields = stat_fields(pid)
+    return fields[0] if fields else None
+
+
+def alive(pid):
+    return state(pid) not in (None, "Z", "X")
+
+
+def children(pid):
+    everyone = (int(name) for name in os.listdir("/proc") if name.isdigit())
+    return [child for child in everyone if (fields := stat_fields(child)) and int(fields[1]) == pid]
+
+
+def descendants(pid):
+    found = children(pid)
+    for member in found:
+        found.extend(children(member))
+    return found
+
+
+def wait_channel(pid):
+    return Path(f"/proc/{pid}/wchan").read_text()
+
+
+def reuse_pid(pid, command=("sleep", "600")):
+    """Starts an innocent process under the number of one that has just ended."""
+    wait_until(lambda: state(pid) is None, f"PID {pid} to be free")
+    time.sleep(0.03)  # start times count in 10 ms ticks, and the two must differ
+    sandbox.as_admin(Path("/proc/sys/kernel/ns_last_pid").write_text, str(pid - 1))
+    innocent = start(command)
+    assert innocent.pid == pid
+    return innocent
+
+
+def age_everything(seconds):
+    """Makes every process look older, by covering /proc/uptime. The clock then stands still."""
+    uptime_s = float(Path("/proc/uptime").read_text().split()[0])
+    fake = Path(f"/tmp/.uptime-{time.monotonic_ns()}")
+    fake.write_text(f"{uptime_s + seconds:.2f} 0.00\n")
+    sandbox.as_admin(sandbox.bind, fake, "/proc/uptime")
