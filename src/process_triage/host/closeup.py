@@ -1,0 +1,92 @@
+"""The dearer facts about one process: memory, mappings, waits and running totals."""
+
+import os
+import re
+import stat
+import time
+
+from process_triage.host import procfs, waits
+from process_triage.model.snapshot import Closeup, Counters, Identity, Process
+from process_triage.redact import redact_text
+
+STARTUP_S = 1.0  # files written this early are PID files and readiness marks
+RECENT_WRITE_S = 86400.0
+MOST_NAMED_FILES, LONGEST_SCRIPT_BYTES = 64, 16384
+SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".rb", ".pl")
+
+
+def read_counters(process: Process, *, count_descriptors: bool = False) -> Counters | None:
+    cpu_s = procfs.cpu_time_s(process.pid)
+    if cpu_s is None:
+        return None
+    io = (procfs.read_small(f"{process.pid}/io") or b"").split()  # rchar, wchar, syscr and syscw come first
+    numbers = procfs.list_numbers(f"{process.pid}/fd") if count_descriptors else None
+    return Counters(
+        round(time.monotonic(), 4),
+        round(cpu_s, 6),
+        process.rss_pages,
+        None if numbers is None else len(numbers),
+        *map(int, io[1:8:2]),
+    )
+
+
+def read_closeup(process: Process, scheduler_now_s: float | None) -> Closeup:
+    """This can block: call it under the watchdog."""
+    folder = procfs.live_folder(process)
+    maps = procfs.read(f"{folder}/maps")
+    mappings = procfs.parse_maps(maps or b"")
+    semaphores = {mapping for mapping in mappings if mapping.path.startswith("/dev/shm/sem.")}
+    files = (redact_text(mapping.path) for mapping in mappings if mapping not in semaphores and _lasts(folder, mapping))
+    return Closeup(
+        pss_kb=procfs.number_after(procfs.read_small(f"{folder}/smaps_rollup"), b"Pss"),
+        since_last_run_s=waits.since_last_run_s(process, scheduler_now_s),
+        waits=waits.read_waits(process),
+        shared_mappings=None if maps is None else tuple(files),
+        maps_semaphore=bool(semaphores),
+    )
+
+
+def _lasts(folder: str, mapping: procfs.Mapping) -> bool:
+    """Whether what is written through a mapping outlives the process."""
+    if not mapping.path.endswith(procfs.DELETED_SUFFIX):
+        return mapping.path.startswith("/")
+    status = procfs.stat_link(f"{folder}/root{mapping.path}")
+    return mapping.path.startswith("/SYSV") or (status is not None and status.st_ino == mapping.inode)
+
+
+def named_files_written(process: Process, identity: Identity, age_s: float) -> tuple[str, ...]:
+    """Files that its command or script names and that changed lately: a loop may open, write and close them."""
+    if age_s <= STARTUP_S:
+        return ()
+    arguments = (identity.argv or ())[1:]
+    scripts = [_read_script(process, argument) for argument in arguments[:3] if argument.endswith(SCRIPT_SUFFIXES)]
+    words = re.findall(r"[\w./~-]+", " ".join((*arguments, *scripts)))
+    written = []
+    for word in list(dict.fromkeys(sorted(words, key=lambda word: "." not in word)))[:MOST_NAMED_FILES]:
+        status = procfs.stat_link(_as_seen_by(process, word))
+        changed_ago_s = time.time() - status.st_mtime if status and stat.S_ISREG(status.st_mode) else None
+        if (
+            changed_ago_s is not None
+            and changed_ago_s < min(age_s - STARTUP_S, RECENT_WRITE_S)
+            and word not in arguments[:1]
+        ):
+            written.append(redact_text(word))
+    return tuple(written)
+
+
+def _as_seen_by(process: Process, path: str) -> str:
+    return f"{process.pid}/root{path}" if path.startswith("/") else f"{process.pid}/cwd/{path}"
+
+
+def _read_script(process: Process, path: str) -> str:
+    status = procfs.stat_link(_as_seen_by(process, path))
+    if status is None or not stat.S_ISREG(status.st_mode) or b"LEASE" in (procfs.read("locks") or b""):
+        return ""  # opening a file under a lease signals the lease's holder
+    try:
+        descriptor = os.open(f"{procfs.ROOT}/{_as_seen_by(process, path)}", os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        try:
+            return procfs.decode(os.pread(descriptor, LONGEST_SCRIPT_BYTES, 0))
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return ""

@@ -1,0 +1,76 @@
+"""Who a process is. Secrets are masked here, so that no other code ever holds them."""
+
+from collections.abc import Sequence
+
+from process_triage.host import procfs
+from process_triage.model.patterns import protecting_pattern
+from process_triage.model.snapshot import Identity, Process
+from process_triage.redact import redact_argv, redact_text
+
+ENVIRONMENT_VALUES = frozenset(
+    b"SYSTEMD_EXEC_PID SUPERVISOR_PROCESS_NAME SUPERVISOR_GROUP_NAME SUPERVISOR_SERVER_URL pm_id".split()
+)
+ENVIRONMENT_MARKS = frozenset((b"SSH_CONNECTION", b"SSH_TTY"))  # only their presence is kept
+LONGEST_READ_BYTES = 1 << 23  # more than exec allows by default
+LONGEST_ARGUMENT, LONGEST_COMMAND, MOST_ARGUMENTS = 2048, 8192, 256
+SECRET_MARGIN = 1024  # masked beyond the cut, so that the cut cannot split a secret out of recognition
+CUT_MARK = "...[cut]"
+
+
+def read_uid(folder: str) -> int | None:
+    # The folder's owner would say root for a process that is not dumpable.
+    return procfs.number_after(procfs.read(f"{folder}/status"), b"Uid")
+
+
+def read_exe(folder: str) -> str | None:
+    exe = procfs.read_link(f"{folder}/exe")
+    return redact_text(exe.removesuffix(procfs.DELETED_SUFFIX)) if exe else None  # an upgrade deletes it
+
+
+def read_identity(process: Process, protected_patterns: Sequence[str] = ()) -> Identity:
+    """This can block: call it under the watchdog."""
+    folder = procfs.live_folder(process)
+    status = procfs.read(f"{folder}/status")
+    cmdline = procfs.read(f"{folder}/cmdline", LONGEST_READ_BYTES)
+    environ = procfs.read(f"{folder}/environ", LONGEST_READ_BYTES)
+    raw_argv = procfs.parse_cmdline(cmdline or b"")
+    argv, argv_is_cut = mask_and_cut(raw_argv)
+    exe, cwd = read_exe(folder), procfs.read_link(f"{folder}/cwd")
+    cwd_is_deleted = False
+    if cwd and cwd.endswith(procfs.DELETED_SUFFIX) and (folder_status := procfs.stat_link(f"{folder}/cwd")):
+        cwd_is_deleted = folder_status.st_nlink == 0
+        cwd = cwd.removesuffix(procfs.DELETED_SUFFIX) if cwd_is_deleted else cwd
+    namespace_pids = procfs.numbers_after(status, b"NSpid")
+    return Identity(
+        uid=procfs.number_after(status, b"Uid"),
+        argv=None if cmdline is None else argv,
+        argv_is_cut=argv_is_cut,
+        exe=exe,
+        cwd=redact_text(cwd) if cwd else None,
+        cwd_is_deleted=cwd_is_deleted,
+        cgroup=procfs.parse_cgroup(procfs.read_small(f"{folder}/cgroup") or b""),
+        is_namespace_init=namespace_pids[-1:] == [1],
+        environment=None if environ is None else _named_keys(environ),
+        protected_pattern=protecting_pattern(protected_patterns, (process.comm, exe or "", " ".join(raw_argv))),
+    )
+
+
+def _named_keys(environ: bytes) -> dict[str, str]:
+    found = procfs.parse_environ(environ, ENVIRONMENT_VALUES | ENVIRONMENT_MARKS)
+    return {key: redact_text(value) if key.encode() in ENVIRONMENT_VALUES else "" for key, value in found.items()}
+
+
+def mask_and_cut(argv: Sequence[str]) -> tuple[tuple[str, ...], bool]:
+    """The arguments as they may be stored, and whether anything was cut."""
+    kept: list[str] = []
+    room, is_cut = LONGEST_COMMAND, False
+    for argument in redact_argv([argument[: LONGEST_ARGUMENT + SECRET_MARGIN] for argument in argv[:MOST_ARGUMENTS]]):
+        if room <= 0:
+            break
+        too_long = max(len(argument), len(argv[len(kept)])) > LONGEST_ARGUMENT
+        kept.append(argument[:LONGEST_ARGUMENT] + CUT_MARK if too_long else argument)
+        room -= len(kept[-1])
+        is_cut |= too_long
+    if len(kept) < len(argv):
+        return (*kept, CUT_MARK), True
+    return tuple(kept), is_cut

@@ -1,0 +1,215 @@
+"""One scan: the process table twice, and whatever else the caller asks for in between."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from process_triage.host import closeup, descriptors, procfs, waits
+from process_triage.host.identity import read_identity, read_uid
+from process_triage.host.sockets import SocketTables
+from process_triage.host.watchdog import read_each
+from process_triage.model.snapshot import (
+    PF_EXITING,
+    Closeup,
+    Counters,
+    Descriptor,
+    Holder,
+    Identity,
+    Process,
+    Snapshot,
+)
+from process_triage.redact import redact_text
+
+Value = TypeVar("Value")
+
+STUCK_CHANNELS = ("pipe_write", "sock_alloc_send", "wait_woken", "n_tty", "do_signal_stop")
+
+
+class Scan:
+    """Each `read_` method skips what it has already read. The second look forgets the processes that ran."""
+
+    def __init__(self, protected_patterns: Sequence[str] = ()) -> None:
+        self.machine = procfs.read_machine()
+        self._protected_patterns = protected_patterns
+        self._started_s = time.monotonic()
+        self._first_cpu_s = {pid: procfs.cpu_time_s(pid) for pid in procfs.list_numbers() or ()}
+        self.table = {pid: process for pid in self._first_cpu_s if (process := procfs.read_process(pid))}
+        self._uptime_s = procfs.uptime_s()
+        self._sample_s = 0.0
+        self._sockets = SocketTables()
+        self._cpu_used_s: dict[int, float] = {}
+        self._identities: dict[int, Identity] = {}
+        self._descriptors: dict[int, tuple[Descriptor, ...] | None] = {}
+        self._closeups: dict[int, Closeup] = {}
+        self._counters: dict[int, list[Counters]] = {}
+        self._holders: dict[int, tuple[Holder, ...]] = {}
+        self._blocked: set[int] = set()
+        self._lock_waits = waits.read_lock_waits()
+
+    @cached_property
+    def _scheduler_now_s(self) -> float | None:
+        return waits.scheduler_now_s()
+
+    def wait_until(self, elapsed_s: float) -> None:
+        time.sleep(max(0.0, self._started_s + elapsed_s - time.monotonic()))
+
+    def pids_that_ran(self) -> list[int]:
+        """Since the first look. Those whose clock cannot be read are included."""
+        cpu_time_s = procfs.cpu_time_s
+        return [pid for pid, before in self._first_cpu_s.items() if before is None or cpu_time_s(pid) != before]
+
+    def sample_counters(self, pids: Iterable[int], *, reread: bool = True) -> None:
+        for pid in pids:
+            process = procfs.read_process(pid) if reread else self.table.get(pid)
+            if process is None or process.is_kernel_thread or pid == self.machine.observer_pid:
+                continue
+            if counters := closeup.read_counters(process, count_descriptors=reread):
+                self._counters.setdefault(pid, []).append(counters)
+
+    def look_again(self) -> None:
+        """A process that has not run has not changed, so only the others are read a second time."""
+        ran = set(self.pids_that_ran())
+        self._sample_s, self._uptime_s = time.monotonic() - self._started_s, procfs.uptime_s()
+        born = set(procfs.list_numbers() or ()) - self._first_cpu_s.keys()
+        maybe_moved = {pid for pid, process in self.table.items() if process.ppid in ran}
+        for pid in ran | born | maybe_moved:
+            before, now = self.table.get(pid), procfs.read_process(pid)
+            if before and (now is None or now.start_ticks != before.start_ticks):
+                self._drop(pid)
+                before = None
+            if now and (before or not now.is_zombie):  # a zombie this new is probably about to be collected
+                self.table[pid] = now
+                if pid in ran or pid in born:
+                    self._note_that_it_ran(before, now)
+            elif now and procfs.read_process(pid) == now:
+                self.table[pid] = now
+        self._sockets = SocketTables(earlier=self._sockets)
+        self._lock_waits = waits.read_lock_waits()
+        # A client that connects to a sleeping or stopped listener does not wake it.
+        for pid, held in list(self._descriptors.items()):
+            if any(descriptor.listening for descriptor in held or ()):
+                del self._descriptors[pid]
+        self.sample_counters(ran & self._counters.keys())
+
+    def _note_that_it_ran(self, before: Process | None, now: Process) -> None:
+        ticks = now.cpu_ticks - (before.cpu_ticks if before else 0)
+        first_s, last_s = self._first_cpu_s.get(now.pid) if before else 0.0, procfs.cpu_time_s(now.pid)
+        own_s = ticks / self.machine.ticks_per_s if first_s is None or last_s is None else last_s - first_s
+        reaped_ticks = now.reaped_cpu_ticks - (before.reaped_cpu_ticks if before else 0)
+        self._cpu_used_s[now.pid] = round(own_s + reaped_ticks / self.machine.ticks_per_s, 6)
+        for known in (self._identities, self._descriptors, self._closeups):
+            known.pop(now.pid, None)
+
+    def _drop(self, pid: int) -> None:
+        for known in (
+            self.table,
+            self._identities,
+            self._descriptors,
+            self._closeups,
+            self._counters,
+            self._cpu_used_s,
+        ):
+            known.pop(pid, None)
+
+    def _read_missing(
+        self, known: dict[int, Value], pids: Iterable[int], read: Callable[[Process], Value]
+    ) -> list[int]:
+        """Fills `known`, and returns the PIDs that it tried."""
+        missing = [pid for pid in dict.fromkeys(pids) if pid not in known and pid in self.table]
+        readable = [pid for pid in missing if pid not in self._blocked]
+        known.update(read_each(readable, lambda pid: read(self.table[pid])))
+        self._blocked.update(pid for pid in readable if pid not in known)
+        return missing
+
+    def read_identities(self, pids: Iterable[int]) -> None:
+        patterns = self._protected_patterns
+        for pid in self._read_missing(self._identities, pids, lambda process: read_identity(process, patterns)):
+            self._identities.setdefault(pid, Identity(uid=read_uid(str(pid))) if pid in self._blocked else Identity())
+
+    def read_descriptors(self, pids: Iterable[int]) -> None:
+        def read(process: Process) -> tuple[Descriptor, ...] | None:
+            found = descriptors.read_descriptors(process.pid, procfs.live_folder(process), self._sockets)
+            return found and tuple(_masked(descriptor) for descriptor in found)
+
+        for pid in self._read_missing(self._descriptors, pids, read):
+            self._descriptors.setdefault(pid, None)
+
+    def read_closeups(self, pids: Iterable[int]) -> None:
+        def read(process: Process) -> Closeup:
+            found = closeup.read_closeup(process, self._scheduler_now_s)
+            latest = self._counters.get(process.pid, [None])[-1]
+            if latest and latest.written_bytes and process.pid in self._identities:
+                age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - process.start_ticks / self.machine.ticks_per_s
+                named = closeup.named_files_written(process, self._identities[process.pid], age_s)
+                return replace(found, named_files_written=named)
+            return found
+
+        wanted = list(pids)
+        self.sample_counters((pid for pid in wanted if pid not in self._counters), reread=False)
+        for pid in self._read_missing(self._closeups, wanted, read):
+            self._closeups.setdefault(pid, Closeup())
+
+    def read_holders(self, inodes: Collection[int]) -> None:
+        """One pass over the descriptors of every process that has not been read yet."""
+        if inodes:
+            unread = [pid for pid in self.table if pid not in self._descriptors and pid != self.machine.observer_pid]
+            self._holders.update(descriptors.find_holders(unread, inodes))
+
+    def sleepers_that_may_be_stuck(self, for_s: float) -> list[int]:
+        """Processes that have sat that long in a write, or on a terminal."""
+        born_by_ticks = (self._uptime_s - for_s) * self.machine.ticks_per_s
+        return [
+            pid
+            for pid, process in self.table.items()
+            if process.start_ticks <= born_by_ticks
+            and not process.is_kernel_thread
+            and pid not in self._cpu_used_s
+            and (channel := waits.read_channel(str(pid)))
+            and any(name in channel for name in STUCK_CHANNELS)
+        ]
+
+    def forget_the_dead(self) -> None:
+        """Drops what ended while it was being read: its missing facts are not hidden evidence."""
+        for pid, held in list(self._descriptors.items()):
+            before, identity = self.table[pid], self._identities.get(pid)
+            close = self._closeups.get(pid)
+            is_whole = held and identity and identity.exe and (close is None or close.pss_kb is not None)
+            if not is_whole and not before.is_zombie:
+                now = procfs.read_process(pid)
+                if (
+                    now is None
+                    or now.start_ticks != before.start_ticks
+                    or (now.flags & PF_EXITING and now.threads == 1)
+                ):
+                    self._drop(pid)
+
+    def snapshot(self) -> Snapshot:
+        """What is known so far."""
+        closeups = {
+            pid: replace(self._closeups.get(pid) or Closeup(), counters=tuple(self._counters.get(pid, ())))
+            for pid in (self._closeups.keys() | self._counters.keys()) & self.table.keys()
+        }
+        denied = (pid for pid, held in self._descriptors.items() if held is None and not self.table[pid].is_zombie)
+        return Snapshot(
+            machine=self.machine,
+            taken_at=time.time(),
+            uptime_s=self._uptime_s,
+            sample_s=round(self._sample_s, 4),
+            processes=list(self.table.values()),
+            cpu_used_s=dict(self._cpu_used_s),
+            identities=dict(self._identities),
+            descriptors=dict(self._descriptors),
+            closeups=closeups,
+            holders=dict(self._holders),
+            lock_waits=self._lock_waits,
+            unreadable_pids=tuple(sorted({*denied, *self._blocked})),
+        )
+
+
+def _masked(descriptor: Descriptor) -> Descriptor:
+    if descriptor.kind in ("file", "directory", "fifo", "unix") and descriptor.path:
+        return replace(descriptor, path=redact_text(descriptor.path))
+    return descriptor

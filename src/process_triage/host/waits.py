@@ -1,0 +1,94 @@
+"""Where threads sleep, since when, and who waits for whose file lock."""
+
+import contextlib
+import os
+import time
+from collections import defaultdict
+
+from process_triage.host import procfs
+from process_triage.model.snapshot import Process, Wait
+
+MOST_CPUS_COMPARED = 64
+CHANNELS_ON_A_DESCRIPTOR = ("pipe_", "wait_woken", "unix_stream", "sock_alloc_send", "n_tty", "sk_wait")
+
+
+def thread_folders(process: Process) -> list[str]:
+    if process.threads == 1:
+        return [str(process.pid)]
+    return [f"{process.pid}/task/{thread_id}" for thread_id in procfs.list_numbers(f"{process.pid}/task") or ()]
+
+
+def read_channel(folder: str) -> str:
+    """The kernel function that a thread sleeps in; empty when it is running or that is hidden."""
+    raw = procfs.read_small(f"{folder}/wchan") or b"0"
+    return "" if raw == b"0" else procfs.decode(raw)
+
+
+def parse_syscall(raw: bytes) -> list[int]:
+    """The call's number and its six arguments; empty when the thread is in no call."""
+    try:
+        numbers = [int(word, 0) for word in raw.split()[:7]]
+    except ValueError:
+        return []
+    return numbers if len(numbers) == 7 else []
+
+
+def read_wait(folder: str) -> Wait:
+    channel = read_channel(folder)
+    on_descriptor = any(name in channel for name in CHANNELS_ON_A_DESCRIPTOR)
+    if not on_descriptor and "futex" not in channel:
+        return Wait(channel)
+    call = parse_syscall(procfs.read_small(f"{folder}/syscall") or b"")  # Yama hides this
+    if not call:
+        return Wait(channel)
+    return Wait(channel, fd=call[1] & 0x7FFFFFFF) if on_descriptor else Wait(channel, has_timeout=call[4] != 0)
+
+
+def read_waits(process: Process) -> tuple[Wait, ...]:
+    """The distinct waits of a process's threads, the main thread's first."""
+    return tuple(dict.fromkeys(read_wait(folder) for folder in thread_folders(process)))
+
+
+def scheduler_now_s() -> float | None:
+    """The scheduler's clock. It drifts between CPUs, so this is the lowest reading, which keeps idleness a lower bound."""
+    allowed = os.sched_getaffinity(0)
+    readings = []
+    try:
+        for cpu in sorted(allowed)[:MOST_CPUS_COMPARED]:
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(0, {cpu})
+            time.thread_time()  # makes the scheduler bring this thread's time up to date
+            readings.append(procfs.parse_sched(procfs.read_small("thread-self/sched") or b""))
+    finally:
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, allowed)
+    return min(filter(None, readings), default=None)
+
+
+def since_last_run_s(process: Process, scheduler_now: float | None) -> float | None:
+    """How long ago any of its threads last ran; None if one of them does not say."""
+    times = [procfs.parse_sched(procfs.read_small(f"{folder}/sched") or b"") for folder in thread_folders(process)]
+    if scheduler_now is None or not times or None in times:
+        return None
+    return round(max(0.0, scheduler_now - max(filter(None, times))), 3)
+
+
+def parse_locks(raw: bytes) -> dict[int, tuple[int, ...]]:
+    """For each waiting process, the holders of the locks that it waits for."""
+    holder_of: dict[bytes, int] = {}
+    holders = defaultdict(list)
+    for line in raw.splitlines():
+        words = line.split()
+        is_waiter = b"->" in words
+        pid = b"".join(words[4 + is_waiter : 5 + is_waiter])
+        if not pid.isdigit() or len(pid) > 10:  # an open file description's lock has no PID
+            continue
+        if not is_waiter:
+            holder_of[words[0]] = int(pid)
+        elif words[0] in holder_of:
+            holders[int(pid)].append(holder_of[words[0]])
+    return {waiter: tuple(pids) for waiter, pids in holders.items()}
+
+
+def read_lock_waits() -> dict[int, tuple[int, ...]]:
+    return parse_locks(procfs.read("locks") or b"")

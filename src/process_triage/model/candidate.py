@@ -1,0 +1,157 @@
+"""One judged family, as plans show it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from process_triage.model.settings import Action, Classification, Level, Recommendation, Risk
+
+Relationship = Literal["child", "descendant", "sibling"]
+SupervisorType = Literal["systemd", "supervisord", "runit", "pm2", "docker", "podman", "kubernetes"]
+
+
+class Posterior(Struct, frozen=True):
+    useful: float
+    useful_bad: float
+    abandoned: float
+    zombie: float
+
+
+class Fact(Struct, frozen=True):
+    """One thing that was weighed, in a plain clause."""
+
+    name: str
+    detail: str
+
+
+class Evidence(Struct, frozen=True):
+    age_minutes: float
+    idle_minutes: float | None
+    cwd: str | None
+    ports: tuple[int, ...]
+    cwd_deleted: bool
+    state: str
+    owner: Literal["gone", "present"] | None
+    grounds: tuple[Fact, ...]  # for a kill
+    vetoes: tuple[Fact, ...]  # against one
+    observations: tuple[Fact, ...]
+    factors: dict[str, str]  # what the posterior was computed from
+
+
+class Dependent(Struct, frozen=True):
+    pid: int
+    relationship: Relationship
+    cmd_short: str
+
+
+class BlastRadius(Struct, frozen=True):
+    memory_mb: float | None
+    cpu_pct: float
+    child_count: int
+    connection_count: int | None
+    open_files: int | None
+    dependent_processes: tuple[Dependent, ...]
+    risk_level: Risk
+    summary: str
+
+
+class Reversibility(Struct, frozen=True):
+    reversible: bool
+    recovery_options: tuple[str, ...]
+    data_at_risk: bool
+
+
+class Supervisor(Struct, frozen=True):
+    detected: bool
+    type: SupervisorType | None
+    recommended_action: Literal["stop", "kill"]
+    supervisor_command: str | None
+
+
+class UncertaintyDriver(Struct, frozen=True):
+    factor: str
+    impact: Level
+    note: str
+
+
+class Uncertainty(Struct, frozen=True):
+    confidence_level: float
+    uncertainty_drivers: tuple[UncertaintyDriver, ...]
+    decision_robustness: Level
+
+
+class Term(Struct, frozen=True):
+    evidence: str
+    log_likelihood: Posterior
+
+
+class Decision(Struct, frozen=True):
+    expected_loss: dict[Recommendation, float]
+    allowed: tuple[Recommendation, ...]  # by the hard rules
+    action: Recommendation
+
+
+class Derivation(Struct, frozen=True):
+    """The posterior is the prior times exp(the sum of the terms), normalised."""
+
+    prior: Posterior
+    terms: tuple[Term, ...]
+    loss_table: dict[Recommendation, Posterior]
+    decision: Decision
+
+
+class Member(Struct, frozen=True):
+    """One process of a family, with the identity that the gates hold it to."""
+
+    pid: int
+    start_id: str
+    ppid: int
+    uid: int | None
+    exe: str | None
+    comm: str
+    cmd_short: str
+    names: tuple[str, ...]  # what patterns match
+    cwd: str | None = None
+    memory_mb: float | None = None
+    may_exec: bool = False  # caught between fork and exec
+
+    @property
+    def start_ticks(self) -> int:
+        return int(self.start_id.split(":")[1])
+
+
+class Candidate(Struct, frozen=True):
+    pid: int
+    start_id: str
+    uid: int | None
+    ppid: int
+    cmd_short: str
+    cmd_full: str
+    classification: Classification
+    posterior: Posterior
+    confidence: Level
+    evidence: Evidence
+    blast_radius: BlastRadius
+    reversibility: Reversibility
+    supervisor: Supervisor
+    uncertainty: Uncertainty
+    signature: str | None
+    protected: str | None
+    recommended_action: Recommendation
+    recommendation: Recommendation
+    suggested_action: Action | None
+    action_rationale: str
+    reason: str  # the rationale in a few words, for a table
+    members: tuple[Member, ...] = ()  # the top first; shown with --verbose
+    ancestor_names: tuple[str, ...] = ()  # shown with --verbose
+    derivation: Derivation | None = None  # shown with --galaxy-brain
+
+
+class Target(Struct, frozen=True):
+    pid: int
+    start_id: str
+    cmd_short: str
+
+
+def target_of(candidate: Candidate) -> Target:
+    return Target(candidate.pid, candidate.start_id, candidate.cmd_short)

@@ -1,0 +1,128 @@
+"""What the user asked for: selection, limits, config, and the data that judgement rests on."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Classification = Literal["useful", "useful_bad", "abandoned", "zombie"]
+Recommendation = Literal["kill", "review", "spare"]
+Action = Literal["kill", "pause", "resume", "throttle", "stop", "reap"]
+Risk = Literal["none", "low", "medium", "high", "critical"]
+Level = Literal["low", "medium", "high"]
+Role = Literal[
+    "wrapper",  # only starts another program
+    "shell",
+    "worker",  # a test runner or its worker
+    "pool",  # a worker that may be running any code
+    "stdio_server",
+    "browser",
+    "dev_server",
+    "helper",  # part of another servant
+    "shim",
+    "kernel",
+    "daemon",  # detaches on purpose, and tends to pile up
+    "service",
+    "multiplexer",
+    "terminal",
+    "interactive",  # an editor or pager
+    "agent",
+]
+
+CLASSES: tuple[Classification, ...] = ("useful", "useful_bad", "abandoned", "zombie")
+ACTIONS: tuple[Action, ...] = ("kill", "pause", "resume", "throttle", "stop", "reap")
+RISKS: tuple[Risk, ...] = ("none", "low", "medium", "high", "critical")
+DEFAULT_MAX_KILLS = 25
+
+
+class Goal(Struct, frozen=True, omit_defaults=True):
+    memory_mb: float | None = None
+    ports: tuple[int, ...] = ()
+
+
+class Selection(Struct, frozen=True):
+    """Which families a plan holds, and how it looks for them."""
+
+    min_age_s: float = 60.0
+    min_idle_minutes: float | None = None
+    patterns: tuple[str, ...] = ()
+    exclude_patterns: tuple[str, ...] = ()
+    cwd: str | None = None
+    port: int | None = None
+    uid: int | None = None
+    only: Recommendation | None = None
+    max_candidates: int | None = None
+    include_root: bool = False
+    sample_s: float | None = None
+    deep: bool = False
+    goal: Goal | None = None
+
+    @property
+    def wait_s(self) -> float:
+        if self.sample_s is not None:
+            return self.sample_s
+        return 3.0 if self.deep else 0.5
+
+
+class Limits(Struct, frozen=True):
+    """What the gates enforce."""
+
+    min_posterior: float = 0.95
+    named_min_posterior: float | None = None
+    require_known_signature: bool = False
+    max_blast_radius_mb: float | None = None
+    max_total_blast_radius_mb: float | None = None
+    max_kills: int | None = None  # None: DEFAULT_MAX_KILLS, which does not bind a person at a terminal
+    max_risk: Risk = "medium"
+    grace_s: float = 5.0
+
+
+class Budget(Struct, frozen=True, forbid_unknown_fields=True):
+    capacity: float = 0.2
+    refill_per_day: float = 0.2
+    min_charge: float = 0.004
+
+
+class Signature(Struct, frozen=True, forbid_unknown_fields=True):
+    """How to recognise a program, and what is known about it."""
+
+    name: str
+    role: Role = "service"
+    programs: tuple[str, ...] = ()  # globs over its name, executable, script or module; one must match
+    arguments: tuple[str, ...] = ()  # globs over its other arguments; each must match one
+    prior: float | None = None  # of being abandoned, in place of the fitted one
+    protected: bool = False
+    holds_unsaved_state: bool = False
+    scratch: tuple[str, ...] = ()  # globs of its own cache or profile, which are not output
+    restart: str | None = None
+
+
+class Patience(Struct, frozen=True):
+    stuck_after_s: float = 120.0
+    long_idle_s: float = 600.0
+
+
+class Config(Struct, frozen=True):
+    selection: Selection = Selection()
+    limits: Limits = Limits()
+    budget: Budget = Budget()
+    patience: Patience = Patience()
+    protected_patterns: tuple[str, ...] = ()
+    signatures: tuple[Signature, ...] = ()
+    retention_days: float = 14.0
+
+
+class Likelihoods(Struct, frozen=True):
+    origin: str
+    prior: dict[Classification, float]
+    factors: dict[str, dict[str, dict[Classification, float]]]  # factor -> value -> P(value | class)
+
+
+class Policy(Struct, frozen=True):
+    """All that judgement needs besides a snapshot."""
+
+    likelihoods: Likelihoods
+    signatures: tuple[Signature, ...]
+    patience: Patience = Patience()
+    protected_patterns: tuple[str, ...] = ()
+    pinned: frozenset[str] = frozenset()  # start ids
+    include_root: bool = False
