@@ -24,3 +24,12 @@ $(RUN_ENV)/.installed: pyproject.toml
 $(DEV_ENV)/.installed: pyproject.toml
 	@$(PYTHON) scripts/make_venv.py $(DEV_ENV) '.[dev]'
 	@touch $@
+
+programs:
+	.ci/install-programs
+
+accuracy: $(DEV_ENV)/.installed
+	$(BIN)/python -m tests.zoo.accuracy $(ARGS)
+
+fit: $(DEV_ENV)/.installed
+	$(BIN)/python -m scripts.fit_model $(ARGS)

@@ -1,0 +1,1 @@
+"""Labelled scenes of real processes, and the measurement of `pt` on them."""
