@@ -33,3 +33,6 @@ accuracy: $(DEV_ENV)/.installed
 
 fit: $(DEV_ENV)/.installed
 	$(BIN)/python -m scripts.fit_model $(ARGS)
+
+generated: $(DEV_ENV)/.installed
+	$(BIN)/python scripts/generate.py

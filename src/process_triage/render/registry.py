@@ -1,0 +1,29 @@
+"""Which type each reply has. Add a line, then run `make generated`."""
+
+from importlib import import_module
+
+from process_triage.model.replies import Envelope
+
+# A reply's `command` -> "module:Type" under process_triage.model. Name it after the command's words: "fleet-plan".
+REPLY_TYPES = {
+    "error": "replies:Envelope",
+    "snapshot": "replies:SnapshotReply",
+    "plan": "replies:Plan",
+    "explain": "replies:Explanation",
+    "apply": "outcomes:Applied",
+    "verify": "outcomes:Verified",
+    "event": "replies:Event",
+}
+# Commands whose reply goes by another name.
+ALIASES = {"": "plan", "tail": "event"}
+
+
+def schema_name_of(verb: str) -> str:
+    name = ALIASES.get(verb, verb)
+    return name if name in REPLY_TYPES else "error"
+
+
+def reply_type(name: str) -> type[Envelope]:
+    module, _, attribute = REPLY_TYPES[name].partition(":")
+    found: type[Envelope] = getattr(import_module(f"process_triage.model.{module}"), attribute)
+    return found
