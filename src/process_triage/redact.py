@@ -165,7 +165,7 @@ def _named_secrets(text: str) -> Iterator[_Span]:
         bare = _QUERY_VALUE if in_query else _JSON_SCALAR if found["closed"] else _BARE_VALUE
         if span := _value_span(text, position, bare):
             value = text[span[0] : span[1]]
-            is_scheme = name.lower().endswith("authorization") and text.startswith(f" {MASK}", span[1])
+            is_scheme = name.lower().endswith("authorization") and f" {MASK}" in text[span[0] : span[1] + 1 + len(MASK)]
             # A long value is masked unread: going through it again from each name inside it would be quadratic.
             if len(value) > 256 or (not is_scheme and (always or _holds_secret(name, value, spaced=spaced))):
                 yield span

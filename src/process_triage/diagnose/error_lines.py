@@ -1,0 +1,184 @@
+"""Says which kinds of error one log line reports, and tells them from their look-alikes."""
+
+import json
+import re
+from collections.abc import Iterator
+
+ERROR_KINDS = (
+    "rate_limit",
+    "http_5xx",
+    "tool_failure",
+    "traceback",
+    "retry",
+    "auth",
+    "network",
+    "out_of_memory",
+    "context_length",
+)
+
+# Every expression here is for lower-cased text, and repeats only a bounded number of times or possessively.
+_UNIT = r"(?:ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|milliseconds?)\b"
+_COUNTED = rf"{_UNIT}|(?:[kmg]i?b|b|bytes?|tokens?|lines?|rows?|items?|files?|records?|requests?|errors|times)\b|%"
+_STATUS = re.compile(rf"(?<![\w.,/#+$-])(?:429|401|5\d\d)(?![\w/-]|[.,:]\d| ?(?:{_COUNTED}))")
+_BEFORE_STATUS = re.compile(
+    r"(?:(?<![a-z])(?:https?(?:/[\d.]{1,3}\"?)?|status|status[ _]?code|(?<!exit )(?<!exit_)code|response|responded(?: with)?"
+    r"|returned|got|received|failed with)|error|exception|(?:get|post|put|patch|delete) \S{1,200}(?: -+>| -)?)"
+    r"(?: an?)?[ :=(\[\"']{1,4}$"
+)
+_AFTER_STATUS = re.compile(
+    r"[ :(\"'-]{1,4}(?:too many|unauthori[sz]ed|internal server|server error|client error|bad gateway|overloaded"
+    r"|service (?:temporarily )?unavailable|gateway time|not implemented|rate.?limit|status code|error\b|response\b)"
+)
+_PHRASES = {
+    "rate_limit": r"rate_?limit_?(?:error|exceeded|reached)|too ?many ?requests|resource_exhausted|throttlingexception"
+    r"|(?:rate|usage)[ -]limit (?:error|exceeded|reached|hit)|quota exceeded for|insufficient_quota"
+    r"|(?:^\W*+|(?:error|warn|warning|being|got|was|been)\W{1,4})rate[ -]?limited\b"
+    r"|(?:hit|exceeded|reached) (?:\w++ ){0,3}(?:rate|usage)[ -]limit\b|rate[ -]limited[,.;:] ",
+    "http_5xx": r"overloaded_?error|internal ?server ?error|bad gateway|service ?unavailable|gateway time-?out"
+    r"|error\W{1,4}overloaded|(?:api|server|model) is (?:\w++ )?overloaded",
+    "tool_failure": r"\btool(?:[ _](?:call|use|execution|result|run))?(?:[ :=]{1,2}[\w'\"`.()/-]{1,60}+)?:? (?:has )?"
+    r"(?:failed|errored|timed out|raised|returned an error|exited with (?:exit )?(?:code |status )?[1-9])"
+    r"|\btool[ _]?(?:use[ _]?|call[ _]?|execution[ _]?)?(?:error|failure|exception)\b|is_?error[\"']?[:=] ?true"
+    r"|(?:error|failed) (?:executing|calling|running|invoking|in|to (?:execute|call|run)) (?:the |mcp )?tool\b"
+    r"|\btool(?:\b|_)[^\n]{0,120}?(?:exit[ _]?(?:code|status)|returncode)[ :=]{1,2}-?[1-9]",
+    "retry": r"\bretrying\b|\b(?:will|to) retry\b|\bretry (?:in|after|#|attempt )\s?\d|\bretry \d++ ?(?:/|of)"
+    r"|\battempt[ :=#]{1,2}(?:[2-9]|\d\d++) ?(?:/|of) ?\d|\battempt[ :=#]{1,2}\d++(?: ?(?:/|of) ?\d++)?\W{1,3}failed"
+    r"|\bbacking[ -]off\b|\bback-?off(?: for|:)? \d|back-off restarting|before (?:retry|next attempt|trying again)"
+    r"|\btrying again\b|\breconnecting\b|\bapi_retry\b|(?:event|type|msg|message)=retry\b",
+    "auth": r"authentication_?(?:error| failed| error)|(?:invalid|incorrect|expired|missing)[ _](?:x-)?(?:api[ _-]?key"
+    r"|(?:access|auth|bearer)[ _]token|credentials)|(?:api[ _-]?key|token) (?:is |has )?(?:not valid|expired|revoked)"
+    r"|api[ _-]?key (?:is )?invalid|bad credentials|error\W{1,4}unauthori[sz]ed|permission denied \(publickey",
+    "network": r"\be(?:connrefused|connreset|connaborted|timedout|addrinuse|hostunreach|netunreach|notfound|ai_again)\b"
+    r"|connection (?:was )?(?:refused|reset|timed out|aborted|error)|connect(?:ion)?(?:refused|reset)?error"
+    r"|address (?:already |is )?in use|port \d++ is (?:already )?in use|(?:read|request|connect|operation) timed out"
+    r"|(?:read|connect|api)timeout(?:error)?\b(?![=\"'])|i/o timeout|urlopen error|socket hang up|socket\.timeout"
+    r"|timeouterror: timed out|(?:could not|couldn't|failed to) (?:resolve host|connect to)|no route to host"
+    r"|network is unreachable|name or service not known|failure in name resolution|remote end closed connection",
+    "out_of_memory": r"out of memory|(?:\b|outof)memoryerror|cannot allocate memory|\benomem\b|bad_alloc"
+    r"|oom[ -]?kill(?:ed|er)?\b(?!=false)|memory allocation of \d++ bytes failed",
+    "context_length": r"context_?(?:length|window)_?exceeded|maximum context length|(?:prompt|input) is too long"
+    r"|context (?:length|window|limit) (?:was |is )?(?:exceeded|overflow)"
+    r"|exceed(?:s|ed)? (?:[\w']++ ){0,3}context (?:length|window|limit|size)",
+}
+# A plain substring test is several times faster than an expression, and nearly every line fails it.
+_HINTS = {
+    "rate_limit": ("limit", "many", "exhausted", "throttl", "quota"),
+    "http_5xx": ("overloaded", "internal", "gateway", "unavailable"),
+    "tool_failure": ("tool", "is_error", "iserror"),
+    "retry": ("try", "attempt", "back", "reconnecting"),
+    "auth": ("auth", "key", "token", "credentials"),
+    "network": ("conn", "time", "use", "reach", "found", "again", "urlopen", "socket", "host", "name "),
+    "out_of_memory": ("mem", "alloc", "oom"),
+    "context_length": ("context", "too long"),
+}
+_PATTERNS = {kind: re.compile(phrases) for kind, phrases in _PHRASES.items()}
+_ZERO_COUNT = re.compile(
+    r"\b(?:0|no|zero|without) (?:[\w-]++ ){0,3}(?:errors?|failures?|retries)\b|\b[\w-]{1,40}+[=:] ?0(?![\w.])"
+)
+_PROSE = re.compile(
+    r"\b(?:if|when|whenever|in case|should|would|how to|to avoid|to handle|handles?|handling (?:of|for)|i'll|let me"
+    r"|let's|i will|i need|explains?|docs?|documentation|implement(?:s|ed|ing)?|add(?:s|ed|ing)?)\b"
+    r"|^\s*+(?:#|//|except\b|catch\b|class\b|import\b|from \S++ import\b|def\b|raise\b|throw\b)|\bpassed\b"
+)
+_REPORTS_FAULT = re.compile(
+    r"(?:error|exception)(?::|\]| code)|\b(?:warn|warning|fatal|failed)\b|^\W*+error\b|level=(?:error|[456]0)"
+)
+_DELAY = re.compile(
+    r"(?:retry\w*+|again|reconnecting|back(?:ing)?[ -]?off|sleeping|waiting)\b[^\n]{0,120}?"
+    rf"(?<![\w./])(?P<amounts>(?:\d{{1,9}}+(?:\.\d++)? ?(?:{_UNIT}|[hm](?=\d)) ?){{1,3}})"
+    r"|(?:retry[_-]?(?:in|after|delay)|delay|backoff)_?(?P<unit>ms|s|seconds)?[=:] ?(?P<number>\d{1,9}+(?:\.\d++)?)"
+)
+_AMOUNT = re.compile(r"([\d.]++) ?(ms|mil|[smh])")
+_SECONDS_IN = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600}
+
+_TRACE_HEAD = re.compile(
+    r"Traceback \(most recent call last\)|^panic: |^fatal error: |\bpanic serving |thread '[^']{0,200}'(?: \(\d++\))? panicked at"
+)
+_FRAME = re.compile(
+    r"\s++at (?:[\w$.<>/]++\(|[^\n]{0,400}?:\d++:\d++\)?(?: \{)?$|[^\n]{0,200}?\((?:<anonymous>|native)\))"
+)
+_JOINS_TRACES = ("During handling of the above exception", "The above exception was the direct cause")
+
+
+def error_kinds(line: str) -> set[str]:
+    """The kinds that this line reports, apart from `traceback`, which takes a `TraceCounter`."""
+    text = _flattened(line).lower()
+    kinds = set()
+    for found in _STATUS.finditer(text):
+        if _AFTER_STATUS.match(text, found.end()) or _BEFORE_STATUS.search(
+            text, max(0, found.start() - 220), found.start()
+        ):
+            kinds.add({"429": "rate_limit", "401": "auth"}.get(found[0], "http_5xx"))
+    hinted = [kind for kind, hints in _HINTS.items() if any(map(text.__contains__, hints))]
+    if hinted := [kind for kind in hinted if _PATTERNS[kind].search(text)]:
+        without_zeros = _ZERO_COUNT.sub(" ", text)
+        kinds.update(kind for kind in hinted if _PATTERNS[kind].search(without_zeros))
+    if kinds and _PROSE.search(text) and not _REPORTS_FAULT.search(text):
+        return set()
+    return kinds
+
+
+def announced_delay_s(line: str) -> float | None:
+    """How long a retry notice says that it will wait."""
+    found = _DELAY.search(_flattened(line).lower())
+    if not found:
+        return None
+    if found["number"]:
+        return float(found["number"]) / (1000 if found["unit"] == "ms" else 1)
+    return sum(float(amount) * _SECONDS_IN[unit] for amount, unit in _AMOUNT.findall(found["amounts"]))
+
+
+class TraceCounter:
+    """Fed a log's lines in order, says at which of them a stack trace starts. A chain of causes is one trace."""
+
+    def __init__(self) -> None:
+        self._continues = False
+        self._in_frames = False
+        self._in_rust_trace = False
+
+    def starts_trace(self, line: str) -> bool:
+        if line.startswith("{") and "\\n" in line:  # a whole trace inside one JSON string
+            inner = TraceCounter()
+            return (
+                any(inner.starts_trace(part) for part in _flattened(line).split("\n")[1:]) or "Traceback (most" in line
+            )
+        stripped = line.strip()
+        if stripped.startswith(_JOINS_TRACES):
+            self._continues = True
+        elif ("Traceback" in line or "panic" in line or "fatal" in line) and _TRACE_HEAD.search(line):
+            continued, self._continues = self._continues, False
+            self._in_rust_trace = "panicked at" in line
+            return not continued
+        elif stripped.startswith("at ") and _FRAME.match(line):
+            started, self._in_frames = not self._in_frames and not self._in_rust_trace, True
+            return started
+        elif stripped and not line[0].isspace() and not stripped.startswith(("Caused by:", "stack backtrace:")):
+            self._in_frames = False
+            self._in_rust_trace &= "Error" not in line and "Exception" not in line
+        return False
+
+
+def _flattened(line: str) -> str:
+    """A JSON record as `key=value` pairs, without the fields that say "no": false, null, zero and empty."""
+    start = line.find('{"')
+    if start < 0 or not line.endswith("}"):
+        return line
+    try:
+        return line[:start] + " ".join(_pairs("", json.loads(line[start:])))
+    except (ValueError, RecursionError):
+        return line
+
+
+def _pairs(key: str, value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        if str(value.get("status", "")).startswith("allowed"):
+            return
+        if value.get("status") == "rejected" and "limit" in f"{key} {value.get('type')}".lower():
+            yield "rate_limit_exceeded"
+        for inner_key, inner in value.items():
+            yield from _pairs(inner_key, inner)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _pairs(key, inner)
+    elif value:
+        yield f"{key}={value}"
