@@ -48,14 +48,14 @@ def _diagnose_one(seen: Observed, below: list[Diagnosis], observation: Observati
     if stuck := _first(asleep, "lock"):
         cycle = _lock_cycle(seen.process.pid, observation)
         return say.lock_cycle(cycle) if cycle else say.file_lock(stuck)
-    if stuck := _first(asleep, "output") or (not seen.activity.moved_bytes and _first(waits, "output")):
+    if stuck := _first(asleep if seen.activity.moved_bytes else waits, "output"):
         return say.blocked_output(stuck)
     if stuck := next((wait for wait in asleep if wait.thread.state == "D"), None):
         return say.disk_wait(stuck)
     awaited = _awaited_children(seen, waits, below)
-    if not is_busy and not log_grew and (held_up := _stuck_child(seen, below, awaited, is_talking, observation)):
-        if held_up.severity == "high" or not any(log.retry_line or log.loop_line for log in seen.logs):
-            return say.held_up_by(held_up)
+    held_up = None if is_busy or log_grew else _stuck_child(seen, below, awaited, is_talking, observation)
+    if held_up and (held_up.severity == "high" or not any(log.retry_line or log.loop_line for log in seen.logs)):
+        return say.held_up_by(held_up)
     prompt = None if is_busy or log_grew else _first(waits, "terminal")
     if prompt and prompt is waits[0] and not prompt.is_inferred and "poll" not in prompt.thread.channel:
         return say.terminal_input(prompt)
@@ -74,9 +74,9 @@ def _diagnose_one(seen: Observed, below: list[Diagnosis], observation: Observati
         return say.network(stuck)
     if awaited and not is_talking:
         return say.waiting_on_child(min(awaited, key=lambda child: (child.state != "working", child.chain)))
-    if len(asleep) == len(waits) > 0 and all(wait.kind == "mutex" for wait in waits) and not is_talking:
-        if (verdict := _all_on_mutexes(seen, say)) is not None:
-            return verdict
+    is_parked = len(asleep) == len(waits) > 0 and all(wait.kind == "mutex" for wait in waits)
+    if is_parked and (verdict := _all_on_mutexes(seen, say)):
+        return verdict
     if not is_moving and not is_talking and (stuck := _first(asleep[:1], "input")) and stuck is waits[0]:
         return say.piped_input(stuck)
     if is_moving or is_talking or _wrote_within(seen, LATELY_WROTE_S, 2):

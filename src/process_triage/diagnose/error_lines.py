@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 ERROR_KINDS = (
     "rate_limit",
@@ -20,14 +21,16 @@ ERROR_KINDS = (
 _UNIT = r"(?:ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|milliseconds?)\b"
 _COUNTED = rf"{_UNIT}|(?:[kmg]i?b|b|bytes?|tokens?|lines?|rows?|items?|files?|records?|requests?|errors|times)\b|%"
 _STATUS = re.compile(rf"(?<![\w.,/#+$-])(?:429|401|5\d\d)(?![\w/-]|[.,:]\d| ?(?:{_COUNTED}))")
+_MOST_STATUSES = 12  # a line with more is a table of numbers
 _BEFORE_STATUS = re.compile(
-    r"(?:(?<![a-z])(?:https?(?:/[\d.]{1,3}\"?)?|status|status[ _]?code|(?<!exit )(?<!exit_)code|response|responded(?: with)?"
+    r"(?:(?<![a-z])(?:https?(?:/[\d.]{1,3}\"?)?|status|status[ _]?code|(?<!exit )(?<!exit_)code|response"
+    r"|responded(?: with)?"
     r"|returned|got|received|failed with)|error|exception|(?:get|post|put|patch|delete) \S{1,200}(?: -+>| -)?)"
     r"(?: an?)?[ :=(\[\"']{1,4}$"
 )
 _AFTER_STATUS = re.compile(
     r"[ :(\"'-]{1,4}(?:too many|unauthori[sz]ed|internal server|server error|client error|bad gateway|overloaded"
-    r"|service (?:temporarily )?unavailable|gateway time|not implemented|rate.?limit|status code|error\b|response\b)"
+    r"|service (?:temporarily )?unavailable|gateway time|not implemented|rate.?limit|status code|error(?: from|\W*+$)|response\b)"
 )
 _PHRASES = {
     "rate_limit": r"rate_?limit_?(?:error|exceeded|reached)|too ?many ?requests|resource_exhausted|throttlingexception"
@@ -77,9 +80,9 @@ _ZERO_COUNT = re.compile(
 )
 _PROSE = re.compile(
     r"\b(?:if|when|whenever|in case|should|would|how to|to avoid|to handle|handles?|handling (?:of|for)|i'll|let me"
-    r"|let's|i will|i need|explains?|docs?|documentation|implement(?:s|ed|ing)?|add(?:s|ed|ing)?)\b"
-    r"|^\s*+(?:#|//|except\b|catch\b|class\b|import\b|from \S++ import\b|def\b|raise\b|throw\b)|\bpassed\b"
+    r"|let's|i will|i need|explains?|docs?|documentation|implement(?:s|ed|ing)?|add(?:s|ed|ing)?|passed)\b"
 )
+_SOURCE_CODE = re.compile(r"\s*+(?:# |// |(?:except|catch|class|import|from \S++ import|def|raise|throw) )")
 _REPORTS_FAULT = re.compile(
     r"(?:error|exception)(?::|\]| code)|\b(?:warn|warning|fatal|failed)\b|^\W*+error\b|level=(?:error|[456]0)"
 )
@@ -92,7 +95,8 @@ _AMOUNT = re.compile(r"([\d.]++) ?(ms|mil|[smh])")
 _SECONDS_IN = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600}
 
 _TRACE_HEAD = re.compile(
-    r"Traceback \(most recent call last\)|^panic: |^fatal error: |\bpanic serving |thread '[^']{0,200}'(?: \(\d++\))? panicked at"
+    r"Traceback \(most recent call last\)|^panic: |^fatal error: |\bpanic serving "
+    r"|thread '[^']{0,200}'(?: \(\d++\))? panicked at"
 )
 _FRAME = re.compile(
     r"\s++at (?:[\w$.<>/]++\(|[^\n]{0,400}?:\d++:\d++\)?(?: \{)?$|[^\n]{0,200}?\((?:<anonymous>|native)\))"
@@ -104,7 +108,7 @@ def error_kinds(line: str) -> set[str]:
     """The kinds that this line reports, apart from `traceback`, which takes a `TraceCounter`."""
     text = _flattened(line).lower()
     kinds = set()
-    for found in _STATUS.finditer(text):
+    for found in islice(_STATUS.finditer(text), _MOST_STATUSES):
         if _AFTER_STATUS.match(text, found.end()) or _BEFORE_STATUS.search(
             text, max(0, found.start() - 220), found.start()
         ):
@@ -113,7 +117,7 @@ def error_kinds(line: str) -> set[str]:
     if hinted := [kind for kind in hinted if _PATTERNS[kind].search(text)]:
         without_zeros = _ZERO_COUNT.sub(" ", text)
         kinds.update(kind for kind in hinted if _PATTERNS[kind].search(without_zeros))
-    if kinds and _PROSE.search(text) and not _REPORTS_FAULT.search(text):
+    if kinds and (_SOURCE_CODE.match(text) or (_PROSE.search(text) and not _REPORTS_FAULT.search(text))):
         return set()
     return kinds
 
@@ -181,4 +185,4 @@ def _pairs(key: str, value: object) -> Iterator[str]:
         for inner in value:
             yield from _pairs(key, inner)
     elif value:
-        yield f"{key}={value}"
+        yield f"{key}={int(value) if isinstance(value, float) and value.is_integer() else value}"

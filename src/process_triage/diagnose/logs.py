@@ -161,13 +161,15 @@ def _retry_under_way(
             if line.is_recent and sum(other.is_recent and bool(other.kinds & line.kinds) for other in lines[-9:]) >= 3:
                 notices = (other for other in reversed(lines[-9:]) if "retry" in other.kinds)
                 return quoted(next(notices, line).text), None
-        elif _OVER.search(line.text) or (not line.kinds and not line.text[0].isspace() and (lines_since := lines_since + 1) > 2):
-            break
+        elif not line.text[0].isspace():  # an indented line is part of a trace
+            lines_since += not line.kinds
+            if lines_since > 2 or _OVER.search(line.text):
+                break
     return None, None
 
 
 def _loop(lines: Sequence[_Line]) -> tuple[str | None, int]:
-    """The same failure or the same tool call, over and over. A poller repeats itself too, but neither fails nor acts."""
+    """The same failure or tool call, over and over. A poller repeats itself too, but neither fails nor acts."""
     if not lines or not lines[-1].is_recent:
         return None, 0
     shapes = [_COUNTER.sub("", line.text) for line in lines]

@@ -9,9 +9,10 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]{{0,6}}"
 _CLOCK = (
     r"(?P<hour>\d\d?):(?P<minute>\d\d):(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?(?:\s?(?P<half>[ap])m\b)?"
-    r"(?:(?: ?(?P<utc>z|utc|gmt)(?![a-z]))?(?: ?(?P<sign>[+-])(?P<zone_hours>[01]\d):?(?P<zone_minutes>[0-5]\d)?(?!\d))?)"
+    r"(?:(?: ?(?P<utc>z|utc|gmt)(?![a-z]))?"
+    r"(?: ?(?P<sign>[+-])(?P<zone_hours>[01]\d):?(?P<zone_minutes>[0-5]\d)?(?!\d))?)"
 )
-_EPOCH = r"(?P<epoch>[12]\d{9})(?:\.?(?P<fraction>\d{1,9}))?(?![\w.])"
+_EPOCH = r"(?P<epoch>[12]\d{9})(?:\.?(?P<fraction>\d{1,9}))?(?:\.\d++)?(?![\w.])"
 _FORMS = [
     re.compile(form, re.IGNORECASE | re.ASCII)
     for form in (
@@ -25,12 +26,16 @@ _FORMS = [
     )
 ]
 _TIME_FIELD = re.compile(
-    r"""(?<![\w.])@?(?:timestamp|time|ts|t|asctime|datetime|date|created|time_?ms|time_?millis|\$date)["']?[:=] ?["']?""",
+    r"""(?<![\w.])@?(?:timestamp|time|ts|t|asctime|datetime|date|created|time_?ms|time_?millis|\$date)"""
+    r"""["']?[:=] ?["']?""",
     re.IGNORECASE,
 )
-# A line's own time comes first, or after a level, a name or an address. A later one is only being talked about.
+# A line's own time comes first, or after a level, a name or an address. A later one is only being talked about,
+# and a clock after a date that could not be read must not pass for today's.
 _WORD_START = re.compile(r"(?<![\w:.,/+-])\w")
-_TALKED_ABOUT = re.compile(r"(?i)\b(?:at|until|since|on|from|after|before|in|eta|elapsed|took|expires|resets?)\W*$")
+_TALKED_ABOUT = re.compile(
+    r"(?i)\b(?:at|until|since|on|from|after|before|in|eta|elapsed|took|expires|resets?)\W*$|\d[-/]\d+ $"
+)
 _LATEST_START = 64
 
 
@@ -45,9 +50,9 @@ def find_stamp(line: str, written_by: float, utc_offset_s: int = 0) -> Stamp | N
     """The line's own time. A missing year or day is the latest that fits `written_by`; a missing zone is the offset."""
     starts = [field.end() for field in _TIME_FIELD.finditer(line)][:4] if '":' in line or "=" in line else []
     for start in starts:
-        if stamp := _stamp_at(line, start, written_by, utc_offset_s, may_be_epoch=True):
-            if line.startswith("{") or start <= _LATEST_START // 2:
-                return stamp
+        is_own = line.startswith("{") or start <= _LATEST_START // 2
+        if is_own and (stamp := _stamp_at(line, start, written_by, utc_offset_s, may_be_epoch=True)):
+            return stamp
     if line.startswith("{"):
         return None
     for position, word in enumerate(_WORD_START.finditer(line, 0, _LATEST_START)):

@@ -1,5 +1,7 @@
 """The words of each diagnosis: what is wrong, how that is known, and what to do next."""
 
+from itertools import pairwise
+
 from msgspec.structs import replace
 
 from process_triage.diagnose.waits import Waiting
@@ -125,7 +127,7 @@ class Verdicts:
                 if (seen := self._observation.processes[waiter]).lock_path
                 else " to exit."
             )
-            for waiter, holder in zip(path, path[1:], strict=False)
+            for waiter, holder in pairwise(path)
         ]
         what = "is deadlocked in a cycle of file locks: " + " -> ".join(map(str, path))
         steps = f"End one process of the cycle: pt kill {path[-2]}", "Have the programs take their locks in one order."
@@ -197,7 +199,7 @@ class Verdicts:
 
     def retrying(self, log: LogReading) -> Diagnosis:
         evidence, advice = self._errors()
-        due = f", next in {format_duration(log.retry_due_in_s)}" if (log.retry_due_in_s or 0) >= 1 else ""
+        due = f", next in {format_duration(due_in_s)}" if (due_in_s := log.retry_due_in_s or 0) >= 1 else ""
         steps = advice or ["Read the tail for what it is retrying."]
         return self._say("retrying", "high", f"is retrying{due}", [f"It wrote: {log.retry_line}", *evidence], *steps)
 

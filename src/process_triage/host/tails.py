@@ -184,7 +184,7 @@ def _read_journal(place: Place, started_at: float) -> Output:
     argv = ["journalctl", f"_PID={place.address}", f"--since=@{int(started_at) - 1}", f"--lines={HELPER_LINES}"]
     argv += ["--reverse", "--all", "--quiet", "--no-pager", "--output=json", "--output-fields=MESSAGE"]
     listing, failure = run_bounded(argv, timeout_s=HELPER_TIMEOUT_S, limit_bytes=TAIL_BYTES)
-    entries = sorted(parse_journal(listing)[::-1], key=lambda entry: entry[0])
+    entries = parse_journal(listing)[::-1]
     if not entries:
         reason = redact_text(failure or "this user sees no entries for it")
         remedy = "Run pt as root or as a member of the systemd-journal group."

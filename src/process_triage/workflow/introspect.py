@@ -48,7 +48,7 @@ TOOL_DESCRIPTOR: dict[str, Any] = {
 
 
 def local_process_introspect(pid: int, lines: int = 50) -> dict[str, Any]:
-    """`introspect` as plain JSON types. A missing or unreadable process gives nulls and a reason, and raises nothing."""
+    """`introspect` as plain JSON types. A missing or unreadable process gives nulls and a reason, not an error."""
     fields: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(introspect(pid, lines=lines)))
     return fields
 

@@ -1,0 +1,328 @@
+"""Every diagnosis, staged with real processes as an ordinary user."""
+
+import os
+import signal
+import socket
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+
+from process_triage.workflow.introspect import local_process_introspect
+from tests.support import sandbox
+from tests.support.processes import PIPES, children, descendants, python, read_line, start, state, wait_until
+
+pytestmark = pytest.mark.live
+with_and_without_yama = pytest.mark.parametrize("yama", [False, True], ids=["plain", "yama"])
+
+
+def asleep(pid, *channels):
+    wait_until(lambda: any(name in Path(f"/proc/{pid}/wchan").read_text() for name in channels), f"{pid} in {channels}")
+    return pid
+
+
+def descendant_named(pid, name):
+    def find():
+        return next((one for one in descendants(pid) if Path(f"/proc/{one}/comm").read_text() == f"{name}\n"), None)
+
+    return wait_until(find, name)
+
+
+def ready(command, **options):
+    child = start(command, **{"stdout": subprocess.PIPE, **options})
+    read_line(child.stdout)
+    return child
+
+
+def logging_to_file(command, until, **options):
+    log = Path("agent.log")
+    with log.open("a") as stream:
+        child = start(command, stdout=stream, stderr=stream, **options)
+    wait_until(lambda: until(log.read_text()), "its log")
+    return child.pid
+
+
+def on_terminal(command):
+    """Starts it with a controlling terminal, and returns its PID and the terminal's other side."""
+    keyboard, terminal = os.openpty()
+    return start(["setsid", "--ctty", *command], stdin=terminal, stdout=terminal, stderr=terminal).pid, keyboard
+
+
+def diagnosis(pid, yama=False):
+    if yama:  # Yama refuses this one file to a process that is not an ancestor
+        Path("/tmp/refused").touch(mode=0)
+        for path in Path("/proc").glob("[0-9]*/task/*/syscall"):
+            if int(path.parts[2]) not in (1, os.getpid()):
+                sandbox.as_admin(sandbox.bind, "/tmp/refused", path)
+    return local_process_introspect(pid)["diagnosis"]
+
+
+def verdict(pid, yama=False):
+    found = diagnosis(pid, yama)
+    return found["state"], found["culprit_pid"]
+
+
+def serve(status):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    server = HTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}/"
+
+
+def test_gone():
+    found = local_process_introspect(4242)
+    assert (found["diagnosis"]["state"], found["snapshot"], found["stdout_tail"]) == ("gone", None, None)
+    assert found["error_counts"] == found["error_signals"] == {}
+    assert found["stdout_unavailable"]
+
+
+def test_unknown_when_it_cannot_be_read():
+    hidden = ready(python("import ctypes; ctypes.CDLL(None).prctl(4, 0); print(); time.sleep(600)"))
+    wait_until(lambda: state(hidden.pid) == "S")
+    found = local_process_introspect(hidden.pid)
+    assert (found["diagnosis"]["state"], found["stdout_tail"]) == ("unknown", None)
+    assert "as root" in found["stdout_unavailable"]
+
+
+def test_zombie():
+    child = start(["true"])
+    wait_until(lambda: state(child.pid) == "Z")
+    assert verdict(child.pid) == ("zombie", os.getpid())
+
+
+def test_stopped():
+    child = start(["sleep", "600"])
+    child.send_signal(signal.SIGSTOP)
+    wait_until(lambda: state(child.pid) == "T")
+    assert verdict(child.pid) == ("stopped", None)
+
+
+def test_a_background_job_that_read_its_terminal():
+    shell, _ = on_terminal(["bash", "-mc", "cat & exec sleep 600"])
+    job = descendant_named(shell, "cat")
+    wait_until(lambda: state(job) == "T")
+    assert "tried to read its terminal" in diagnosis(job)["summary"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "print(); time.sleep(600)",
+        "import threading; print(); threading.Event().wait(600)",
+        "s = socket.create_server(('127.0.0.1', 0)); print(); s.accept()",
+    ],
+)
+def test_idle(code):
+    assert verdict(asleep(ready(python(code)).pid, "sleep", "futex", "accept")) == ("idle", None)
+
+
+def test_a_healthy_poller_is_working():
+    code = "while True: print('polling: no new jobs, 0 errors'); time.sleep(0.05)"
+    assert verdict(logging_to_file(python(code), lambda log: log.count("\n") > 8)) == ("working", None)
+
+
+def test_a_busy_process_that_moves_data_is_working():
+    assert verdict(start(["sha256sum", "/dev/zero"]).pid) == ("working", None)
+
+
+@pytest.mark.parametrize(("step", "severity"), [("pass", "medium"), ("os.read(0, 1)", "high")])
+def test_spinning(step, severity):
+    found = diagnosis(ready(python(f"print()\nwhile True: {step}")).pid)
+    assert (found["state"], found["severity"]) == ("spinning", severity)
+
+
+def test_disk_wait():
+    os.mkfifo("fifo")  # the child opens it before exec, so the parent stays inside vfork
+    code = "os.posix_spawn('/bin/true', ['true'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'fifo', os.O_RDONLY, 0)])"
+    parent = start(python(code)).pid
+    wait_until(lambda: state(parent) == "D" and children(parent))
+    assert verdict(parent) == ("disk_wait", children(parent)[0])
+
+
+@with_and_without_yama
+def test_a_prompt_three_levels_down(yama):
+    prompt = "sh -c 'head -n 1 /dev/tty; true'; true"
+    code = f"import subprocess; subprocess.run({prompt!r}, shell=True, stdin=subprocess.DEVNULL, capture_output=True)"
+    agent, _ = on_terminal(python(code))
+    asker = asleep(descendant_named(agent, "head"), "wait_woken")
+    found = diagnosis(agent, yama)
+    assert (found["state"], found["culprit_pid"], found["severity"]) == ("waiting_for_input", asker, "high")
+    assert len(found["chain"]) == 4
+    assert any("Yama" in fact for fact in found["evidence"]) == yama
+
+
+@pytest.mark.needs("node")
+def test_an_event_loop_at_a_prompt():
+    code = "require('readline').createInterface(process.stdin, process.stdout).question('Go on?\\n', () => {})"
+    node, keyboard = on_terminal(["node", "-e", code])
+    read_line(keyboard)
+    assert verdict(asleep(node, "poll")) == ("waiting_for_input", None)
+
+
+def test_a_prompt_that_was_answered_is_not_waiting():
+    code = "input('Continue? [y/N] '); time.sleep(600)"
+    pid = logging_to_file(python(code), lambda log: "[y/N]" in log, stdin=(pipe := os.pipe())[0])
+    assert verdict(asleep(pid, "pipe_read"))[0] == "waiting_for_input"
+    os.write(pipe[1], b"y\n")
+    assert verdict(asleep(pid, "sleep"))[0] == "idle"
+
+
+def test_a_helper_at_rest_does_not_hold_its_parent_up():
+    code = "import subprocess as s; helper = s.Popen('cat', stdin=s.PIPE, stdout=s.PIPE); time.sleep(600)"
+    parent = asleep(start(python(code)).pid, "sleep")
+    asleep(descendant_named(parent, "cat"), "pipe_read")
+    assert verdict(parent) == ("idle", None)
+
+
+@with_and_without_yama
+def test_a_full_pipe_names_its_reader(yama):
+    parent = start(python("import subprocess as s; s.Popen('yes', stdout=s.PIPE).wait()")).pid
+    writer = asleep(descendant_named(parent, "yes"), "pipe_write")
+    assert verdict(writer, yama) == verdict(parent) == ("blocked_on_output", parent)
+
+
+def test_a_full_socket_names_its_reader():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        assert verdict(asleep(start(["yes"], stdout=theirs).pid, "sock_alloc")) == ("blocked_on_output", os.getpid())
+
+
+def test_a_terminal_that_takes_no_output():
+    assert verdict(asleep(on_terminal(["yes"])[0], "wait_woken")) == ("blocked_on_output", None)
+
+
+def test_a_pipe_that_is_drained_is_not_blocked():
+    shell = start(["sh", "-c", "yes | sha256sum"]).pid
+    descendant_named(shell, "sha256sum")
+    assert verdict(descendant_named(shell, "yes"))[0] == "working"
+
+
+def test_waiting_on_a_healthy_child():
+    shell = start(["sh", "-c", "sleep 600; true"]).pid
+    child = asleep(descendant_named(shell, "sleep"), "sleep")
+    assert verdict(shell) == ("waiting_on_child", child)
+
+
+@with_and_without_yama
+@pytest.mark.parametrize("call", ["flock", "lockf"])
+def test_a_file_lock_names_its_holder(call, yama):
+    code = f"import fcntl; f = open('db.lock', 'w'); fcntl.{call}(f, fcntl.LOCK_EX); print(); time.sleep(600)"
+    holder = ready(python(code))
+    found = diagnosis(asleep(start(python(code)).pid, "lock", "setlk"), yama)
+    assert (found["state"], found["culprit_pid"]) == ("waiting_on_lock", holder.pid)
+    assert "db.lock" in found["summary"]
+
+
+@with_and_without_yama
+def test_a_lock_inherited_from_a_dead_process_names_the_heir(yama):
+    heir = ready(["sh", "-c", "exec 9>db.lock; flock 9; echo; exec sleep 600"])
+    assert verdict(asleep(start(["flock", "db.lock", "true"]).pid, "lock"), yama) == ("waiting_on_lock", heir.pid)
+
+
+def test_a_lock_cycle_is_a_deadlock():
+    code = """
+        import fcntl
+        mine, theirs = (open(name, 'w') for name in sys.argv[1:])
+        fcntl.flock(mine, fcntl.LOCK_EX); print(); input(); fcntl.flock(theirs, fcntl.LOCK_EX)
+    """
+    pair = [ready(python(code, *names), **PIPES) for names in ("ab", "ba")]
+    for one in pair:
+        os.write(one.stdin.fileno(), b"\n")
+        asleep(one.pid, "lock")
+    assert verdict(pair[0].pid) == ("deadlocked", pair[1].pid)
+
+
+def test_a_child_that_wants_its_parents_lock_is_a_deadlock():
+    parent = start(["flock", "a", "flock", "a", "true"]).pid
+    asleep(descendant_named(parent, "flock"), "lock_inode")
+    assert verdict(parent)[0] == "deadlocked"
+
+
+@with_and_without_yama
+def test_threads_that_hold_each_others_mutex(yama):
+    code = """
+        import threading
+        a, b, both = threading.Lock(), threading.Lock(), threading.Barrier(2)
+        def take(first, second): first.acquire(); both.wait(); print(); second.acquire()
+        threading.Thread(target=take, args=(a, b)).start(); take(b, a)
+    """
+    child = ready(python(code))
+    read_line(child.stdout)
+    wait_until(lambda: all("futex" in path.read_text() for path in Path(f"/proc/{child.pid}/task").glob("*/wchan")))
+    assert verdict(child.pid, yama)[0] == ("waiting_on_lock" if yama else "deadlocked")
+
+
+CLIENTS = {
+    "urllib": lambda url: python(f"import urllib.request as u; u.urlopen('{url}')"),
+    "urllib with timeout": lambda url: python(f"import urllib.request as u; u.urlopen('{url}', timeout=600)"),
+    "node": lambda url: ["node", "-e", f"require('http').get('{url}')"],
+    "curl": lambda url: ["curl", "-s", url],
+}
+
+
+@pytest.mark.needs("node", "curl")
+@pytest.mark.parametrize(("client", "yama"), [*((client, False) for client in CLIENTS), ("urllib", True)])
+def test_a_server_that_never_answers(client, yama):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        pid = start(CLIENTS[client](f"http://127.0.0.1:{port}/")).pid
+        with server.accept()[0] as connection:
+            connection.recv(1)
+            found = diagnosis(asleep(pid, "poll", "wait_woken"), yama)
+    assert found["state"] == "waiting_on_network"
+    assert f"port {port}" in found["summary"]
+
+
+@pytest.mark.needs("curl")
+def test_curl_retrying_against_a_rate_limit():
+    command = ["curl", "--no-progress-meter", "--fail", "--retry", "9", "--retry-delay", "600", serve(429)]
+    found = local_process_introspect(logging_to_file(command, lambda log: "retries left" in log))
+    assert found["diagnosis"]["state"] == "retrying"
+    assert found["error_signals"]["rate_limit"] == found["error_signals"]["retry"] == 1
+
+
+@pytest.mark.parametrize(("status", "kind"), [(429, "rate_limit"), (529, "http_5xx"), (401, "auth")])
+def test_python_tracebacks_against_a_failing_server(status, kind):
+    code = f"""
+        import traceback, urllib.request
+        for _ in range(3):
+            try: urllib.request.urlopen('{serve(status)}')
+            except OSError: traceback.print_exc(limit=2)
+        time.sleep(600)
+    """
+    found = local_process_introspect(logging_to_file(python(code), lambda log: log.count("HTTP Error") == 3))
+    assert {name: count for name, count in found["error_counts"].items() if count} == {kind: 3, "traceback": 3}
+    assert found["error_signals"] == found["error_counts"]
+
+
+@pytest.mark.needs("node")
+def test_a_node_trace_for_a_refused_connection():
+    code = "require('http').get('http://127.0.0.1:4290').on('error', console.error); setInterval(() => {}, 1e6)"
+    counts = local_process_introspect(logging_to_file(["node", "-e", code], lambda log: "}" in log))["error_counts"]
+    assert (counts["traceback"], counts["rate_limit"]) == (1, 0)
+    assert counts["network"] >= 1
+
+
+def test_a_silent_agent_that_announced_a_long_retry():
+    pid = logging_to_file(python("print('Rate limited. Retrying in 48 minutes'); time.sleep(600)"), bool)
+    assert "is retrying, next in 47m" in diagnosis(pid)["summary"]
+
+
+def test_times_are_read_in_the_targets_zone():
+    code = "import logging; logging.basicConfig(format='%(asctime)s %(message)s'); logging.error('HTTP 503'); input()"
+    pid = logging_to_file(python(code), bool, env={"TZ": "JST-9"}, stdin=subprocess.PIPE)
+    assert local_process_introspect(pid)["error_signals"]["http_5xx"] == 1
+
+
+def test_looping():
+    code = "while True: print('tool call: edit a.py\\ntool edit failed: text not found'); time.sleep(0.05)"
+    assert verdict(logging_to_file(python(code), lambda log: log.count("failed") > 5)) == ("looping", None)
