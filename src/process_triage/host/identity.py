@@ -51,7 +51,9 @@ def read_identity(process: Process, protected_patterns: Sequence[str] = ()) -> I
         cgroup=procfs.parse_cgroup(procfs.read_small(f"{folder}/cgroup") or b""),
         is_namespace_init=namespace_pids[-1:] == [1],
         environment=None if environ is None else _named_keys(environ),
-        protected_pattern=protecting_pattern(protected_patterns, (process.comm, exe or "", " ".join(raw_argv))),
+        matches_protected_pattern=bool(
+            protecting_pattern(protected_patterns, (process.comm, exe or "", " ".join(raw_argv)))
+        ),
     )
 
 

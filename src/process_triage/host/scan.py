@@ -25,7 +25,7 @@ from process_triage.redact import redact_text
 
 Value = TypeVar("Value")
 
-STUCK_CHANNELS = ("pipe_write", "sock_alloc_send", "wait_woken", "n_tty", "do_signal_stop")
+STUCK_CHANNELS = ("pipe_write", "sock_alloc_send", "wait_woken", "n_tty")
 
 
 class Scan:
@@ -53,8 +53,11 @@ class Scan:
     def _scheduler_now_s(self) -> float | None:
         return waits.scheduler_now_s()
 
+    def elapsed_s(self) -> float:
+        return time.monotonic() - self._started_s
+
     def wait_until(self, elapsed_s: float) -> None:
-        time.sleep(max(0.0, self._started_s + elapsed_s - time.monotonic()))
+        time.sleep(max(0.0, elapsed_s - self.elapsed_s()))
 
     def pids_that_ran(self) -> list[int]:
         """Since the first look. Those whose clock cannot be read are included."""
@@ -72,7 +75,7 @@ class Scan:
     def look_again(self) -> None:
         """A process that has not run has not changed, so only the others are read a second time."""
         ran = set(self.pids_that_ran())
-        self._sample_s, self._uptime_s = time.monotonic() - self._started_s, procfs.uptime_s()
+        self._sample_s, self._uptime_s = self.elapsed_s(), procfs.uptime_s()
         born = set(procfs.list_numbers() or ()) - self._first_cpu_s.keys()
         maybe_moved = {pid for pid, process in self.table.items() if process.ppid in ran}
         for pid in ran | born | maybe_moved:
@@ -80,12 +83,10 @@ class Scan:
             if before and (now is None or now.start_ticks != before.start_ticks):
                 self._drop(pid)
                 before = None
-            if now and (before or not now.is_zombie):  # a zombie this new is probably about to be collected
+            if now:
                 self.table[pid] = now
                 if pid in ran or pid in born:
                     self._note_that_it_ran(before, now)
-            elif now and procfs.read_process(pid) == now:
-                self.table[pid] = now
         self._sockets = SocketTables(earlier=self._sockets)
         self._lock_waits = waits.read_lock_waits()
         # A client that connects to a sleeping or stopped listener does not wake it.
@@ -124,18 +125,24 @@ class Scan:
         self._blocked.update(pid for pid in readable if pid not in known)
         return missing
 
-    def read_identities(self, pids: Iterable[int]) -> None:
+    def read_identities(self, pids: Iterable[int]) -> bool:
+        """Whether any was new."""
         patterns = self._protected_patterns
-        for pid in self._read_missing(self._identities, pids, lambda process: read_identity(process, patterns)):
-            self._identities.setdefault(pid, Identity(uid=read_uid(str(pid))) if pid in self._blocked else Identity())
+        tried = self._read_missing(self._identities, pids, lambda process: read_identity(process, patterns))
+        for pid in self._blocked.intersection(tried):
+            self._identities[pid] = Identity(uid=read_uid(str(pid)))
+        return bool(tried)
 
-    def read_descriptors(self, pids: Iterable[int]) -> None:
+    def read_descriptors(self, pids: Iterable[int]) -> bool:
+        """Whether any was new."""
+
         def read(process: Process) -> tuple[Descriptor, ...] | None:
             found = descriptors.read_descriptors(process.pid, procfs.live_folder(process), self._sockets)
             return found and tuple(_masked(descriptor) for descriptor in found)
 
-        for pid in self._read_missing(self._descriptors, pids, read):
-            self._descriptors.setdefault(pid, None)
+        tried = self._read_missing(self._descriptors, pids, read)
+        self._descriptors.update(dict.fromkeys(self._blocked.intersection(tried)))
+        return bool(tried)
 
     def read_closeups(self, pids: Iterable[int]) -> None:
         def read(process: Process) -> Closeup:

@@ -71,6 +71,10 @@ def read_inet_sockets(folder: str) -> list[InetSocket]:
     ]
 
 
+def listening_ports(folder: str = "self") -> tuple[int, ...]:
+    return tuple(sorted({row.local[1] for row in read_inet_sockets(folder) if not row.remote[1]}))
+
+
 def parse_unix_diag(reply: bytes) -> tuple[list[UnixSocket], bool]:
     """The sockets in one netlink reply, and whether the dump is over."""
     sockets, offset = [], 0

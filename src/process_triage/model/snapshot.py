@@ -100,7 +100,7 @@ class Identity(Struct, frozen=True, omit_defaults=True):
     cgroup: str | None = None
     is_namespace_init: bool = False
     environment: dict[str, str] | None = None  # only the keys that host.identity names
-    protected_pattern: str | None = None  # matched at scan time, because only then is the command line unmasked
+    matches_protected_pattern: bool = False  # decided at scan time: only then is the command line unmasked
 
 
 class Wait(Struct, frozen=True, omit_defaults=True):
@@ -180,3 +180,4 @@ class Snapshot(Struct, frozen=True):
     unit_main_pids: dict[str, int] = {}  # by cgroup, as systemd reports them
     baselines: dict[int, Baseline] = {}
     unreadable_pids: tuple[int, ...] = ()
+    listening_ports: tuple[int, ...] = ()  # read only for a goal or a snapshot

@@ -1,0 +1,161 @@
+"""Is it achieving anything? Rates are a function of two samples of one process."""
+
+from typing import NamedTuple
+
+from process_triage.judge.families import Family
+from process_triage.judge.ties import Ties
+from process_triage.judge.view import View
+from process_triage.model.snapshot import Baseline, Counters
+
+COMPUTING_CPU_PCT = 5.0
+LIFETIME_CPU_S, LIFETIME_CPU_SHARE, RECENTLY_S = 2.0, 0.1, 60.0
+FUTILE_CPU_PCT, FUTILE_CALLS_PER_CPU_S, FUTILE_FEWEST_CALLS = 2.0, 4000, 50
+TICKING_CPU_SHARE = 0.005  # a program that only wakes on a timer stays under this
+EVENTFD_WRITE_BYTES = 8
+PROGRESS_WITHIN_S = 900.0
+
+
+class Traffic(NamedTuple):
+    cpu_s: float
+    read_bytes: int
+    written_bytes: int
+    read_calls: int
+    write_calls: int
+
+
+def traffic_between(first: Counters, last: Counters) -> Traffic | None:
+    before = (first.read_bytes, first.written_bytes, first.read_calls, first.write_calls)
+    after = (last.read_bytes, last.written_bytes, last.read_calls, last.write_calls)
+    moved = [new - old for old, new in zip(before, after, strict=True) if old is not None and new is not None]
+    return Traffic(last.cpu_s - first.cpu_s, *moved) if len(moved) == 4 else None
+
+
+def sampled_traffic(view: View, pid: int) -> Traffic | None:
+    counters = view.closeup(pid).counters
+    return traffic_between(counters[0], counters[-1]) if len(counters) > 1 else None
+
+
+def spins_in_vain(view: View, pid: int) -> bool:
+    """Reads or writes as fast as it can, and moves less than a byte a call."""
+    traffic = sampled_traffic(view, pid)
+    if traffic is None or view.cpu_pct((pid,)) < FUTILE_CPU_PCT:
+        return False
+    calls = traffic.read_calls + traffic.write_calls
+    is_spinning = calls >= max(FUTILE_FEWEST_CALLS, FUTILE_CALLS_PER_CPU_S * traffic.cpu_s)
+    return is_spinning and traffic.read_bytes + traffic.written_bytes < calls / 2
+
+
+def is_computing(view: View, pids: list[int]) -> bool:
+    """Uses real CPU now, is starved of it, or works in bursts between which the sample fell."""
+    if view.cpu_pct(pids) >= COMPUTING_CPU_PCT:
+        return True
+    for pid in pids:
+        process, rested_s = view.table[pid], view.closeup(pid).since_last_run_s
+        if process.state == "D" or (process.state == "R" and not _ran_only_briefly(view, pid)):
+            return True
+        used_s = (process.cpu_ticks + process.reaped_cpu_ticks) / view.snapshot.machine.ticks_per_s
+        is_heavy = used_s >= max(LIFETIME_CPU_S, LIFETIME_CPU_SHARE * view.age_s(pid))
+        if is_heavy and process.state != "T" and (rested_s is None or rested_s < RECENTLY_S):
+            return True
+    return False
+
+
+def _ran_only_briefly(view: View, pid: int) -> bool:
+    """Caught in state R by chance: it is back asleep, or it is a loop's newborn child."""
+    waits = view.closeup(pid).waits
+    return bool(waits and waits[0].channel) or view.age_s(pid) < view.snapshot.sample_s
+
+
+def unseen_writing(view: View, pids: list[int], ties: Ties) -> str | None:
+    """Evidence of output through files that are opened, written and closed again."""
+    for pid in pids:
+        closeup, held = view.closeup(pid), view.descriptors(pid)
+        if closeup.named_files_written:
+            return f"{closeup.named_files_written[0]}, which it names, changed lately"
+        if not closeup.counters:
+            continue
+        baseline = _baseline(view, pid)
+        traffic = traffic_between(baseline.counters if baseline else closeup.counters[0], closeup.counters[-1])
+        if traffic is None or not traffic.written_bytes:
+            continue
+        wakes_itself = any(descriptor.kind == "event" for descriptor in held) and (
+            traffic.written_bytes % EVENTFD_WRITE_BYTES == 0
+            and traffic.written_bytes <= EVENTFD_WRITE_BYTES * traffic.write_calls
+        )
+        writes_to_nobody = any(file.kind == "file" and file.writable and file.far_end == "dead" for file in held)
+        talks_inside = len(pids) > 1 and any(
+            _reaches_another_member(view, pid, inode) for inode in _written(view, pid, ties)
+        )
+        if not (wakes_itself or writes_to_nobody or talks_inside):
+            return f"{view.describe(pid)} wrote {traffic.written_bytes} bytes to a place that it does not hold open"
+    return None
+
+
+def _written(view: View, pid: int, ties: Ties) -> list[int]:
+    inner = (held for held in view.descriptors(pid) if held.writable and held.inode in ties.inner_channels)
+    return [held.peer_inode or held.inode for held in inner]
+
+
+def _reaches_another_member(view: View, pid: int, inode: int) -> bool:
+    return any(holder.pid != pid and holder.readable for holder in view.holders.get(inode, ()))
+
+
+def makes_file_progress(view: View, family: Family, ties: Ties) -> bool:
+    """A file of its own has been written lately. Mappings leave no time, so a run of the process stands in."""
+    window_s = min(PROGRESS_WITHIN_S, view.age_s(family.top) + 1)
+    for file in ties.outputs.values():
+        if file is None:
+            if any(map(view.ran, family.members)):
+                return True
+        elif file.size_bytes and file.modified_ago_s is not None and file.modified_ago_s <= window_s:
+            return True
+    return False
+
+
+def _baseline(view: View, pid: int) -> Baseline | None:
+    baseline, process = view.snapshot.baselines.get(pid), view.table[pid]
+    is_same = baseline and baseline.start_ticks == process.start_ticks and baseline.ppid == process.ppid
+    return baseline if is_same and baseline and baseline.uptime_s <= view.snapshot.uptime_s else None
+
+
+def _quiet_since_uptime_s(view: View, pid: int) -> float | None:
+    """Since when earlier scans show it moving no byte and using next to no CPU."""
+    baseline, counters = _baseline(view, pid), view.closeup(pid).counters
+    traffic = traffic_between(baseline.counters, counters[-1]) if baseline and counters else None
+    if baseline is None or traffic is None or traffic.read_bytes or traffic.written_bytes:
+        return None
+    is_quiet = traffic.cpu_s <= TICKING_CPU_SHARE * (view.snapshot.uptime_s - baseline.uptime_s)
+    return baseline.quiet_since_uptime_s if is_quiet else None
+
+
+def idle_s(view: View, family: Family, *, has_peers: bool = False) -> float | None:
+    """A lower bound on how long every member has done nothing. Socket traffic is not counted, hence `has_peers`."""
+    bounds = []
+    for pid in family.members:
+        if view.table[pid].is_zombie and pid != family.top:
+            continue
+        rested_s = 0.0 if view.ran(pid) else view.closeup(pid).since_last_run_s
+        quiet_since = None if has_peers else _quiet_since_uptime_s(view, pid)
+        known = [
+            bound for bound in (rested_s, quiet_since and view.snapshot.uptime_s - quiet_since) if bound is not None
+        ]
+        if not known:
+            return None
+        bounds.append(min(max(known), view.age_s(pid)))
+    return min(bounds)
+
+
+def next_baselines(view: View) -> dict[int, Baseline]:
+    """What a later scan should compare with."""
+    now = view.snapshot.uptime_s
+    return {
+        pid: Baseline(
+            view.table[pid].start_ticks,
+            view.table[pid].ppid,
+            now,
+            _quiet_since_uptime_s(view, pid) or now,
+            closeup.counters[-1],
+        )
+        for pid, closeup in view.snapshot.closeups.items()
+        if closeup.counters and closeup.waits is not None
+    }

@@ -1,0 +1,151 @@
+"""From a snapshot to its candidates."""
+
+from functools import cached_property
+from itertools import islice
+
+from msgspec.structs import astuple
+
+from process_triage.judge import consequences, families, misbehaviour, owners, posterior, wording
+from process_triage.judge.assessment import Assessment
+from process_triage.judge.families import Family
+from process_triage.judge.view import View
+from process_triage.model.candidate import Candidate, Evidence, Member, Supervisor
+from process_triage.model.settings import Action, Recommendation
+
+MOST_ANCESTORS = 64
+
+
+class Judgement:
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self._orphans = families.orphan_families(view)
+        self._piles = families.pile_sizes(view, self._orphans)
+        self._troubles = misbehaviour.find_troubles(view)
+
+    @cached_property
+    def listed(self) -> list[Assessment]:
+        """Orphans first; then misbehaving processes and zombies that no listed family holds."""
+        found: list[Assessment] = []
+        taken: set[int] = set()
+        suspects = families.worth_a_close_look(self.view, self._orphans)
+        for family in sorted(suspects, key=lambda family: len(family.members)):
+            if taken.isdisjoint(family.members) and self._may_list(family) and (one := self._assess(family)).is_listed:
+                found.append(one)
+                taken.update(family.members)
+        zombies = [family for family in families.zombie_families(self.view) if family.top not in taken]
+        for pid in sorted(self._troubles, key=self.view.seniority):
+            if pid not in taken and self.view.can_see(pid):
+                family = self._below(pid)
+                living = tuple(member for member in family.members if not self.view.table[member].is_zombie)
+                found.append(self._assess(family._replace(members=living)))
+                taken.update(living)
+        return found + [self._assess(family) for family in zombies]
+
+    def _may_list(self, family: Family) -> bool:
+        machine = self.view.snapshot.machine
+        return self.view.can_see(family.top) or self.view.identity(family.top).uid == machine.observer_uid
+
+    @cached_property
+    def listed_by_member(self) -> dict[int, Assessment]:
+        return {pid: found for found in self.listed for pid in found.family.members}
+
+    def assess_named(self, pid: int) -> Assessment:
+        """The family that this process is the top of; for any other process, it and its descendants."""
+        found = self.listed_by_member.get(pid)
+        if found and found.family.top == pid:
+            return found
+        return self._assess(self._below(pid))
+
+    @cached_property
+    def _reapers(self) -> set[int]:
+        return owners.reapers(self.view)
+
+    def _below(self, pid: int) -> Family:
+        is_system = pid == 1 or self.view.table[pid].is_kernel_thread or self.view.table[pid].is_zombie
+        owner = "present" if is_system else owners.owner_of(self.view, pid, self._reapers)
+        return families.family_below(self.view, pid, owner)
+
+    def _assess(self, family: Family) -> Assessment:
+        trouble = self._troubles.get(family.top) or self._troubles.get(families.real_program(self.view, family))
+        return Assessment(self.view, family, trouble, self._piles.get(family.top, 0))
+
+
+def member_of(view: View, pid: int) -> Member:
+    process, identity, program = view.table[pid], view.identity(pid), view.program(pid)
+    pss_kb = 0 if process.is_zombie else view.closeup(pid).pss_kb
+    return Member(
+        pid=pid,
+        start_id=view.start_id(pid),
+        ppid=process.ppid,
+        uid=identity.uid,
+        exe=identity.exe,
+        comm=process.comm,
+        cmd_short=program.label,
+        names=program.names,
+        cwd=identity.cwd,
+        memory_mb=None if pss_kb is None else round(pss_kb / 1024, 2),
+        may_exec=process.forked_without_exec,
+    )
+
+
+def candidate_of(found: Assessment) -> Candidate:
+    view, family = found.view, found.family
+    top, identity, program = view.table[family.top], view.identity(family.top), view.program(found.real_pid)
+    signature = None if program.role in ("shell", "wrapper") else program.signature
+    prior = posterior.prior_of(view.policy.likelihoods, signature.prior if signature else None)
+    belief, derivation = posterior.derive(
+        prior, posterior.terms_of(view.policy.likelihoods, found.factors), found.allowed
+    )
+    action, supervision = derivation.decision.action, found.supervision
+    members = tuple(member_of(view, pid) for pid in family.members)
+    reason, rationale = wording.explain(found, action)
+    ancestors = islice(view.ancestors(top.pid), MOST_ANCESTORS) if action == "review" else ()
+    return Candidate(
+        pid=top.pid,
+        start_id=members[0].start_id,
+        uid=identity.uid,
+        ppid=top.ppid,
+        cmd_short=program.label,
+        cmd_full=" ".join(identity.argv or ()) or f"[{top.comm}]",
+        classification=posterior.most_likely(belief),
+        posterior=belief,
+        confidence=consequences.level_of(max(astuple(belief))),
+        evidence=Evidence(
+            age_minutes=round(view.age_s(top.pid) / 60, 3),
+            idle_minutes=None if found.idle_s is None else int(found.idle_s / 60 * 1000) / 1000,
+            cwd=identity.cwd,
+            ports=found.ties.ports,
+            cwd_deleted=identity.cwd_is_deleted,
+            state=top.state,
+            owner=family.owner,
+            grounds=tuple(found.grounds),
+            vetoes=tuple(found.vetoes),
+            observations=wording.observations(found),
+            factors=found.factors,
+        ),
+        blast_radius=consequences.blast_radius(found, members),
+        reversibility=consequences.reversibility(found),
+        supervisor=Supervisor(True, supervision.type, "stop", supervision.command)
+        if supervision
+        else Supervisor(False, None, "kill", None),
+        uncertainty=consequences.uncertainty(found, derivation, max(astuple(belief))),
+        signature=signature.name if signature else None,
+        protected=found.protection.reason if found.protection else None,
+        recommended_action=action,
+        recommendation=action,
+        suggested_action=_suggestion(found, action),
+        action_rationale=rationale,
+        reason=reason,
+        members=members,
+        ancestor_names=tuple(name for pid in ancestors if pid != 1 for name in view.program(pid).names),
+        derivation=derivation,
+    )
+
+
+def _suggestion(found: Assessment, action: Recommendation) -> Action | None:
+    if action != "review":
+        return None
+    if found.is_zombie:
+        return "reap"
+    suggestion = found.trouble.suggested_action if found.trouble and not found.is_clear_leak else "kill"
+    return "stop" if suggestion == "kill" and found.supervision else suggestion

@@ -1,0 +1,156 @@
+"""Groups processes into families: one family is one row and one decision."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from process_triage.judge import owners
+from process_triage.judge.programs import SERVANT_ROLES
+from process_triage.judge.view import View
+from process_triage.model.snapshot import Descriptor
+
+PILE_OF_KNOWN_DAEMONS, PILE_OF_UNKNOWN_DAEMONS = 3, 5
+
+
+class Family(NamedTuple):
+    roots: tuple[int, ...]  # the top first, then its tied siblings
+    members: tuple[int, ...]  # the top first, and parents before their children
+    owner: owners.Owner
+
+    @property
+    def top(self) -> int:
+        return self.roots[0]
+
+
+def family_below(view: View, pid: int, owner: owners.Owner) -> Family:
+    return Family((pid,), tuple(view.tree(pid)), owner)
+
+
+def orphan_families(view: View) -> list[Family]:
+    """Each orphan with its descendants, joined with the orphans that pipes tie it to."""
+    reaping = owners.reapers(view)
+    owner_by_root = {pid: owners.owner_of(view, pid, reaping) for pid in owners.suspects(view, reaping)}
+    roots = {pid for pid, owner in owner_by_root.items() if owner != "present"}
+    trees = {root: view.tree(root) for root in roots}
+    # Where an orphan is itself a reaper, what it adopted is judged apart, and belongs to the inner family first.
+    root_of = {member: root for root in sorted(roots, key=lambda root: -len(trees[root])) for member in trees[root]}
+    families = []
+    for group in _tied_groups(view, root_of, {root for root in roots if owner_by_root[root] == "gone"}, roots):
+        group.sort(key=lambda root: (view.program(root).role == "helper", view.seniority(root)))
+        members = dict.fromkeys(member for root in group for member in trees[root])
+        families.append(Family(tuple(group), tuple(members), owner_by_root[group[0]]))
+    return families
+
+
+def _tied_groups(view: View, root_of: dict[int, int], joinable: set[int], roots: set[int]) -> list[list[int]]:
+    """Ties are opposite ends of one pipe or socket pair. Sharing a dead output, or calling a listener, is none."""
+    ends: dict[tuple[int, int], tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
+    for pid, held in view.snapshot.descriptors.items():
+        if (root := root_of.get(pid)) is None or root not in joinable:
+            continue
+        parent = view.table[root].ppid
+        for descriptor in held or ():
+            if descriptor.kind == "pipe" and descriptor.far_end != "dead":
+                ends[descriptor.inode, parent][descriptor.writable].add(root)
+            elif descriptor.kind == "unix" and descriptor.peer_inode and not descriptor.path:
+                is_lower = descriptor.inode < descriptor.peer_inode
+                ends[min(descriptor.inode, descriptor.peer_inode), parent][is_lower].add(root)
+    group_of = {root: [root] for root in roots}
+    for one_side, other_side in ends.values():
+        if one_side and other_side:
+            largest, *others = sorted(one_side | other_side, key=lambda root: -len(group_of[root]))
+            for root in others:
+                if (absorbed := group_of[root]) is not group_of[largest]:
+                    group_of[largest].extend(absorbed)
+                    group_of.update(dict.fromkeys(absorbed, group_of[largest]))
+    return sorted({id(group): group for group in group_of.values()}.values(), key=min)
+
+
+def zombie_families(view: View) -> list[Family]:
+    """One for each parent, named after its oldest zombie."""
+    by_parent = defaultdict(list)
+    for process in view.snapshot.processes:
+        if process.state == "Z" and not view.ran(process.pid):  # one that died just now may yet be collected
+            by_parent[process.ppid].append(process.pid)
+    piles = (tuple(sorted(pile, key=view.seniority)) for pile in by_parent.values())
+    return [Family(pile, pile, "present") for pile in piles]
+
+
+def real_program(view: View, family: Family) -> int:
+    """The process that the family is named after: the top, or what its wrappers run."""
+    pid = family.top
+    while view.program(pid).role in ("wrapper", "shell") and not view.program(pid).is_interactive_shell:
+        running = [
+            child
+            for child in view.children.get(pid, ())
+            if not view.table[child].is_zombie and view.table[child].comm not in ("sleep", "tee")
+        ]
+        if len(running) != 1 or running[0] == family.top:
+            break
+        pid = running[0]
+    return pid
+
+
+def final_output(view: View, family: Family) -> Descriptor | None:
+    """The top's stdout, followed through a pipeline to where it leaves the family."""
+    stdins = {stdin.inode: pid for pid in reversed(family.members) if (stdin := view.stdio(pid, 0)) and stdin.inode}
+    output = view.stdio(family.top, 1)
+    while output and output.kind == "pipe" and output.far_end == "live" and output.inode in stdins:
+        output = view.stdio(stdins.pop(output.inode), 1)
+    return output
+
+
+def dead_output(view: View, family: Family) -> Descriptor | None:
+    outputs = (final_output(view, family), *(view.stdio(root, fd) for root in family.roots for fd in (1, 2)))
+    return next((output for output in outputs if output and output.far_end == "dead"), None)
+
+
+def is_deliberate_daemon(view: View, family: Family) -> bool:
+    role = view.program(real_program(view, family)).role
+    if role in SERVANT_ROLES or role in ("kernel", "pool") or not owners.detached_on_purpose(view, family.top):
+        return False
+    if role == "multiplexer":
+        return True
+    is_known = role in ("daemon", "service", "terminal")
+    return not dead_output(view, family) and (is_known or not view.identity(family.top).cwd_is_deleted)
+
+
+def pile_sizes(view: View, families: Iterable[Family]) -> dict[int, int]:
+    """For the top of each of many copies of one daemon, how many there are."""
+    copies = defaultdict(list)
+    for family in families:
+        program = view.program(real_program(view, family))
+        if family.owner == "gone" and program.role in ("daemon", None) and is_deliberate_daemon(view, family):
+            # An interpreter's name alone does not make two unknown programs the same.
+            what = program.signature.name if program.signature else (program.label, *map(_undigited, program.arguments))
+            copies[view.identity(family.top).uid, program.role, what].append(family.top)
+    return {
+        top: len(tops)
+        for (_, role, _), tops in copies.items()
+        if len(tops) >= (PILE_OF_KNOWN_DAEMONS if role else PILE_OF_UNKNOWN_DAEMONS)
+        for top in tops
+    }
+
+
+def _undigited(argument: str) -> str:
+    return "".join(char for char in argument[:200] if not char.isdigit())
+
+
+def worth_a_close_look(view: View, families: list[Family]) -> list[Family]:
+    """The orphan families that may be listed, going by their roots alone."""
+    piles = pile_sizes(view, families)
+    return [
+        family
+        for family in families
+        if family.top in piles
+        or (view.can_see(family.top) and family.owner == "gone" and _may_be_a_leak(view, family))
+        or (family.owner is None and dead_output(view, family))
+    ]
+
+
+def _may_be_a_leak(view: View, family: Family) -> bool:
+    # Forked pool workers look like a daemon that forked twice, until their waits are read.
+    top = view.table[family.top]
+    holds_a_queue = any(held.kind == "pipe" and held.readable for held in view.descriptors(top.pid)[3:])
+    may_be_a_pool = top.forked_without_exec and not top.leads_session and holds_a_queue
+    return (may_be_a_pool and view.program(top.pid).role is None) or not is_deliberate_daemon(view, family)

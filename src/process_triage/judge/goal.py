@@ -1,0 +1,64 @@
+"""The safest small set of recommended kills that frees the memory or the ports asked for."""
+
+from collections.abc import Collection
+
+from process_triage.model.candidate import Candidate
+from process_triage.model.errors import ErrorCode, Problem, problem
+from process_triage.model.replies import GoalProgress
+from process_triage.model.settings import RISKS, Goal
+from process_triage.model.units import format_size
+
+
+def _size_mb(candidates: Collection[Candidate]) -> float:
+    return sum(candidate.blast_radius.memory_mb or 0 for candidate in candidates)
+
+
+def pursue(
+    goal: Goal, kills: list[Candidate], listening_ports: Collection[int]
+) -> tuple[list[Candidate], GoalProgress, Problem | None]:
+    """Where the goal is out of reach, the kills that come closest."""
+    chosen = [kill for kill in kills if set(kill.evidence.ports) & set(goal.ports)]
+    freed_ports = {port for kill in chosen for port in kill.evidence.ports}
+    held_ports = tuple(port for port in goal.ports if port in listening_ports and port not in freed_ports)
+    missing_mb = (goal.memory_mb or 0) - _size_mb(chosen)
+    others = [kill for kill in kills if not set(kill.evidence.ports) & set(goal.ports)]
+    others.sort(
+        key=lambda kill: (
+            RISKS.index(kill.blast_radius.risk_level),
+            -round(kill.posterior.abandoned, 2),
+            -_size_mb([kill]),
+        )
+    )
+    for index, kill in enumerate(others):
+        if missing_mb <= 0:
+            break
+        # Of the equally safe ones that would finish the job, the smallest will do.
+        finishers = (
+            [each for each in others[index:] if _size_mb([each]) >= missing_mb]
+            if _size_mb([kill]) >= missing_mb
+            else []
+        )
+        same_risk = [each for each in finishers if each.blast_radius.risk_level == kill.blast_radius.risk_level]
+        chosen.append(
+            min(same_risk, key=lambda each: (-round(each.posterior.abandoned, 2), _size_mb([each])), default=kill)
+        )
+        missing_mb -= _size_mb(chosen[-1:])
+    reached_mb = round(_size_mb(chosen), 1)
+    progress = GoalProgress(missing_mb <= 0 and not held_ports, goal.memory_mb, reached_mb, goal.ports, held_ports)
+    pids = {kill.pid for kill in chosen}
+    return [kill for kill in kills if kill.pid in pids], progress, None if progress.achievable else _shortfall(progress)
+
+
+def _shortfall(progress: GoalProgress) -> Problem:
+    gaps = [f"port {port} is held by a process that is not a recommended kill" for port in progress.ports_still_held]
+    if progress.memory_wanted_mb and progress.memory_reached_mb < progress.memory_wanted_mb:
+        wanted, reached = format_size(progress.memory_wanted_mb), format_size(progress.memory_reached_mb)
+        gaps.append(f"the recommended kills free {reached} of {wanted}")
+    return problem(
+        ErrorCode.GOAL_UNREACHABLE,
+        f"The goal cannot be met: {'; '.join(gaps) or 'the recommended kills fall just short'}.",
+        "Look at the review rows, or at a port's holder with: pt why :PORT",
+        memory_wanted_mb=progress.memory_wanted_mb,
+        memory_reached_mb=progress.memory_reached_mb,
+        ports_still_held=list(progress.ports_still_held),
+    )

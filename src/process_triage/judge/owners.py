@@ -1,0 +1,118 @@
+"""Is the owner gone? And if so, by accident or by design?"""
+
+from signal import SIGHUP, SIGINT, SIGQUIT
+from typing import Literal
+
+from process_triage.judge.supervisors import supervision_of
+from process_triage.judge.view import View
+from process_triage.model.snapshot import Descriptor, Process
+
+Owner = Literal["gone", "present"] | None
+
+# The kernel does not say who is a subreaper. `comm` is cut at 15 bytes.
+KNOWN_REAPERS = frozenset(
+    ("systemd", "init", "tini", "docker-init", "dumb-init", "catatonit", "containerd-shim", "conmon", "s6-svscan")
+)
+
+
+def was_adopted(process: Process, parent: Process) -> bool:
+    """A child starts in its parent's session, and can leave it only to lead its own."""
+    return process.sid != parent.sid and process.sid != process.pid
+
+
+def reapers(view: View) -> set[int]:
+    table = view.table
+    found = {1} | {pid for pid, identity in view.snapshot.identities.items() if identity.is_namespace_init}
+    for process in view.snapshot.processes:
+        if process.comm in KNOWN_REAPERS:
+            found.add(process.pid)
+        if process.sid != process.pid and (parent := table.get(process.ppid)) and parent.sid != process.sid:
+            found.add(parent.pid)
+    return found
+
+
+def suspects(view: View, reaping: set[int]) -> list[int]:
+    """Processes that may have lost their owner, going by the process table alone."""
+    return [
+        process.pid
+        for process in view.snapshot.processes
+        if (process.ppid in reaping or process.ppid not in view.table or _may_be_adopted_browser(process))
+        and process.pid != 1
+        and not process.is_kernel_thread
+        and not process.is_zombie
+        and process.pid not in view.observer_line
+    ]
+
+
+def _may_be_adopted_browser(process: Process) -> bool:
+    # Leading its own session hides adoption by a subreaper that nothing else gives away.
+    return process.sid == process.pid and process.threads > 1 and not process.tty
+
+
+def owner_of(view: View, pid: int, reaping: set[int]) -> Owner:
+    process, parent = view.table[pid], view.parent(pid)
+    if parent is None:
+        # Parent 0 lies outside this PID namespace. Any other unseen parent is hidden by hidepid, and only 1 adopts.
+        return "gone" if process.ppid == 1 else None
+    if supervision_of(view, pid):
+        return "present"
+    if was_adopted(process, parent):
+        return "gone"
+    if process.leads_session:
+        if parent.pid in reaping:
+            return "gone"
+        return None if _has_lost_a_line(view, pid, parent.pid, (1,)) else "present"
+    if parent.pid not in reaping:
+        return "present"
+    # It shares its reaper's session, as in a container: the reaper may have started it.
+    if _has_lost_a_line(view, pid, parent.pid, None):
+        return "gone"
+    return "gone" if is_shell_background_job(process) and view.program(parent.pid).role != "shell" else "present"
+
+
+def _has_lost_a_line(view: View, pid: int, parent: int, fds: tuple[int, ...] | None) -> bool:
+    """It holds a dead end that it does not share with its parent. A dead stdin alone means nothing."""
+    shared = {descriptor.inode for descriptor in view.descriptors(parent)}
+    return any(
+        _is_lost_line(descriptor) and descriptor.inode not in shared and (fds is None or descriptor.fd in fds)
+        for descriptor in view.descriptors(pid)
+    )
+
+
+def _is_lost_line(descriptor: Descriptor) -> bool:
+    is_line = descriptor.fd in (1, 2) or (descriptor.fd > 2 and descriptor.kind in ("pipe", "unix"))
+    return is_line and descriptor.far_end == "dead"
+
+
+def is_shell_background_job(process: Process) -> bool:
+    """A shell without job control starts `cmd &` with these two ignored."""
+    return process.ignores(SIGINT) and process.ignores(SIGQUIT)
+
+
+def has_nohup_mark(view: View, pid: int) -> bool:
+    """Node resets the ignored HUP, but not the write-only stdin that nohup gives it."""
+    stdin = view.stdio(pid, 0)
+    return view.table[pid].ignores(SIGHUP) or bool(stdin and stdin.kind == "null" and not stdin.readable)
+
+
+def is_ssh_command(view: View, pid: int) -> bool:
+    """Run over ssh without a terminal, and not merely a descendant of an editor or CI agent that was."""
+    environment, leader = view.identity(pid).environment or {}, view.table[pid].sid
+    if "SSH_CONNECTION" not in environment or "SSH_TTY" in environment:
+        return False
+    if leader == pid or leader not in view.table or not view.can_see(leader):
+        return True
+    outputs = {descriptor.inode for fd in (1, 2) if (descriptor := view.stdio(pid, fd)) and descriptor.inode}
+    return any(descriptor.inode in outputs for fd in (1, 2) if (descriptor := view.stdio(leader, fd)))
+
+
+def detached_on_purpose(view: View, pid: int) -> bool:
+    """It left its session, as daemons do, or it is a server that was started to outlast its terminal."""
+    process = view.table[pid]
+    serves = any(descriptor.listening or descriptor.locked for descriptor in view.descriptors(pid))
+    if process.leads_session or view.program(pid).role in ("daemon", "service", "multiplexer", "terminal"):
+        return True
+    if serves and has_nohup_mark(view, pid):
+        return True
+    forked_twice = process.sid not in view.table and process.pgid == process.sid != 0
+    return forked_twice and (serves or view.identity(pid).cwd == "/" or not is_shell_background_job(process))

@@ -1,0 +1,156 @@
+"""Names the program that a process runs, and finds its signature."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import NamedTuple
+
+from process_triage.model.settings import Role, Signature
+from process_triage.model.snapshot import Identity
+
+SERVANT_ROLES = frozenset(("worker", "stdio_server", "browser", "dev_server", "shim"))
+SHELLS = frozenset(("sh", "bash", "dash", "zsh", "ash", "ksh", "fish"))
+NODE_VALUE_FLAGS = frozenset(("-r", "--require", "--import", "--loader", "--conditions", "-C", "--env-file"))
+# For each interpreter: the flags that take a value, and those after which no script follows.
+INTERPRETERS: dict[str, tuple[frozenset[str], frozenset[str]]] = {
+    "python": (frozenset(("-W", "-X")), frozenset("c")),
+    "node": (NODE_VALUE_FLAGS, frozenset(("e", "p", "--eval", "--print"))),
+    "bun": (NODE_VALUE_FLAGS, frozenset(("e", "--eval"))),
+    "deno": (frozenset(("--config",)), frozenset(("eval",))),
+    "java": (frozenset(("-cp", "-classpath", "--class-path", "--add-opens", "--add-exports", "-p")), frozenset()),
+    "ruby": (frozenset(("-I", "-r")), frozenset("e")),
+    "perl": (frozenset(("-I",)), frozenset("eE")),
+    "php": (frozenset(("-d", "-c")), frozenset("r")),
+    **{shell: (frozenset(("-o", "-O", "--rcfile", "--init-file")), frozenset("c")) for shell in SHELLS},
+}
+GENERIC_STEMS = frozenset(("index", "main", "cli", "__main__"))
+GENERIC_FOLDERS = frozenset(("dist", "build", "bin", "lib", "src", "out", ".", "..", ""))
+LONGEST_LABEL = 60
+
+
+class Program(NamedTuple):
+    label: str
+    names: tuple[str, ...]  # short names, then full paths; never other arguments
+    arguments: tuple[str, ...]
+    signatures: tuple[Signature, ...]  # all that match; the first decides
+    is_interactive_shell: bool
+
+    @property
+    def signature(self) -> Signature | None:
+        return self.signatures[0] if self.signatures else None
+
+    @property
+    def role(self) -> Role | None:
+        return self.signatures[0].role if self.signatures else None
+
+
+def glob_matches(pattern: str, text: str) -> bool:
+    """fnmatch, without compiling an expression for the plain `*` patterns that nearly all signatures are."""
+    if "?" in pattern or "[" in pattern:
+        return fnmatchcase(text, pattern)
+    first, *rest = pattern.split("*")
+    if not rest or not text.startswith(first):
+        return text == pattern
+    position = len(first)
+    for piece in rest[:-1]:
+        if (position := text.find(piece, position)) < 0:
+            return False
+        position += len(piece)
+    return text[position:].endswith(rest[-1])
+
+
+class Catalog:
+    """Signatures, indexed. Earlier ones win."""
+
+    def __init__(self, signatures: Sequence[Signature]) -> None:
+        self._signatures = signatures
+        self._exact: dict[str, list[int]] = {}
+        self._globs: list[tuple[str, int]] = []
+        for rank, signature in enumerate(signatures):
+            for pattern in (program.lower() for program in signature.programs or (signature.name,)):
+                if "*" in pattern or "?" in pattern:
+                    self._globs.append((pattern, rank))
+                else:
+                    self._exact.setdefault(pattern, []).append(rank)
+        self._ranks_of = lru_cache(4096)(self._ranks_of_name)
+        self._identify = lru_cache(4096)(self._build)
+
+    def identify(self, comm: str, identity: Identity | None) -> Program:
+        return self._identify(comm, identity.argv or (), identity.exe) if identity else self._identify(comm, (), None)
+
+    def _ranks_of_name(self, name: str) -> list[int]:
+        # A path matches only a pattern with a slash: a folder's name says nothing about the program in it.
+        globs = (entry for entry in self._globs if "/" in entry[0] or not name.startswith("/"))
+        return [*self._exact.get(name, ()), *(rank for pattern, rank in globs if glob_matches(pattern, name))]
+
+    def _build(self, comm: str, argv: tuple[str, ...], exe: str | None) -> Program:
+        has_title = len(argv) == 1 and argv[0] != exe and " " in argv[0]  # it overwrote its arguments with one string
+        words = argv[0].split() if has_title else list(argv)
+        command = _basename(words[0]).lstrip("-").rstrip(":") if words else ""
+        script = _script_of(command, words[1:])
+        package = _package_of(script) if script else None
+        short_names = (comm, command, _basename(exe or ""), _basename(script or ""), package)
+        paths = (path for path in (exe, script) if path and path.startswith("/"))
+        names = tuple(dict.fromkeys(name for name in (*short_names, *paths) if name))
+        ranks = sorted({rank for name in names for rank in self._ranks_of(name.lower())})
+        signatures = tuple(
+            signature
+            for signature in map(self._signatures.__getitem__, ranks)
+            if all(any(glob_matches(pattern, word) for word in words[1:]) for pattern in signature.arguments)
+        )
+        label = _label(command or comm, script, package, "-m" in words)
+        is_interactive = command in SHELLS and all(
+            word in ("-i", "-l", "-il") or word[:2] == "--" for word in words[1:]
+        )
+        return Program(label[:LONGEST_LABEL] or "(unnamed)", names, tuple(words[1:]), signatures, is_interactive)
+
+
+def _basename(path: str) -> str:
+    return path.rstrip("/").rpartition("/")[2]
+
+
+def _script_of(command: str, arguments: list[str]) -> str | None:
+    """The script, module or main class that an interpreter runs."""
+    interpreter = command.lower().rstrip("0123456789.").replace("nodejs", "node").replace("pypy", "python")
+    if interpreter not in INTERPRETERS:
+        return None
+    value_flags, inline_flags = INTERPRETERS[interpreter]
+    remaining = iter(arguments)
+    for argument in remaining:
+        is_short_flags = argument[:1] == "-" and argument[1:].isalpha()
+        if argument in value_flags:
+            next(remaining, None)
+        elif argument.partition("=")[0] in inline_flags or (is_short_flags and inline_flags & set(argument)):
+            return None
+        elif not argument.startswith(("-", "(")) and argument != "run":
+            return argument
+    return None
+
+
+def _package_of(script: str) -> str | None:
+    """The npm package that holds a script, or the project folder of one with a name like index.js."""
+    if "node_modules/" in script:
+        parts = script.rpartition("node_modules/")[2].split("/")
+        return None if parts[0] == ".bin" else "/".join(parts[: 2 if parts[0].startswith("@") else 1])
+    *folders, name = script.split("/")
+    if name.partition(".")[0] in GENERIC_STEMS:
+        return next((folder for folder in reversed(folders) if folder not in GENERIC_FOLDERS), None)
+    return None
+
+
+def _label(command: str, script: str | None, package: str | None, may_be_module: bool) -> str:
+    if script is None:
+        return command
+    name = _basename(script)
+    if package and "node_modules/" in script:
+        return package.rpartition("/")[2]
+    if package:
+        return f"{command} {package}/{name}"
+    if may_be_module and not name.endswith(".py") and "/" not in script:
+        return f"{command} -m {name}"
+    return f"{command} {name}" if "." in name else name
+
+
+@lru_cache(4)
+def catalog_of(signatures: tuple[Signature, ...]) -> Catalog:
+    return Catalog(signatures)

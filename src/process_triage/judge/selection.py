@@ -1,0 +1,70 @@
+"""Which candidates the selection flags keep, and in what order."""
+
+from collections.abc import Iterable, Sequence
+
+from process_triage.model.candidate import Candidate
+from process_triage.model.patterns import match_spans
+from process_triage.model.settings import Selection
+
+NO_FILTER = Selection(min_age_s=0)
+ORDER_OF_ACTIONS = {"kill": 0, "review": 1, "spare": 2}
+
+
+def rank(candidate: Candidate) -> tuple[int, float, float, int]:
+    """Kills first; then the surest, and among the equally sure the largest."""
+    suspicion = round(1 - candidate.posterior.useful, 2)
+    size_mb = candidate.blast_radius.memory_mb or 0
+    return ORDER_OF_ACTIONS[candidate.recommended_action], -suspicion, -size_mb, candidate.pid
+
+
+def select(candidates: Iterable[Candidate], selection: Selection) -> list[Candidate]:
+    kept = [
+        candidate for candidate in candidates if is_old_enough(candidate, selection) and matches(candidate, selection)
+    ]
+    return kept[: selection.max_candidates]
+
+
+def is_old_enough(candidate: Candidate, selection: Selection) -> bool:
+    return candidate.evidence.age_minutes * 60 >= selection.min_age_s
+
+
+def matches(candidate: Candidate, selection: Selection) -> bool:
+    """Every filter but age and the cap."""
+    idle_minutes, least_idle = candidate.evidence.idle_minutes, selection.min_idle_minutes
+    if least_idle is not None and (idle_minutes is None or idle_minutes < least_idle):
+        return False
+    if selection.cwd is not None and not _works_under(candidate, selection.cwd):
+        return False
+    if selection.port is not None and selection.port not in candidate.evidence.ports:
+        return False
+    if selection.uid not in (None, candidate.uid) or selection.only not in (None, candidate.recommended_action):
+        return False
+    names = {name for member in candidate.members for name in member.names}
+    return names_match(names, selection.patterns, selection.exclude_patterns, candidate.ancestor_names)
+
+
+def _works_under(candidate: Candidate, folder: str) -> bool:
+    prefix = folder.rstrip("/") + "/"
+    return any(f"{member.cwd}/".startswith(prefix) for member in candidate.members if member.cwd)
+
+
+def names_match(
+    names: Iterable[str], patterns: Sequence[str], exclusions: Sequence[str] = (), ancestor_names: Iterable[str] = ()
+) -> bool:
+    """An exclusion wins, unless it lies inside a longer inclusion's match in the same name."""
+    if not patterns and not exclusions:
+        return True
+    is_included = not patterns or any(_spans(patterns, name) for name in ancestor_names)
+    for name in names:
+        included = _spans(patterns, name)
+        for start, end in _spans(exclusions, name):
+            if not any(low <= start and end <= high and high - low > end - start for low, high in included):
+                return False
+        is_included |= bool(included)
+    return is_included
+
+
+def _spans(patterns: Sequence[str], name: str) -> list[tuple[int, int]]:
+    # A full path is matched only by a pattern with a slash, or every program in a matching folder would be.
+    usable = (pattern for pattern in patterns if "/" in pattern or not name.startswith("/"))
+    return [span for pattern in usable for span in match_spans(pattern, name)]

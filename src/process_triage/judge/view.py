@@ -1,0 +1,101 @@
+"""A snapshot, indexed for judgement."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from process_triage.judge.programs import Program, catalog_of
+from process_triage.model.settings import Policy
+from process_triage.model.snapshot import Closeup, Descriptor, Holder, Identity, Process, Snapshot
+
+NO_IDENTITY, NO_CLOSEUP = Identity(), Closeup()
+CHANNEL_KINDS = ("pipe", "unix", "tcp", "udp")
+
+
+class View:
+    def __init__(self, snapshot: Snapshot, policy: Policy) -> None:
+        self.snapshot = snapshot
+        self.policy = policy
+        self.table = {process.pid: process for process in snapshot.processes}
+        self._catalog = catalog_of(policy.signatures)
+        self._programs: dict[int, Program] = {}
+
+    @cached_property
+    def children(self) -> dict[int, list[int]]:
+        children: dict[int, list[int]] = defaultdict(list)
+        for process in self.snapshot.processes:
+            children[process.ppid].append(process.pid)
+        return dict(children)
+
+    @cached_property
+    def observer_line(self) -> frozenset[int]:
+        """pt itself and its ancestors."""
+        observer = self.snapshot.machine.observer_pid
+        return frozenset((observer, *self.ancestors(observer)))
+
+    @cached_property
+    def holders(self) -> dict[int, list[Holder]]:
+        """Every known holder of each pipe and socket."""
+        holders = defaultdict(list, {inode: list(found) for inode, found in self.snapshot.holders.items()})
+        for pid, held in self.snapshot.descriptors.items():
+            for descriptor in held or ():
+                if descriptor.kind in CHANNEL_KINDS:
+                    holders[descriptor.inode].append(Holder(pid, descriptor.readable, descriptor.writable))
+        return dict(holders)
+
+    def identity(self, pid: int) -> Identity:
+        return self.snapshot.identities.get(pid, NO_IDENTITY)
+
+    def closeup(self, pid: int) -> Closeup:
+        return self.snapshot.closeups.get(pid, NO_CLOSEUP)
+
+    def descriptors(self, pid: int) -> tuple[Descriptor, ...]:
+        """Empty when unknown too: `can_see` tells the two apart."""
+        return self.snapshot.descriptors.get(pid) or ()
+
+    def can_see(self, pid: int) -> bool:
+        return self.snapshot.descriptors.get(pid) is not None
+
+    def stdio(self, pid: int, fd: int) -> Descriptor | None:
+        return next((descriptor for descriptor in self.descriptors(pid)[:3] if descriptor.fd == fd), None)
+
+    def program(self, pid: int) -> Program:
+        if pid not in self._programs:
+            self._programs[pid] = self._catalog.identify(self.table[pid].comm, self.snapshot.identities.get(pid))
+        return self._programs[pid]
+
+    def describe(self, pid: int) -> str:
+        return f"{self.program(pid).label} (PID {pid})" if pid in self.table else f"PID {pid}"
+
+    def parent(self, pid: int) -> Process | None:
+        return self.table.get(self.table[pid].ppid)
+
+    def age_s(self, pid: int) -> float:
+        return max(0.0, self.snapshot.uptime_s - self.table[pid].start_ticks / self.snapshot.machine.ticks_per_s)
+
+    def start_id(self, pid: int) -> str:
+        return self.snapshot.machine.start_id(self.table[pid])
+
+    def seniority(self, pid: int) -> tuple[int, int]:
+        return self.table[pid].start_ticks, pid
+
+    def ran(self, pid: int) -> bool:
+        return pid in self.snapshot.cpu_used_s
+
+    def cpu_pct(self, pids: Iterable[int]) -> float:
+        used_s = sum(self.snapshot.cpu_used_s.get(pid, 0.0) for pid in pids)
+        return 100 * used_s / max(self.snapshot.sample_s, 0.001)
+
+    def ancestors(self, pid: int) -> Iterator[int]:
+        # A table read over time can hold a loop, through a reused PID.
+        seen = {pid}
+        while pid in self.table and (pid := self.table[pid].ppid) in self.table and pid not in seen:
+            seen.add(pid)
+            yield pid
+
+    def tree(self, pid: int) -> list[int]:
+        """The process and its descendants, parents first."""
+        found = [pid]
+        for member in found:
+            found.extend(child for child in self.children.get(member, ()) if child != pid)
+        return found

@@ -1,0 +1,185 @@
+"""Reads one config file as people save it, or names the line and the cause."""
+
+import codecs
+import difflib
+import math
+import tomllib
+from collections.abc import Callable, Collection
+from typing import Any, get_args
+
+from msgspec.structs import replace
+
+from process_triage.model.errors import TriageError, bad_argument
+from process_triage.model.settings import RISKS, Config, Role, Signature
+from process_triage.model.units import parse_duration_s, parse_size_mb
+
+LARGEST_BYTES = 1 << 20
+Reader = Callable[[Any], Any]
+
+
+def _number(low: float, high: float = math.inf, *, whole: bool = False, above_low: bool = False) -> Reader:
+    def read(value: Any) -> float:
+        try:
+            number = math.nan if isinstance(value, bool) else float(value)
+        except (TypeError, ValueError, OverflowError):
+            number = math.nan
+        if (
+            not (low <= number <= high and math.isfinite(number))
+            or (above_low and number == low)
+            or (whole and number % 1)
+        ):
+            bounds = f"{'above' if above_low else 'from'} {low}" + (f" up to {high}" if math.isfinite(high) else "")
+            raise ValueError(f"{value!r} is not a {'whole ' if whole else ''}number {bounds}")
+        return int(number) if whole else number
+
+    return read
+
+
+def _flag(value: Any) -> bool:
+    if str(value).lower() not in ("true", "false"):
+        raise ValueError(f"{value!r} is neither true nor false")
+    return str(value).lower() == "true"
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError(f"{value!r} is not a piece of text in quotes")
+    return value.strip()
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    return tuple(map(_text, value if isinstance(value, list) else [value]))
+
+
+def _protected_patterns(value: Any) -> tuple[str, ...]:
+    """One string may be one pattern or, as on the command line, several: both readings are protected."""
+    parts = value.split(",") if isinstance(value, str) else ()
+    return tuple(dict.fromkeys((*_texts(value), *(part.strip() for part in parts if part.strip()))))
+
+
+def _one_of(choices: Collection[str]) -> Reader:
+    def read(value: Any) -> str:
+        if (choice := str(value).strip().lower()) not in choices:
+            raise ValueError(f"{value!r} is not one of {', '.join(choices)}")
+        return choice
+
+    return read
+
+
+PROBABILITY = _number(0, 1)
+# key -> the part of Config that holds it, its field there, and its reader
+TOP_KEYS: dict[str, tuple[str | None, str, Reader]] = {
+    "protected_patterns": (None, "protected_patterns", _protected_patterns),
+    "retention_days": (None, "retention_days", _number(0, above_low=True)),
+    "min_age": ("selection", "min_age_s", parse_duration_s),
+    "min_idle_minutes": ("selection", "min_idle_minutes", _number(0)),
+    "max_candidates": ("selection", "max_candidates", _number(0, whole=True)),
+    "include_root": ("selection", "include_root", _flag),
+    "sample": ("selection", "sample_s", parse_duration_s),
+    "min_posterior": ("limits", "min_posterior", PROBABILITY),
+    "named_min_posterior": ("limits", "named_min_posterior", PROBABILITY),
+    "require_known_signature": ("limits", "require_known_signature", _flag),
+    "max_blast_radius": ("limits", "max_blast_radius_mb", parse_size_mb),
+    "max_total_blast_radius": ("limits", "max_total_blast_radius_mb", parse_size_mb),
+    "max_kills": ("limits", "max_kills", _number(0, whole=True)),
+    "max_risk": ("limits", "max_risk", _one_of(RISKS)),
+    "grace": ("limits", "grace_s", parse_duration_s),
+    "stuck_after": ("patience", "stuck_after_s", parse_duration_s),
+    "long_idle": ("patience", "long_idle_s", parse_duration_s),
+}
+BUDGET_KEYS = {"capacity": _number(0), "refill_per_day": _number(0), "min_charge": _number(0, 1, above_low=True)}
+SIGNATURE_KEYS: dict[str, Reader] = {
+    "name": _text,
+    "role": _one_of(get_args(Role)),
+    "programs": _texts,
+    "arguments": _texts,
+    "prior": _number(0, 0.99, above_low=True),
+    "protected": _flag,
+    "holds_unsaved_state": _flag,
+    "scratch": _texts,
+    "restart": _text,
+}
+
+
+class _File:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.text = self._read()
+
+    def _read(self) -> str:
+        try:
+            with open(self.path, "rb") as file:
+                raw = file.read(LARGEST_BYTES + 1)
+        except OSError as error:
+            raise self.error(f"it cannot be read: {error.strerror}", "Fix the path or its permissions.") from None
+        if len(raw) > LARGEST_BYTES:
+            raise self.error("it is over 1 MB", "Check that this is the right file.")
+        is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        try:
+            text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = raw.count(b"\n", 0, error.start) + 1
+            raise self.error("it is not UTF-8", "Save it as UTF-8.", line) from None
+        return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+    def error(self, cause: str, remedy: str, line: int | None = None) -> TriageError:
+        return bad_argument(f"Config {self.path}{f', line {line}' if line else ''}: {cause}.", remedy)
+
+    def line_of(self, key: str, table: str = "", occurrence: int = 0) -> int | None:
+        """Where a key is written, in that occurrence of the table. The parser keeps no positions."""
+        heads = [line.partition("=")[0].partition("#")[0].strip().strip("[]\"' ") for line in self.text.split("\n")]
+        starts = [number for number, head in enumerate(heads) if head == table][occurrence:] if table else []
+        following = range(starts[0] if starts else 0, len(heads))
+        return next((number + 1 for number in following if key in heads[number].split(".")), None)
+
+    def read_table(self, table: Any, readers: dict[str, Reader], name: str = "", occurrence: int = 0) -> dict[str, Any]:
+        if not isinstance(table, dict):
+            raise self.error(f"{name} must be a table", f"Write [{name}] above its keys.", self.line_of(name))
+        values = {}
+        for key, value in table.items():
+            line = self.line_of(key, name, occurrence)
+            if key not in readers:
+                nearest = difflib.get_close_matches(key.lower(), readers, n=1, cutoff=0)[0]
+                remedy = "Move it above the first table." if name and key in TOP_KEYS else f"Did you mean {nearest}?"
+                raise self.error(f"unknown key {key!r}{f' in [{name}]' if name else ''}", remedy, line)
+            try:
+                values[key] = readers[key](value)
+            except ValueError as error:
+                raise self.error(f"{key}: {error}", "Correct that value.", line) from None
+        return values
+
+    def read_signatures(self, tables: Any) -> tuple[Signature, ...]:
+        signatures = []
+        for index, table in enumerate(tables if isinstance(tables, list) else [tables]):
+            values = self.read_table(table, SIGNATURE_KEYS, "signatures", index)
+            if "name" not in values:
+                line = self.line_of("signatures", "signatures", index)
+                raise self.error("a signature has no name", 'Add name = "...".', line)
+            signatures.append(Signature(**values))
+        return tuple(signatures)
+
+
+def lay_over(config: Config, path: str) -> Config:
+    """Values replace earlier ones; lists add up."""
+    file = _File(path)
+    try:
+        document = tomllib.loads(file.text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        cause = str(error).replace("at end of document", f"at line {len(file.text.rstrip().splitlines())}, its end")
+        raise file.error(
+            f"it is not valid TOML: {cause}", "Correct that line; text needs plain double quotes."
+        ) from None
+    readers = {key: reader for key, (_, _, reader) in TOP_KEYS.items()}
+    readers["budget"] = lambda table: file.read_table(table, BUDGET_KEYS, "budget")
+    readers["signatures"] = file.read_signatures
+    values = file.read_table(document, readers)
+    config = replace(
+        config,
+        budget=replace(config.budget, **values.pop("budget", {})),
+        signatures=values.pop("signatures", ()) + config.signatures,
+        protected_patterns=config.protected_patterns + values.pop("protected_patterns", ()),
+    )
+    for key, value in values.items():
+        part, field, _ = TOP_KEYS[key]
+        config = replace(config, **{part: replace(getattr(config, part), **{field: value})} if part else {field: value})
+    return config

@@ -1,0 +1,57 @@
+"""File locks. The kernel drops them with their holder, so none outlives it."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from process_triage.model.errors import ErrorCode, TriageError
+from process_triage.store.events import make_private_folders
+from process_triage.store.paths import storage_error
+
+
+@contextmanager
+def _opened(folder: str, name: str) -> Iterator[int]:
+    try:
+        descriptor = os.open(os.path.join(folder, name), os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise storage_error(folder, error) from error
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def sole_apply(data_folder: str) -> Iterator[None]:
+    with _opened(data_folder, "apply.lock") as descriptor:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise TriageError(
+                ErrorCode.LOCK_HELD, "Another apply is running.", "Wait for it, then try again."
+            ) from None
+        yield
+
+
+@contextmanager
+def running_on(session_folder: str) -> Iterator[None]:
+    """Marks the session as having a command at work on it."""
+    try:
+        make_private_folders(session_folder)
+    except OSError as error:
+        raise storage_error(session_folder, error) from error
+    with _opened(session_folder, "running.lock") as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        yield
+
+
+def is_running(session_folder: str) -> bool:
+    try:
+        with open(os.path.join(session_folder, "running.lock"), "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        return False
+    return False

@@ -1,0 +1,23 @@
+"""The signatures and likelihoods that ship with pt."""
+
+import os
+from functools import cache
+
+import msgspec
+
+from process_triage.model.settings import Likelihoods, Signature
+
+
+def _read(name: str) -> bytes:
+    with open(os.path.join(os.path.dirname(__file__), "data", name), "rb") as file:
+        return file.read()
+
+
+@cache
+def builtin_signatures() -> tuple[Signature, ...]:
+    return msgspec.json.decode(_read("signatures.json"), type=tuple[Signature, ...])
+
+
+@cache
+def likelihoods() -> Likelihoods:
+    return msgspec.json.decode(_read("likelihoods.json"), type=Likelihoods)

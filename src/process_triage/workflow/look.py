@@ -1,0 +1,142 @@
+"""Drives a scan as a funnel: the process table for everyone, and each dearer fact only for those who need it."""
+
+from collections.abc import Collection, Iterable
+from itertools import islice
+
+from msgspec.structs import replace
+
+from process_triage.host import sockets, systemd
+from process_triage.host.scan import Scan
+from process_triage.judge import families, misbehaviour, owners, supervisors
+from process_triage.judge.candidates import MOST_ANCESTORS
+from process_triage.judge.families import Family
+from process_triage.judge.ties import channels_to_trace
+from process_triage.judge.view import View
+from process_triage.model.settings import Policy
+from process_triage.model.snapshot import Baseline, Snapshot
+
+# Growth is measured over two stretches, from the moment when the busy processes are known.
+SAMPLE_MARKS = (0.2, 0.6)
+
+
+def look(
+    policy: Policy,
+    sample_s: float,
+    *,
+    named: Collection[int] = (),
+    baselines: dict[int, Baseline] | None = None,
+    name_peers: bool = False,
+    with_ports: bool = False,
+) -> Snapshot:
+    """`named` processes and their descendants are read in full, however healthy."""
+    funnel = _Funnel(policy, named)
+    scan = funnel.scan
+    scan.sample_counters(_members(funnel.read_suspects()), reread=False)
+    started_s = scan.elapsed_s()
+    scan.wait_until(started_s + sample_s * SAMPLE_MARKS[0])
+    busy = scan.pids_that_ran()
+    scan.sample_counters(busy)
+    scan.wait_until(started_s + sample_s * SAMPLE_MARKS[1])
+    scan.sample_counters(busy)
+    scan.wait_until(started_s + sample_s)
+    scan.look_again()
+    suspects = funnel.read_suspects()
+    scan.read_closeups(_members(suspects))
+    funnel.read_the_troubled()
+    scan.forget_the_dead()
+    view = funnel.view()
+    traceable = (family for family in suspects if name_peers or _may_have_a_ground(view, family))
+    scan.read_holders(
+        {inode for family in traceable for inode in channels_to_trace(view, family, name_peers=name_peers)}
+    )
+    snapshot = scan.snapshot()
+    return replace(
+        snapshot,
+        unit_main_pids=funnel.unit_main_pids,
+        baselines={pid: earlier for pid, earlier in (baselines or {}).items() if pid in snapshot.closeups},
+        listening_ports=sockets.listening_ports() if with_ports else (),
+    )
+
+
+def _members(found: Iterable[Family]) -> list[int]:
+    return list(dict.fromkeys(pid for family in found for pid in family.members))
+
+
+def _may_have_a_ground(view: View, family: Family) -> bool:
+    has_dead_end = any(held.far_end == "dead" for pid in family.members for held in view.descriptors(pid))
+    return family.owner == "gone" and (has_dead_end or len(family.roots) > 1 or view.closeup(family.top).maps_semaphore)
+
+
+class _Funnel:
+    def __init__(self, policy: Policy, named: Collection[int]) -> None:
+        self._policy, self._named = policy, named
+        self._units_asked: set[str] = set()
+        self.unit_main_pids: dict[str, int] = {}
+        self.scan = Scan(policy.protected_patterns)
+
+    def view(self) -> View:
+        return View(replace(self.scan.snapshot(), unit_main_pids=self.unit_main_pids), self._policy)
+
+    def read_suspects(self) -> list[Family]:
+        """The families that need a close look. Reading one may tie it to another, so this goes on until none is new."""
+        self._read_roots()
+        while True:
+            view = self.view()
+            found = families.worth_a_close_look(view, families.orphan_families(view))
+            found += [families.family_below(view, pid, None) for pid in self._named if pid in view.table]
+            self._ask_systemd(view, [family.top for family in found])
+            if not self._read_in_full(view, _members(found), [family.top for family in found]):
+                return found
+
+    def _read_roots(self) -> None:
+        """A container's init shows as a reaper only once it is read, and its children are then suspects too."""
+        view = self.view()
+        while True:
+            reaping = owners.reapers(view)
+            roots = owners.suspects(view, reaping)
+            if not self.scan.read_identities({*roots, *(view.table[root].ppid for root in roots)}):
+                break
+            view = self.view()
+            if all(pid in reaping for pid, identity in view.snapshot.identities.items() if identity.is_namespace_init):
+                break
+        free = [root for root in roots if not supervisors.supervision_of(view, root)]
+        parents = (
+            parent
+            for root in free
+            if (parent := view.parent(root)) and not owners.was_adopted(view.table[root], parent)
+        )
+        ssh_leaders = (
+            view.table[root].sid for root in free if "SSH_CONNECTION" in (view.identity(root).environment or ())
+        )
+        self.scan.read_descriptors([*free, *(parent.pid for parent in parents), *ssh_leaders])
+
+    def _ask_systemd(self, view: View, tops: list[int]) -> None:
+        under_systemd = (pid for pid in tops if (parent := view.parent(pid)) and parent.comm == "systemd")
+        unclaimed = (pid for pid in under_systemd if not supervisors.supervision_of(view, pid))
+        cgroups = {cgroup for pid in unclaimed if (cgroup := supervisors.service_cgroup(view, pid))} - self._units_asked
+        self._units_asked |= cgroups
+        self.unit_main_pids.update(systemd.main_pids(cgroups))
+
+    def _read_in_full(self, view: View, members: list[int], tops: Iterable[int]) -> bool:
+        """Whether any descriptors were new."""
+        ancestors = {ancestor for top in tops for ancestor in islice(view.ancestors(top), MOST_ANCESTORS)}
+        self.scan.read_identities([*members, *ancestors])
+        return self.scan.read_descriptors(members)
+
+    def read_the_troubled(self) -> None:
+        """Owned processes that may be stuck or running away, and zombies."""
+        view = self.view()
+        in_cycles = [pid for cycle in misbehaviour.pids_in_lock_cycles(view) for pid in cycle]
+        sleepers = [*self.scan.sleepers_that_may_be_stuck(self._policy.patience.stuck_after_s), *in_cycles]
+        if sleepers:
+            self._read_in_full(view, sleepers, sleepers)
+            self.scan.read_closeups(sleepers)
+            view = self.view()
+        troubled = list(misbehaviour.find_troubles(view))
+        members = _members(families.family_below(view, pid, None) for pid in troubled)
+        self._read_in_full(view, members, troubled)
+        self.scan.read_closeups(members)
+        zombies = families.zombie_families(view)
+        self._read_in_full(view, [], [family.top for family in zombies])
+        self.scan.read_identities(_members(zombies))
+        self.scan.read_closeups(family.top for family in zombies)

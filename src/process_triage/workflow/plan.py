@@ -1,0 +1,115 @@
+"""`snapshot` and `plan`: look, judge and remember. Neither touches a process."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Literal
+
+from msgspec.structs import replace
+
+from process_triage.host import procfs
+from process_triage.judge.activity import next_baselines
+from process_triage.judge.plans import plan_from
+from process_triage.judge.view import View
+from process_triage.model.errors import ErrorCode, TriageError
+from process_triage.model.replies import Plan, SnapshotReply, SnapshotSummary
+from process_triage.model.settings import Policy, Selection
+from process_triage.model.snapshot import Snapshot
+from process_triage.store.database import DamagedError
+from process_triage.store.sessions import new_session_id
+from process_triage.workflow.context import Context, stamp
+from process_triage.workflow.look import look
+
+Saving = Literal["required", "if_possible", "never"]
+
+
+def observe(
+    context: Context,
+    selection: Selection,
+    *,
+    named: Collection[int] = (),
+    needs_state: bool = False,
+    with_ports: bool = False,
+) -> tuple[Snapshot, Policy]:
+    """A fresh look, with the pins and earlier scans that the state folder can supply."""
+    procfs.read_machine()  # a missing /proc is the first thing to report
+    try:
+        pinned, baselines = context.store.pins.start_ids(), context.store.baselines(procfs.boot_id())
+    except TriageError as error:
+        if not isinstance(error, DamagedError) and (needs_state or error.problem.code is not ErrorCode.IO_ERROR):
+            raise
+        context.warn(f"Pins are not shown. {error}")
+        context.close()
+        pinned, baselines = frozenset(), {}
+    policy = context.policy(include_root=selection.include_root, pinned=pinned)
+    snapshot = look(
+        policy,
+        selection.wait_s,
+        named=named,
+        baselines=baselines,
+        name_peers=selection.deep or bool(named),
+        with_ports=with_ports or selection.goal is not None,
+    )
+    return snapshot, policy
+
+
+def make_plan(
+    context: Context, selection: Selection, *, save: Saving = "required", named: Collection[int] = ()
+) -> Plan:
+    """`named` processes get their identity recorded in the snapshot, however healthy."""
+    snapshot, policy = observe(context, selection, named=named, needs_state=save == "required")
+    session_id = None if save == "never" else new_session_id(snapshot.taken_at)
+    plan = plan_from(snapshot, policy, selection, stamp("plan", session_id))
+    try:
+        _remember(context, session_id, snapshot, policy, plan)
+    except TriageError as error:
+        if save == "required":
+            raise
+        if session_id:
+            context.warn(f"Nothing was saved. {error}")
+        plan = replace(plan, session_id=None)
+    return replace(plan, warnings=tuple(context.warnings))
+
+
+def take_snapshot(context: Context, selection: Selection) -> SnapshotReply:
+    snapshot, policy = observe(context, selection, needs_state=True, with_ports=True)
+    session_id = new_session_id(snapshot.taken_at)
+    _remember(context, session_id, snapshot, policy, None)
+    summary = SnapshotSummary(
+        len(snapshot.processes), len(snapshot.descriptors), len(snapshot.unreadable_pids), snapshot.sample_s
+    )
+    return SnapshotReply(**stamp("snapshot", session_id), summary=summary, warnings=tuple(context.warnings))
+
+
+def plan_session(context: Context, session_id: str, selection: Selection) -> Plan:
+    """The session's stored plan. If it has none, its snapshot is judged under this selection."""
+    sessions = context.store.sessions
+    plan = sessions.plan(session_id)
+    if plan is None:
+        policy = context.policy(include_root=selection.include_root)
+        plan = plan_from(sessions.snapshot(session_id), policy, selection, stamp("plan", session_id))
+        sessions.save_plan(session_id, plan)
+        plan = sessions.plan(session_id) or plan  # another process may have planned it meanwhile
+        _log_plan(context, session_id, plan)
+    return replace(plan, warnings=tuple(context.warnings))
+
+
+def _remember(context: Context, session_id: str | None, snapshot: Snapshot, policy: Policy, plan: Plan | None) -> None:
+    store = context.store
+    if session_id:
+        with suppress(TriageError):  # on a full disk this may fail, or make the room that the next write needs
+            store.sessions.prune()
+    with store.database.transaction():
+        store.save_baselines(snapshot.machine.boot_id, next_baselines(View(snapshot, policy)))
+        if session_id:
+            store.sessions.create(session_id, snapshot, plan)
+    if session_id:
+        context.log(session_id, "snapshot_taken", total_scanned=len(snapshot.processes))
+        if plan:
+            _log_plan(context, session_id, plan)
+
+
+def _log_plan(context: Context, session_id: str, plan: Plan) -> None:
+    summary = plan.summary
+    context.log(
+        session_id, "plan_ready", candidates_found=summary.candidates_found, kill_recommended=summary.kill_recommended
+    )
