@@ -91,7 +91,8 @@ def promises(name):
 
     def types(path, node):
         branches = resolve(node)
-        yield f"{path} is {'|'.join(sorted({each.get('type', 'enum' if 'enum' in each else 'any') for each in branches}))}"
+        kinds = {branch.get("type", "enum" if "enum" in branch else "any") for branch in branches}
+        yield f"{path} is {'|'.join(sorted(kinds))}"
         for branch in branches:
             yield from (f"{path} may be {word}" for word in branch.get("enum", ()))
             for child in children(path, branch):

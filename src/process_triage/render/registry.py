@@ -13,9 +13,19 @@ REPLY_TYPES = {
     "apply": "outcomes:Applied",
     "verify": "outcomes:Verified",
     "event": "replies:Event",
+    "diff": "history:Diff",
+    "sessions": "history:Sessions",
+    "export": "bundle:BundleReply",
+    "bundle-inspect": "bundle:BundleReply",
+    "introspect": "introspection:IntrospectReply",
+    "investigate": "introspection:InvestigateReply",
+    "capabilities": "everyday:Capabilities",
+    "clean": "everyday:Cleaned",
+    "why": "everyday:Why",
+    "keep": "everyday:Kept",
 }
 # Commands whose reply goes by another name.
-ALIASES = {"": "plan", "tail": "event"}
+ALIASES = {"": "plan", "tail": "event", "kill": "clean", "doctor": "capabilities", "bundle-create": "export"}
 
 
 def schema_name_of(verb: str) -> str:

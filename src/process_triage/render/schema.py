@@ -19,7 +19,7 @@ Schema = dict[str, Any]
 
 REFERENCE = "#/$defs/"
 MARKS_OF_A_CUT = ("fields", "truncated", "estimated_tokens")
-NEVER_CUT = ("Problem", "ProseSummary", "Truncated")
+NEVER_CUT = ("Problem", "Truncated")
 
 
 def schema_of(name: str) -> Schema:
@@ -36,16 +36,17 @@ def schema_of(name: str) -> Schema:
     for title in cuttable:
         del definitions[title]["required"]
     body = [field for field in top["properties"] if field not in ENVELOPE_FIELDS]
+    properties = top["properties"] | extras["properties"]
     bare_failure = {"required": ["error"], "properties": dict.fromkeys(body, False)}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": name,
         "description": f"The `{name}` reply of pt, schema {SCHEMA_VERSION}.",
         "type": "object",
-        "properties": top["properties"] | extras["properties"],
+        "properties": properties,
         "required": [*STAMP_FIELDS, *(["error"] if name == "error" else [])],
         "if": {"anyOf": [*({"required": [mark]} for mark in MARKS_OF_A_CUT), bare_failure]},
-        "else": _presence(top, cuttable),
+        "else": _presence({**top, "properties": properties}, cuttable),
         "$defs": dict(sorted(definitions.items())) | wholes,
     }
 

@@ -1,0 +1,170 @@
+"""Lays text out for a terminal or for Markdown. All text given to a Page is taken to be hostile."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from process_triage.render.text import printable
+
+COLOURS = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "33", "cyan": "36"}
+WORD_COLOURS = dict.fromkeys(("kill", "failed", "missing", "interrupted"), "red")
+WORD_COLOURS |= dict.fromkeys(("review", "refused", "limited", "running"), "yellow")
+WORD_COLOURS |= dict.fromkeys(("spare", "ok", "done"), "green")
+GAP = "  "
+WIDEST_PROSE = 100
+
+
+class Column(Struct, frozen=True):
+    title: str
+    is_numeric: bool = False
+    widest: int = 40
+    narrowest: int | None = None  # None: never cut
+    drop_order: int = 0  # on a page that is still too narrow, the highest goes first; 0 stays
+    is_coloured: bool = False
+
+
+def cell_width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+class Page(Struct, frozen=True):
+    width: int = 80
+    has_colour: bool = False
+    encoding: str = "utf-8"
+    is_markdown: bool = False
+    home: str | None = None
+
+    def safe(self, text: str) -> str:
+        text = printable(text).encode(self.encoding, "replace").decode(self.encoding)
+        if self.is_markdown:  # the last two would make links of bare addresses
+            return re.sub(r"[\\`*_\[\]<>|&~$@#]|:(?=//)|(?<=www)\.", r"\\\g<0>", text)
+        return text
+
+    def paint(self, safe_text: str, colour: str | None) -> str:
+        return f"\x1b[{COLOURS[colour]}m{safe_text}\x1b[0m" if self.has_colour and colour else safe_text
+
+    def cut(self, safe_text: str, width: int) -> str:
+        if cell_width(safe_text) <= width:
+            return safe_text
+        mark = "…" if self.encoding.lower().startswith("utf") else "~"
+        return _head(safe_text, width - 1).rstrip() + mark
+
+    def line(self, text: str, colour: str | None = None) -> str:
+        """Never wrapped."""
+        return self.paint(self.safe(text), colour)
+
+    def paragraph(self, text: str, colour: str | None = None, first: str = "", indent: int | None = None) -> str:
+        if self.is_markdown:
+            return self.safe(first.lstrip() + text)
+        indent = len(first) if indent is None else indent
+        lines = _wrap(self.safe(text), max(10, min(self.width, WIDEST_PROSE) - indent))
+        return first.ljust(indent) + f"\n{' ' * indent}".join(self.paint(line, colour) for line in lines)
+
+    def heading(self, text: str) -> str:
+        return f"### {self.safe(text)}" if self.is_markdown else self.paragraph(text, "bold")
+
+    def bullets(self, items: Iterable[str]) -> str:
+        return "\n".join(self.paragraph(item, first="  - ") for item in items)
+
+    def facts(self, pairs: Iterable[tuple[str, str | None]]) -> str:
+        known = [(label, value) for label, value in pairs if value]
+        if self.is_markdown:
+            return "\n".join(f"- **{label}:** {self.safe(value)}" for label, value in known)
+        indent = max((len(label) for label, _ in known), default=0) + 2 * len(GAP)
+        return "\n".join(self.paragraph(value, first=GAP + label, indent=indent) for label, value in known)
+
+    def verbatim(self, text: str) -> str:
+        """Lines whose breaks matter, such as a log's."""
+        lines = [printable(line) for line in text.split("\n")]
+        if self.is_markdown:
+            fence = "`" * max((3, *(len(run) + 1 for run in re.findall("`+", text))))
+            return "\n".join((fence, *lines, fence))
+        return "\n".join(GAP + self.cut(self.safe(line), self.width - len(GAP)) for line in lines)
+
+    def commands(self, steps: Sequence[tuple[str, str]]) -> str:
+        """Shell commands, never cut, each with a comment where there is room."""
+        if self.is_markdown:
+            return self.verbatim("\n".join(f"{command}  # {comment}" for command, comment in steps)) if steps else ""
+        column = max((len(command) for command, _ in steps if len(command) <= self.width // 2), default=0)
+        lines = []
+        for command, comment in steps:
+            shown = self.safe(command).ljust(column)
+            remark = self.safe(f"{GAP}# {comment}")
+            if cell_width(GAP + shown + remark) <= self.width:
+                lines.append(GAP + self.paint(shown, "cyan") + self.paint(remark, "dim"))
+            else:
+                lines.append(GAP + self.paint(shown.rstrip(), "cyan"))
+        return "\n".join(lines)
+
+    def table(self, columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> str:
+        """The last column is a remark. Where the remarks do not fit beside the rows, each goes under its own."""
+        cells = [[column.title for column in columns], *([self.safe(cell) for cell in row] for row in rows)]
+        if self.is_markdown:
+            rule = ["--:" if column.is_numeric else "---" for column in columns]
+            return "\n".join(f"| {' | '.join(row)} |" for row in (cells[0], rule, *cells[1:]))
+        needed = [max(cell_width(row[at]) for row in cells) for at in range(len(columns))]
+        widths = self._widths(columns[:-1], needed)
+        remark_at = sum(widths.values()) + len(GAP) * len(widths)
+        is_beside = remark_at + needed[-1] <= self.width
+        remark_indent = min(widths[0] + len(GAP), 10) if widths else 0
+        lines = []
+        for row in cells:
+            is_title = row is cells[0]
+            parts = [self._cell(row[at], columns[at], width) for at, width in widths.items()]
+            line = GAP.join((*parts, row[-1] if is_beside else "")).rstrip()
+            lines.append(self.paint(line, "bold" if is_title else None))
+            if not (is_beside or is_title):
+                wrapped = _wrap(row[-1], self.width - remark_indent) if row[-1] else []
+                lines.extend(" " * remark_indent + self.paint(part, "dim") for part in wrapped)
+        return "\n".join(lines)
+
+    def _cell(self, text: str, column: Column, width: int) -> str:
+        text = self.cut(text, width)
+        padding = " " * (width - cell_width(text))
+        painted = self.paint(text, WORD_COLOURS.get(text) if column.is_coloured else None)
+        return padding + painted if column.is_numeric else painted + padding
+
+    def _widths(self, columns: Sequence[Column], needed: list[int]) -> dict[int, int]:
+        shown = list(range(len(columns)))
+        while True:
+            widths = {at: min(needed[at], columns[at].widest) for at in shown}
+            while (excess := sum(widths.values()) + len(GAP) * (len(widths) - 1) - self.width) > 0:
+                slack = {at: widths[at] - (columns[at].narrowest or widths[at]) for at in shown}
+                if slack[loosest := max(slack, key=lambda at: slack[at])] <= 0:
+                    break
+                widths[loosest] -= 1
+            first_to_go = max(shown, key=lambda at: columns[at].drop_order)
+            if excess <= 0 or not columns[first_to_go].drop_order:
+                return widths
+            shown.remove(first_to_go)
+
+
+def blocks(*parts: str | None) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def _head(text: str, width: int) -> str:
+    head = text[: max(width, 1)]
+    while len(head) > 1 and cell_width(head) > width:
+        head = head[:-1]
+    return head
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    """textwrap counts characters, and a terminal counts cells."""
+    lines = [""]
+    for word in text.split():
+        if lines[-1] and cell_width(f"{lines[-1]} {word}") <= width:
+            lines[-1] += f" {word}"
+            continue
+        start = 0
+        while start < len(word):
+            piece = _head(word[start : start + max(width, 1)], width)
+            lines.append(piece)
+            start += len(piece)
+    return lines[1:] or lines

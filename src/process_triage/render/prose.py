@@ -1,0 +1,140 @@
+"""`--include-prose`: a reply in a few sentences."""
+
+from collections.abc import Iterable, Sequence
+
+from process_triage.model.bundle import BundleReply
+from process_triage.model.candidate import Candidate, Target
+from process_triage.model.everyday import Capabilities, Cleaned, Kept
+from process_triage.model.extras import ProseSummary
+from process_triage.model.history import Diff, Sessions
+from process_triage.model.introspection import IntrospectReply, InvestigateReply
+from process_triage.model.outcomes import Applied, Verified
+from process_triage.model.replies import Envelope, Explanation, Plan, SnapshotReply
+from process_triage.model.units import count_of, format_size
+from process_triage.render.outcomes import OUTCOME_WORDS, WANTED_OUTCOMES
+from process_triage.render.text import printable
+
+MOST_NAMED = 5
+NOTHING_TO_DO = "Nothing to do."
+
+
+def prose_summary(reply: Envelope) -> ProseSummary:
+    executive, actions, rationale = _sentences(reply)
+    if reply.error:
+        executive, actions = f"{executive} {reply.error.message}", f"{actions} {reply.error.recovery_action}"
+    one_line = printable(" ".join(executive.split())).replace('"', "'").replace("\\", "/")
+    return ProseSummary(one_line, printable(actions.strip() or NOTHING_TO_DO), printable(rationale or one_line))
+
+
+def _sentences(reply: Envelope) -> tuple[str, str, str]:
+    match reply:
+        case Plan():
+            return _plan(reply)
+        case Explanation():
+            verdicts = (f"{_name(each)} is {each.classification}." for each in reply.candidates)
+            return _some(verdicts), _recommendations(reply.candidates), _rationales(reply.candidates)
+        case Applied():
+            outcomes = (f"{each.action} {_name(each.target)}: {each.outcome}." for each in reply.results)
+            refusals = (each.error.message for each in reply.results if each.error)
+            return applied_sentence(reply), _some(outcomes), _some(refusals)
+        case Verified():
+            fates = (f"{_name(each.target)}: {OUTCOME_WORDS[each.outcome]}." for each in reply.action_outcomes)
+            return verified_sentence(reply), _some(fates), _some(filter(None, (o.note for o in reply.action_outcomes)))
+        case Diff():
+            changes = (f"{_name(each.target)}: {each.field} is now {each.after}." for each in reply.changes)
+            return diff_sentence(reply), _recommendations(reply.new + reply.changed), _some(changes)
+        case SnapshotReply():
+            recorded = f"Recorded {count_of(reply.summary.total_scanned, 'process', 'processes')} on {reply.host_id}."
+            return recorded, f"Judge them with: pt agent plan --session {reply.session_id}", ""
+        case IntrospectReply(diagnosis=diagnosis):
+            return diagnosis.summary, _some(diagnosis.next_steps), _some(diagnosis.evidence)
+        case InvestigateReply(findings=findings):
+            troubled = [each.diagnosis for each in findings if each.diagnosis.severity != "none"]
+            looked = f"Looked at {count_of(len(findings), 'process', 'processes')}; {len(troubled)} in trouble."
+            steps = (step for each in troubled for step in each.next_steps[:1])
+            return looked, _some(steps), _some(each.summary for each in troubled)
+        case Sessions(sessions=sessions):
+            resumable = [each for each in sessions if each.resumable]
+            counted = f"{count_of(len(sessions), 'session')}, {len(resumable)} interrupted."
+            return counted, _some(f"Run: {each.next_command}." for each in resumable), ""
+        case Capabilities(capabilities=checks):
+            short = [each for each in checks if each.status != "ok"]
+            passed = f"{len(checks) - len(short)} of {len(checks)} checks pass on {reply.host_id}."
+            return passed, _some(filter(None, (each.remedy for each in short))), _some(each.detail for each in short)
+        case Kept():
+            return f"{count_of(len(reply.pins), 'family is', 'families are')} pinned.", "", ""
+        case BundleReply():
+            return f"The bundle of {reply.session_id} is whole. {privacy_sentence(reply)}", "", ""
+    return f"{reply.command} {'failed' if reply.error else 'finished'} on {reply.host_id}.", "", ""
+
+
+def _plan(plan: Plan) -> tuple[str, str, str]:
+    summary = plan.summary
+    found = "nothing to clean"
+    if summary.kill_recommended or summary.review_recommended:
+        found = (
+            f"{count_of(summary.kill_recommended, 'abandoned family', 'abandoned families')} to kill, holding "
+            f"{format_size(summary.total_recoverable_mb)}, and {summary.review_recommended} to review"
+        )
+    young = f" {count_of(summary.too_young, 'suspect is', 'suspects are')} too young to judge." * bool(
+        summary.too_young
+    )
+    scanned = count_of(summary.total_scanned, "process", "processes")
+    executive = f"Scanned {scanned} on {plan.host_id} and found {found}.{young}"
+    rationale = _rationales(plan.candidates) or "No selected family is abandoned or misbehaving."
+    return executive, _recommendations(plan.candidates), rationale
+
+
+def applied_sentence(applied: Applied) -> str:
+    summary, refused = applied.summary, sum(result.gate is not None for result in applied.results)
+    if not (applied.results or applied.actions):
+        return NOTHING_TO_DO
+    if applied.dry_run:
+        parts = [f"Dry run: would act on {count_of(len(applied.actions), 'family', 'families')}"]
+    else:
+        parts = [f"Acted on {summary.successful} of {count_of(summary.total, 'family', 'families')}"]
+        parts += [f"freed {format_size(summary.memory_freed_mb)}"] if summary.memory_freed_mb else []
+    failed = sum(result.outcome == "failed" and result.gate is None for result in applied.results)
+    parts += [f"{count} {what}" for what, count in {"refused": refused, "failed": failed}.items() if count]
+    return ", ".join(parts) + "."
+
+
+def verified_sentence(verified: Verified | Cleaned) -> str:
+    outcomes = verified.action_outcomes
+    if not outcomes:
+        return "Nothing was applied, so there is nothing to verify."
+    held = sum(each.outcome in WANTED_OUTCOMES for each in outcomes)
+    return f"Verified: {held} of {count_of(len(outcomes), 'action')} took hold."
+
+
+def diff_sentence(diff: Diff) -> str:
+    summary = diff.summary
+    return (
+        f"{summary.new} new, {summary.resolved} resolved, {summary.changed} changed, {summary.persisting} persisting."
+    )
+
+
+def privacy_sentence(bundle: BundleReply) -> str:
+    secrets = "Recognised secrets are masked." if bundle.secrets_masked else "It holds text that looks like a secret."
+    hosts = "the host's name" if bundle.contains_host_names else "no host name"
+    users = "user names" if bundle.contains_user_names else "no user name"
+    return f"{secrets} It holds {hosts} and {users}, besides paths and command lines."
+
+
+def _name(family: Candidate | Target) -> str:
+    return f"{family.cmd_short} (PID {family.pid})"
+
+
+def _recommendations(candidates: Sequence[Candidate]) -> str:
+    listed = (each for each in candidates if each.recommended_action != "spare")
+    return _some(f"{each.recommended_action.capitalize()} {_name(each)}." for each in listed)
+
+
+def _rationales(candidates: Sequence[Candidate]) -> str:
+    return _some(f"PID {each.pid}: {each.action_rationale}" for each in candidates)
+
+
+def _some(sentences: Iterable[str]) -> str:
+    every = list(sentences)
+    more = [f"And {len(every) - MOST_NAMED} more."] if len(every) > MOST_NAMED else []
+    return " ".join((*every[:MOST_NAMED], *more))

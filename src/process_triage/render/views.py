@@ -1,0 +1,209 @@
+"""Any reply as text or Markdown."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from process_triage.model.bundle import BundleReply
+from process_triage.model.everyday import Capabilities, Cleaned, Kept, Why
+from process_triage.model.history import Diff, Sessions
+from process_triage.model.introspection import IntrospectReply, InvestigateReply
+from process_triage.model.outcomes import ActionOutcome, Applied, Result, Verified
+from process_triage.model.replies import Envelope, Event, Explanation, Plan, SnapshotReply
+from process_triage.model.units import count_of, format_size
+from process_triage.render import explanation, prose
+from process_triage.render.diagnosis import findings_text, introspection_text
+from process_triage.render.family import ports_text
+from process_triage.render.outcomes import OUTCOME_WORDS, WANTED_OUTCOMES
+from process_triage.render.page import Column, Page, blocks
+from process_triage.render.shaping import BYTES_PER_TOKEN, ENVELOPE_FIELDS, ROW_FIELDS, Document, Shape, to_document
+from process_triage.render.table import candidates_table, plan_text
+
+PID, WHAT = Column("PID", is_numeric=True), Column("WHAT", widest=32, narrowest=10)
+OUTCOME_COLUMNS = (PID, WHAT, Column("ACTION", drop_order=1), Column("RESULT", is_coloured=True), Column("DETAIL"))
+CUT_NOTE = "[Cut by --max-tokens. apply still reaches what is left out.]\n"
+
+
+def render_text(reply: Envelope, shape: Shape, page: Page, view: Callable[[Page], str] | None = None) -> str:
+    if shape.fields:
+        text = _document_text(to_document(reply, Shape(fields=shape.fields)), page)
+    else:
+        text = view(page) if view else _view(reply, page)
+    candidates = getattr(reply, "candidates", ())
+    if shape.verbose and isinstance(reply, Plan) and not shape.fields:
+        text = blocks(*(explanation.candidate_text(each, page) for each in candidates), text)
+    if shape.galaxy_brain:
+        derived = (each for each in candidates if each.derivation)
+        text = blocks(text, *(explanation.derivation_text(each, each.derivation, page) for each in derived))
+    if shape.include_prose:
+        summary = prose.prose_summary(reply)
+        text = blocks(
+            *map(page.paragraph, dict.fromkeys((summary.executive, summary.actions, summary.rationale))), text
+        )
+    return _within(f"{text}\n" if text else "", shape.max_tokens)
+
+
+def _within(text: str, max_tokens: int | None) -> str:
+    data = text.encode(errors="replace")
+    if max_tokens is None or len(data) <= max_tokens * BYTES_PER_TOKEN:
+        return text
+    whole_lines = data[: max_tokens * BYTES_PER_TOKEN - len(CUT_NOTE)].rpartition(b"\n")
+    return (whole_lines[0] + whole_lines[1]).decode() + CUT_NOTE
+
+
+def _view(reply: Envelope, page: Page) -> str:
+    match reply:
+        case Plan():
+            return plan_text(reply, page)
+        case Why():
+            return explanation.why_text(reply, page)
+        case Explanation():
+            return explanation.explanation_text(reply, page)
+        case Applied():
+            return _applied(reply, page)
+        case Verified():
+            rows = [_outcome_row(outcome) for outcome in reply.action_outcomes]
+            return blocks(page.table(OUTCOME_COLUMNS, rows) if rows else "", page.line(prose.verified_sentence(reply)))
+        case IntrospectReply():
+            return explanation.diagnosis_text(introspection_text(reply), page)
+        case InvestigateReply():
+            return explanation.diagnosis_text(findings_text(reply.findings), page)
+        case SnapshotReply():
+            summary = prose.prose_summary(reply)
+            return blocks(page.paragraph(summary.executive), page.line(summary.actions))
+        case Diff():
+            return _diff(reply, page)
+        case Sessions():
+            return _sessions(reply, page)
+        case Kept():
+            return _kept(reply, page)
+        case Capabilities():
+            return _capabilities(reply, page)
+        case BundleReply():
+            return _bundle(reply, page)
+        case Event():
+            details = " ".join(f"{path}={value}" for path, value in _leaves(reply.details))
+            return page.line(f"{'- ' * page.is_markdown}{reply.generated_at}  {reply.event}  {details}".rstrip())
+    return _document_text(to_document(reply, Shape()), page)
+
+
+def _applied(applied: Applied, page: Page) -> str:
+    verified = {each.target: each for each in applied.action_outcomes} if isinstance(applied, Cleaned) else {}
+    would = {each.target: each for each in applied.actions}
+    rows = [_result_row(each, verified.get(each.target), each.target in would) for each in applied.results]
+    sentence = prose.applied_sentence(applied)
+    if isinstance(applied, Cleaned) and verified:
+        sentence += f" {prose.verified_sentence(applied)}"
+    return blocks(page.table(OUTCOME_COLUMNS, rows) if rows else "", page.paragraph(sentence))
+
+
+def _result_row(result: Result, verified: ActionOutcome | None, would_act: bool) -> tuple[str, ...]:
+    if verified and not result.error:
+        *row, detail = _outcome_row(verified)
+    else:
+        word = "would" if would_act else "refused" if result.gate else result.outcome.replace("success", "done")
+        row = [str(result.target.pid), result.target.cmd_short, result.action, word]
+        detail = f"{result.error.message} {result.error.recovery_action}" if result.error else ""
+    return (*row, " ".join((detail, *result.warnings)).strip())
+
+
+def _outcome_row(outcome: ActionOutcome) -> tuple[str, ...]:
+    freed = outcome.resources_freed
+    gains = " and ".join(filter(None, (freed.memory_mb and format_size(freed.memory_mb), ports_text(freed.ports))))
+    detail = OUTCOME_WORDS[outcome.outcome].capitalize().replace("pid", "PID") + (f"; freed {gains}." if gains else ".")
+    word = "done" if outcome.outcome in WANTED_OUTCOMES else "failed"
+    target = outcome.target
+    return str(target.pid), target.cmd_short, outcome.action, word, f"{detail} {outcome.note or ''}".strip()
+
+
+def _diff(diff: Diff, page: Page) -> str:
+    lists = {"New": diff.new, "Changed": diff.changed, "Resolved": diff.resolved, "Persisting": diff.persisting}
+    tables = (blocks(page.heading(name), candidates_table(some, page)) for name, some in lists.items() if some)
+    changes = (f"PID {each.target.pid}: {each.field} was {each.before}, is {each.after}" for each in diff.changes)
+    return blocks(*tables, page.bullets(changes), page.line(prose.diff_sentence(diff)))
+
+
+def _sessions(reply: Sessions, page: Page) -> str:
+    counts = [Column(title, is_numeric=True, drop_order=1) for title in ("FOUND", "DONE", "LEFT")]
+    rows = [
+        (
+            each.session_id,
+            each.state,
+            "-" if each.candidates_found is None else str(each.candidates_found),
+            str(each.successful),
+            str(len(each.remaining)),
+            "",
+        )
+        for each in reply.sessions
+    ]
+    columns = [Column("SESSION"), Column("STATE", is_coloured=True), *counts, Column("")]
+    asked = [each for each in reply.sessions if each.resumable or each == reply.session]
+    left = (
+        f"Left: {step.action} {step.target.cmd_short} (PID {step.target.pid})" for s in asked for step in s.remaining
+    )
+    steps = [(each.next_command, each.state) for each in asked if each.next_command]
+    return blocks(
+        page.table(columns, rows) if rows else "No sessions.",
+        page.bullets(left),
+        f"Next:\n{page.commands(steps)}" if steps else "",
+        "" if reply.pruned is None else f"Pruned {count_of(reply.pruned, 'expired session')}.",
+    )
+
+
+def _kept(kept: Kept, page: Page) -> str:
+    lines = [f"Keeping {pin.cmd_short} (PID {pin.pid}). To undo: pt keep --remove {pin.pid}" for pin in kept.added]
+    lines += [f"No longer keeping {pin.cmd_short} (PID {pin.pid})." for pin in kept.removed]
+    if lines:
+        return "\n".join(map(page.line, lines))
+    if not kept.pins:
+        return "Nothing is pinned. Pin a family with: pt keep PID"
+    return page.table((PID, Column("WHAT")), [(str(pin.pid), pin.cmd_short) for pin in kept.pins])
+
+
+def _capabilities(reply: Capabilities, page: Page) -> str:
+    title = f"pt {reply.version}, Python {reply.python}, Linux {reply.kernel}, uid {reply.uid}"
+    columns = (Column("STATUS", is_coloured=True), Column("CHECK"), Column("DETAIL"))
+    rows = [(each.status, each.name, each.detail) for each in reply.capabilities]
+    remedies = [f"{each.name}: {each.remedy}" for each in reply.capabilities if each.remedy]
+    return blocks(
+        page.paragraph(title), page.table(columns, rows), f"Remedies:\n{page.bullets(remedies)}" * bool(remedies)
+    )
+
+
+def _bundle(reply: BundleReply, page: Page) -> str:
+    summary = reply.summary
+    held = {"processes": summary.processes, "candidates": summary.candidates, "results": summary.results}
+    counts = (f"{name}: {count}" for name, count in {**held, "events": summary.events}.items() if count is not None)
+    facts = [
+        ("Session", f"{reply.session_id}, on {reply.recorded_on}"),
+        ("Holds", ", ".join(counts)),
+        ("Verified", summary.overall_status),
+        ("Checksums", f"good for {', '.join(file.name for file in reply.files)}"),
+        ("SHA-256", reply.sha256),
+    ]
+    title = f"{'Wrote ' * (reply.command == 'export')}{reply.path} ({count_of(reply.size_bytes, 'byte')})"
+    return blocks(page.line(title), page.facts(facts), page.paragraph(prose.privacy_sentence(reply)))
+
+
+def _document_text(document: Document, page: Page) -> str:
+    """For `--fields`, and replies with no view of their own: a table of each list of rows, else a list of values."""
+    lists = {name: [dict(_leaves(row)) for row in document[name]] for name in ROW_FIELDS if name in document}
+    if not lists:
+        body = {name: value for name, value in document.items() if name not in (*ENVELOPE_FIELDS, "fields")}
+        return page.facts(_leaves(body))
+    parts = []
+    for name, rows in lists.items():
+        if titles := list(dict.fromkeys(path for row in rows for path in row)):
+            columns = [Column(title, widest=page.width, narrowest=max(len(title), 10)) for title in titles]
+            parts += [page.heading(name)] if len(lists) > 1 else []
+            parts += [page.table(columns, [[row.get(title, "") for title in titles] for row in rows])]
+    return blocks(*parts) or "No rows."
+
+
+def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _leaves(inner, f"{path}.{name}" if path else name)
+    elif isinstance(value, list | tuple):
+        yield path, ", ".join(" ".join(text for _, text in _leaves(item)) for item in value) or "-"
+    else:
+        yield path, "?" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

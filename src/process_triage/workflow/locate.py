@@ -1,0 +1,61 @@
+"""From what a person names, a PID, a port or a path, to processes."""
+
+import os
+
+from msgspec import Struct
+
+from process_triage.host import holders, procfs
+from process_triage.model.errors import ErrorCode, TriageError, bad_argument
+from process_triage.model.everyday import Holding
+from process_triage.redact import redact_text
+
+AS_ROOT = "Other users' descriptors are hidden: try it with sudo."
+
+
+class Subject(Struct, frozen=True):
+    """Exactly one field is set."""
+
+    pid: int | None = None
+    port: int | None = None
+    path: str | None = None
+
+
+def holders_of(subject: Subject) -> list[Holding]:
+    """The listeners on a port, never its clients; or the users of a path. Empty for a PID."""
+    procfs.read_machine()
+    if subject.port is not None:
+        return [Holding(pid, f"listens on :{subject.port}") for pid in _listeners(subject.port)]
+    if subject.path is None:
+        return []
+    shown = redact_text(procfs.decode(os.fsencode(subject.path)))
+    if uses := holders.find_path_users(subject.path):
+        return [Holding(pid, f"{use} {shown}") for pid, use in uses.items()]
+    if not os.path.lexists(subject.path):
+        raise bad_argument(
+            f"There is no {shown}, and no process holds one that was deleted.", "Give a PID, :PORT or path."
+        )
+    raise bad_argument(f"No process that pt can see holds {shown}.", AS_ROOT if os.geteuid() else "It is free.")
+
+
+def _listeners(port: int) -> list[int]:
+    pids = holders.find_listeners(port)
+    if pids is None:
+        raise bad_argument(f"Nothing listens on port {port}.", "`pt` lists leftover processes with their ports.")
+    if not pids:
+        remedy = AS_ROOT if os.geteuid() else "It lies outside this PID namespace, or is the kernel."
+        raise TriageError(ErrorCode.PERMISSION_DENIED, f"Port {port} is held by a process that pt cannot see.", remedy)
+    return pids
+
+
+def topmost(pids: list[int]) -> list[int]:
+    """Without those whose parent is among them, such as a server's workers, which inherit its socket."""
+    among = set(pids)
+    return [pid for pid in pids if not ((process := procfs.read_process(pid)) and process.ppid in among)]
+
+
+def wait_for_end(pid: int) -> None:
+    """Returns at once if there is no such process."""
+    procfs.read_machine()
+    if pid in (1, os.getpid()):
+        raise bad_argument(f"pt cannot outlive PID {pid}.", "Give the PID of the program to clean up after.")
+    holders.wait_for_end(pid)
