@@ -168,6 +168,34 @@ def test_an_event_loop_at_a_prompt():
     assert verdict(asleep(node, "poll")) == ("waiting_for_input", None)
 
 
+def test_a_heartbeat_does_not_hide_a_childs_prompt():
+    code = """
+        import subprocess
+        subprocess.Popen(['head', '-n', '1', '/dev/tty']); os.dup2(os.open('log', os.O_WRONLY | os.O_CREAT), 1)
+        while True: print('still working'); time.sleep(0.02)
+    """
+    agent, _ = on_terminal(python(code))
+    asker = asleep(descendant_named(agent, "head"), "wait_woken")
+    assert verdict(agent) == ("waiting_for_input", asker)
+
+
+def test_a_terminal_that_is_open_but_not_read_is_no_prompt():
+    assert verdict(asleep(on_terminal(["tail", "-f", "/etc/passwd"])[0], "poll", "sleep")) == ("idle", None)
+
+
+def test_an_idle_pool_is_not_stuck():
+    parent = ready(python("import multiprocessing; pool = multiprocessing.Pool(2); print(); time.sleep(600)")).pid
+    for worker in children(parent):
+        asleep(worker, "futex", "pipe_read")
+    assert verdict(parent) == ("idle", None)
+
+
+@pytest.mark.needs("node")
+def test_an_event_loop_whose_pipe_is_full():
+    node = ready(["node", "-e", "console.log('\\n' + 'x'.repeat(1e6)); setInterval(() => {}, 50)"]).pid
+    assert verdict(asleep(node, "poll", "pipe_write")) == ("blocked_on_output", os.getpid())
+
+
 def test_a_prompt_that_was_answered_is_not_waiting():
     code = "input('Continue? [y/N] '); time.sleep(600)"
     pid = logging_to_file(python(code), lambda log: "[y/N]" in log, stdin=(pipe := os.pipe())[0])

@@ -53,8 +53,13 @@ def test_two_files(deleted):
     assert found["error_counts"]["rate_limit"] == 1
     assert found == json.loads(json.dumps(found))
     assert found["snapshot"] | {"rss_mb": 0, "started_at": "", "cpu_percent": 0} == {
-        "pid": pid, "status": "sleeping", "num_fds": 3, "num_connections": 0,
-        "rss_mb": 0, "started_at": "", "cpu_percent": 0,
+        "pid": pid,
+        "status": "sleeping",
+        "num_fds": 3,
+        "num_connections": 0,
+        "rss_mb": 0,
+        "started_at": "",
+        "cpu_percent": 0,
     }
 
 

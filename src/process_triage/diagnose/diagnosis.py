@@ -6,7 +6,7 @@ Each process gets a verdict of its own, leaves first. One that waits for a stuck
 from msgspec.structs import replace
 
 from process_triage.diagnose import verdicts
-from process_triage.diagnose.waits import Waiting, is_private_mutex, waiting_of, waits_without_end
+from process_triage.diagnose.waits import Waiting, is_epoll, is_private_mutex, waiting_of, waits_without_end
 from process_triage.model.introspection import SEVERITIES, Diagnosis, Observation, Observed
 
 BUSY_PERCENT = 50
@@ -14,7 +14,9 @@ WORKING_PERCENT = 5
 FUTILE_CALLS_PER_S = 2000
 JUST_WROTE_S = 2
 LATELY_WROTE_S = 10
+LOOP_PAUSE_S = 30
 STEADY_LINES = 4
+WAKEUP_BYTES = 64  # an event loop moves a few bytes just to wake itself
 # These read stdin to ask a question. Any other child that reads its parent's pipe may be a server at rest.
 ASKERS = frozenset({"sh", "bash", "dash", "zsh", "git", "ssh", "sudo", "apt", "apt-get", "dpkg", "rm", "cp", "mv"})
 
@@ -34,56 +36,86 @@ def diagnose(observation: Observation) -> Diagnosis:
 
 
 def _diagnose_one(seen: Observed, below: list[Diagnosis], observation: Observation) -> Diagnosis:
+    """What the kernel shows for certain comes first, then what the log says, then what can be inferred."""
     say = verdicts.Verdicts(seen, observation)
     if seen.process.is_zombie:
         return say.zombie()
     if seen.process.state in ("T", "t"):
         return say.stopped()
     waits = [waiting_of(thread, seen) for thread in seen.threads]
-    asleep = [wait for wait in waits if wait.thread.slept_through]
-    is_busy = seen.activity.cpu_percent >= BUSY_PERCENT or seen.activity.was_runnable
-    log_grew = any(log.grew for log in seen.logs)
-    is_talking = log_grew or _wrote_within(seen, JUST_WROTE_S, STEADY_LINES)
+    if blocked := _blocked(seen, waits, say, observation):
+        return blocked
+    awaited = _awaited_children(seen, waits, below)
+    held_up = _stuck_child(seen, below, awaited, observation)
+    retrying = next((log for log in seen.logs if log.retry_line), None)
+    looping = next((log for log in seen.logs if log.loop_line and (log.quiet_s or 0) < LOOP_PAUSE_S), None)
+    if held_up and (held_up.severity == "high" or held_up.state == "waiting_for_input" or not (retrying or looping)):
+        return say.held_up_by(held_up)
+    prompt = None if _is_active(seen) else _first(waits, "terminal")
+    # An event loop may keep an eye on its terminal all the time, so its log speaks first.
+    if prompt and prompt is waits[0] and not is_epoll(prompt.thread):
+        return say.terminal_input(prompt)
+    if retrying:
+        return say.retrying(retrying)
+    if looping:
+        return say.looping(looping)
+    if _is_busy(seen):
+        return _busy(seen, say, observation.sample_s)
+    if prompt and (not _is_talking(seen) or any(log.ends_in_prompt for log in seen.logs)):
+        return say.terminal_input(prompt)
+    return _at_rest(seen, waits, awaited, say)
 
+
+def _blocked(
+    seen: Observed, waits: list[Waiting], say: verdicts.Verdicts, observation: Observation
+) -> Diagnosis | None:
+    asleep = [wait for wait in waits if wait.thread.slept_through]
     if stuck := _first(asleep, "lock"):
         cycle = _lock_cycle(seen.process.pid, observation)
         return say.lock_cycle(cycle) if cycle else say.file_lock(stuck)
-    if stuck := _first(asleep if seen.activity.moved_bytes else waits, "output"):
+    # An event loop wakes for its timers while its output is stuck.
+    if stuck := _first([wait for wait in waits if wait in asleep or _loops_in_vain(wait, seen)], "output"):
         return say.blocked_output(stuck)
     if stuck := next((wait for wait in asleep if wait.thread.state == "D"), None):
         return say.disk_wait(stuck)
-    awaited = _awaited_children(seen, waits, below)
-    held_up = None if is_busy or log_grew else _stuck_child(seen, below, awaited, is_talking, observation)
-    if held_up and (held_up.severity == "high" or not any(log.retry_line or log.loop_line for log in seen.logs)):
-        return say.held_up_by(held_up)
-    prompt = None if is_busy or log_grew else _first(waits, "terminal")
-    if prompt and prompt is waits[0] and not prompt.is_inferred and "poll" not in prompt.thread.channel:
-        return say.terminal_input(prompt)
-    for log in seen.logs:
-        if log.retry_line:
-            return say.retrying(log)
-    for log in seen.logs:
-        if log.loop_line and not prompt and (log.quiet_s or 0) < LATELY_WROTE_S * 3:
-            return say.looping(log)
-    if is_busy:
-        return _busy(seen, say, is_talking, observation.sample_s)
-    if prompt and (not is_talking or (prompt.thread.slept_through and any(log.ends_in_prompt for log in seen.logs))):
-        return say.terminal_input(prompt)
-    is_moving = seen.activity.cpu_percent >= WORKING_PERCENT or (seen.activity.moved_bytes or 0) > 64
-    if not is_moving and not is_talking and (stuck := _first(waits, "network")):
+    return None
+
+
+def _loops_in_vain(wait: Waiting, seen: Observed) -> bool:
+    return is_epoll(wait.thread) and (seen.activity.moved_bytes or 0) <= WAKEUP_BYTES
+
+
+def _at_rest(seen: Observed, waits: list[Waiting], awaited: list[Diagnosis], say: verdicts.Verdicts) -> Diagnosis:
+    if _is_active(seen) or (seen.activity.moved_bytes or 0) > WAKEUP_BYTES:
+        return say.waiting_on_child(awaited[0]) if awaited and _first(waits, "child") else say.working()
+    is_talking = _is_talking(seen)
+    # An event loop that is still talking may only be keeping a connection alive.
+    if (stuck := _first(waits, "network")) and not (is_talking and is_epoll(stuck.thread)):
         return say.network(stuck)
     if awaited and not is_talking:
-        return say.waiting_on_child(min(awaited, key=lambda child: (child.state != "working", child.chain)))
-    is_parked = len(asleep) == len(waits) > 0 and all(wait.kind == "mutex" for wait in waits)
+        return say.waiting_on_child(awaited[0])
+    is_parked = bool(waits) and all(wait.kind == "mutex" and wait.thread.slept_through for wait in waits)
     if is_parked and (verdict := _all_on_mutexes(seen, say)):
         return verdict
-    if not is_moving and not is_talking and (stuck := _first(asleep[:1], "input")) and stuck is waits[0]:
-        return say.piped_input(stuck)
-    if is_moving or is_talking or _wrote_within(seen, LATELY_WROTE_S, 2):
+    if waits and waits[0].kind == "input" and waits[0].thread.slept_through:
+        return say.piped_input(waits[0])
+    if seen.activity.cpu_percent >= WORKING_PERCENT or _wrote_within(seen, LATELY_WROTE_S, 2):
         return say.working()
     if seen.descriptors is None or (waits and waits[0].kind == "hidden" and waits[0].thread.slept_through):
         return say.unknown()
     return say.idle(waits[0] if waits else None)
+
+
+def _is_busy(seen: Observed) -> bool:
+    return seen.activity.cpu_percent >= BUSY_PERCENT or seen.activity.was_runnable
+
+
+def _is_active(seen: Observed) -> bool:
+    return _is_busy(seen) or any(log.grew for log in seen.logs)
+
+
+def _is_talking(seen: Observed) -> bool:
+    return any(log.grew for log in seen.logs) or _wrote_within(seen, JUST_WROTE_S, STEADY_LINES)
 
 
 def _first(waits: list[Waiting], kind: str) -> Waiting | None:
@@ -91,16 +123,17 @@ def _first(waits: list[Waiting], kind: str) -> Waiting | None:
 
 
 def _wrote_within(seen: Observed, seconds: float, lines: int) -> bool:
-    return any(log.quiet_s is not None and log.quiet_s < seconds and log.recent_lines >= lines for log in seen.logs)
+    steady = (log for log in seen.logs if log.recent_lines >= lines and not log.is_startup_only)
+    return any(log.quiet_s is not None and log.quiet_s < seconds for log in steady)
 
 
-def _busy(seen: Observed, say: verdicts.Verdicts, is_talking: bool, sample_s: float) -> Diagnosis:
+def _busy(seen: Observed, say: verdicts.Verdicts, sample_s: float) -> Diagnosis:
     calls, moved = seen.activity.io_calls, seen.activity.moved_bytes
     if calls is None or moved is None:
         return say.working()
     if calls / sample_s >= FUTILE_CALLS_PER_S and moved < calls / 2:
         return say.futile_spin()
-    if moved or is_talking or seen.activity.memory_changed or _wrote_within(seen, LATELY_WROTE_S, 2):
+    if moved or seen.activity.memory_changed or _is_talking(seen) or _wrote_within(seen, LATELY_WROTE_S, 2):
         return say.working()
     return say.silent_spin()
 
@@ -116,39 +149,43 @@ def _all_on_mutexes(seen: Observed, say: verdicts.Verdicts) -> Diagnosis | None:
 
 
 def _awaited_children(seen: Observed, waits: list[Waiting], below: list[Diagnosis]) -> list[Diagnosis]:
-    """The children that it certainly waits for: in `wait`, or on a pipe that they write."""
-    if _first(waits, "child"):
-        return [child for child in below if child.state != "zombie"]
-    writers = {pid for wait in waits if wait.kind == "input" and wait.on for pid in seen.peers.get(wait.on.fd, ())}
-    if waits and waits[0].kind == "events" and not any(one.listening for one in seen.descriptors or ()):
-        # An event loop that collects a command's output. A helper that it also writes to is a server, not a command.
-        feeds = {pid for one in seen.descriptors or () if not one.readable for pid in seen.peers.get(one.fd, ())}
-        drains = (one for one in seen.descriptors or () if one.kind == "pipe" and one.readable and one.fd > 0)
-        writers |= {pid for one in drains for pid in seen.peers.get(one.fd, ())} - feeds
-    return [child for child in below if child.chain[0] in writers]
+    """The children that it waits for, in `wait` or on a pipe that they write. Working ones come first."""
+    held = seen.descriptors or ()
+    awaited = set(seen.children) if _first(waits, "child") else set()
+    if waits and waits[0].kind == "input" and waits[0].on:
+        awaited |= set(seen.peers.get(waits[0].on.fd, ()))
+    elif waits and waits[0].kind == "events" and not any(one.listening for one in held):
+        # It collects a command's output. A child that it also writes to is a server or a pool's worker.
+        fed = {pid for one in held if not one.readable for pid in seen.peers.get(one.fd, ())}
+        drains = (one for one in held if one.kind == "pipe" and one.readable and one.fd > 0)
+        awaited |= {pid for one in drains for pid in seen.peers.get(one.fd, ())} - fed
+    alive = [child for child in below if child.chain[0] in awaited and child.state != "zombie"]
+    return sorted(alive, key=lambda child: child.state != "working")
 
 
 def _stuck_child(
-    seen: Observed, below: list[Diagnosis], awaited: list[Diagnosis], is_talking: bool, observation: Observation
+    seen: Observed, below: list[Diagnosis], awaited: list[Diagnosis], observation: Observation
 ) -> Diagnosis | None:
     """The worst-off child that holds this process up. An event loop names none, so any that is plainly stuck counts."""
-    has_working_child = any(child.state == "working" for child in awaited)
     stuck = []
     for child in below:
-        leaf = observation.processes.get(child.chain[-1])
+        is_awaited, leaf = child in awaited, observation.processes.get(child.chain[-1])
         if child.state in ("working", "idle", "waiting_on_child", "zombie", "unknown"):
             continue
-        if child.state == "waiting_for_input" and leaf and leaf.is_interactive_shell and child not in awaited:
+        if child.state == "waiting_for_input" and child.severity != "none":
+            # A spinner or a heartbeat does not answer a prompt. A shell at its own prompt asks nothing.
+            if is_awaited or child.severity != "low":
+                stuck.append(child)
+        elif _is_active(seen) and child.state != "deadlocked":
             continue
-        if child.state == "waiting_for_input" and child.severity == "none" and leaf:
-            feeders = set(leaf.peers.get(0, ())) - {leaf.process.pid}
+        elif child.state == "waiting_for_input" and leaf:
             is_asking = leaf.process.comm in ASKERS or any(log.ends_in_prompt for log in (*seen.logs, *leaf.logs))
-            in_pipeline = bool(feeders & set(seen.children))
-            if not in_pipeline and not is_talking and (is_asking or child in awaited):
+            in_pipeline = bool(set(leaf.peers.get(0, ())) & set(seen.children) - {leaf.process.pid})
+            if not in_pipeline and (is_asking or is_awaited):
                 stuck.append(replace(child, severity="medium" if is_asking else "none"))
-        elif child.state == "blocked_on_output" and has_working_child:
+        elif child.state == "blocked_on_output" and awaited and awaited[0].state == "working":
             continue  # a pipeline whose reader is slow
-        elif child.severity == "high" or (not is_talking and (child in awaited or child.state == "waiting_for_input")):
+        elif child.severity == "high" or (is_awaited and not _is_talking(seen)):
             stuck.append(child)
     return min(stuck, key=lambda child: SEVERITIES.index(child.severity), default=None)
 

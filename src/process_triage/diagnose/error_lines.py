@@ -30,7 +30,8 @@ _BEFORE_STATUS = re.compile(
 )
 _AFTER_STATUS = re.compile(
     r"[ :(\"'-]{1,4}(?:too many|unauthori[sz]ed|internal server|server error|client error|bad gateway|overloaded"
-    r"|service (?:temporarily )?unavailable|gateway time|not implemented|rate.?limit|status code|error(?: from|\W*+$)|response\b)"
+    r"|service (?:temporarily )?unavailable|gateway time|not implemented"
+    r"|rate.?limit|status code|error(?: from|\W*+$)|response\b)"
 )
 _PHRASES = {
     "rate_limit": r"rate_?limit_?(?:error|exceeded|reached)|too ?many ?requests|resource_exhausted|throttlingexception"

@@ -11,6 +11,7 @@ from process_triage.diagnose.timestamps import find_stamp
 from process_triage.model.introspection import LogReading, Output, Writer
 
 WINDOW_S = 60
+STARTUP_S = 1
 # These two keep a look under a second, however fast the log grows.
 RATE_LINES = 5000
 RATE_BYTES = 768 * 1024
@@ -55,6 +56,7 @@ def read_log(output: Output, writer: Writer, now: float, lines: int) -> LogReadi
         counts={kind: counts[kind] for kind in ERROR_KINDS},
         signals={kind: signals[kind] for kind in ERROR_KINDS},
         quiet_s=None if output.modified_at is None or not spoken else max(0.0, now - output.modified_at),
+        is_startup_only=(output.modified_at or now) < writer.started_at + STARTUP_S,
         grew=output.grown_bytes > 0,
         recent_lines=sum(line.is_recent for line in parsed),
         last_line=quoted(last) or None,

@@ -233,7 +233,8 @@ class Verdicts:
         if child.state == "waiting_on_child":
             return self.held_up_by(child)
         pid = child.chain[0]
-        what = f"waits for its child {self._name(pid)}, which is {child.state.replace('_', ' ')}"
+        what = f"waits for its child {self._name(pid)}"
+        what += f", which is {child.state}" if child.state in ("working", "idle") else ""
         step = f"Look at the child: pt why {pid}"
         return self._say("waiting_on_child", "none", what, list(child.evidence), step, culprit=pid)
 

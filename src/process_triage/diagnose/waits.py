@@ -99,9 +99,13 @@ def _terminal_or_socket(thread: Thread, seen: Observed, called_on: Descriptor | 
     return Waiting("output", thread, screens[0], is_inferred=True) if screens else Waiting("other", thread)
 
 
+def is_epoll(thread: Thread) -> bool:
+    return "ep_poll" in thread.channel or "epoll" in thread.channel
+
+
 def _event_loop(thread: Thread, seen: Observed) -> Waiting:
     held, connections, terminals = seen.descriptors or (), connections_made(seen), _terminals(seen)
-    if "ep_poll" in thread.channel or "epoll" in thread.channel:
+    if is_epoll(thread):
         for one in held:
             if (
                 one.fd in seen.watched_for_output
@@ -114,10 +118,11 @@ def _event_loop(thread: Thread, seen: Observed) -> Waiting:
         terminals = [one for one in held if one.kind == "terminal" and one.fd in seen.watched_for_input]
     elif thread.arguments and thread.arguments[0] == 0:
         return Waiting("other", thread)  # select or poll on nothing is a sleep
-    elif seen.children or any(one.listening for one in held):
-        # The set lies in the process's memory. With other things to wait for, only a prompt points to the terminal.
-        terminals = terminals if _shows_prompt(seen) or seen.is_interactive_shell else []
-    is_inferred = "ep" not in thread.channel
+    elif seen.children or any(one.fd > 2 and one.kind in ("event", "pipe", "unix", "tcp", "udp") for one in held):
+        # The set lies in the process's memory. With other things to wait for, the terminal needs a sign of its own.
+        selects_only_stdin = bool(thread.arguments and thread.arguments[0] == 1)
+        terminals = terminals if selects_only_stdin or _shows_prompt(seen) or seen.is_interactive_shell else []
+    is_inferred = not is_epoll(thread)
     in_foreground = seen.process.foreground_pgid in (seen.process.pgid, -1, 0)
     if terminals and in_foreground and _shows_prompt(seen):
         return Waiting("terminal", thread, terminals[0], is_inferred)

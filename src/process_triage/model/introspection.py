@@ -59,6 +59,7 @@ class LogReading(Struct, frozen=True):
     counts: dict[str, int] = {}
     signals: dict[str, int] = {}
     quiet_s: float | None = None
+    is_startup_only: bool = False  # nothing was written after the process's first moments
     grew: bool = False
     recent_lines: int = 0
     last_line: str | None = None
