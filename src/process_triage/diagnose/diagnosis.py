@@ -87,7 +87,7 @@ def _loops_in_vain(wait: Waiting, seen: Observed) -> bool:
 
 def _at_rest(seen: Observed, waits: list[Waiting], awaited: list[Diagnosis], say: verdicts.Verdicts) -> Diagnosis:
     if _is_active(seen) or (seen.activity.moved_bytes or 0) > WAKEUP_BYTES:
-        return say.waiting_on_child(awaited[0]) if awaited and _first(waits, "child") else say.working()
+        return say.working()
     is_talking = _is_talking(seen)
     # An event loop that is still talking may only be keeping a connection alive.
     if (stuck := _first(waits, "network")) and not (is_talking and is_epoll(stuck.thread)):

@@ -23,7 +23,6 @@ from process_triage.redact import redact_text
 MOST_DESCENDANTS = 256
 MOST_DESCENDANT_LOGS = 6
 LOG_PATIENCE_S = 2 * tails.HELPER_TIMEOUT_S + 1
-SHELLS = frozenset({"sh", "bash", "dash", "zsh", "fish", "ksh"})
 GONE = LogReading(unavailable="The process is gone.")
 
 
@@ -139,9 +138,6 @@ class Watch:
         held = tuple(replace(one, path=redact_text(one.path)) if "/" in one.path else one for one in held)
         for_input, for_output = threads.read_watched(folder, held)
         seen = replace(seen, descriptors=held, watched_for_input=for_input, watched_for_output=for_output)
-        if process.comm in SHELLS:
-            arguments = procfs.parse_cmdline(procfs.read_small(f"{folder}/cmdline") or b"")[1:]
-            seen = replace(seen, is_interactive_shell=all(argument.startswith("-") for argument in arguments))
         for thread in seen.threads:
             if waiting_of(thread, seen).kind == "lock":
                 path, holders = threads.find_lock_holders(process, thread, held, self.table)

@@ -10,11 +10,16 @@ from msgspec.structs import asdict, replace
 
 from process_triage.diagnose.diagnosis import diagnose
 from process_triage.host import procfs, stacks
+from process_triage.host.identity import read_identity
 from process_triage.host.observation import Watch
 from process_triage.host.vitals import VitalsMeter
+from process_triage.host.watchdog import read_each
+from process_triage.judge.programs import Catalog, Program, catalog_of
 from process_triage.model.errors import bad_argument
-from process_triage.model.introspection import Introspection, IntrospectReply, Vitals
+from process_triage.model.introspection import Introspection, IntrospectReply, Observation, Vitals
 from process_triage.model.replies import make_stamp
+from process_triage.model.snapshot import Process
+from process_triage.redact import redact_text
 
 SAMPLE_S = 0.25
 DEEP_SAMPLE_S = 3.0
@@ -76,7 +81,8 @@ def introspect_all(pids: Sequence[int], *, lines: int = 50, deep: bool = False) 
     meters = [VitalsMeter(pid) for pid in pids]
     watch.finish(DEEP_SAMPLE_S if deep else SAMPLE_S)
     vitals = [meter.read() for meter in meters]
-    found = [_report(watch, pid, snapshot, lines) for pid, snapshot in zip(pids, vitals, strict=True)]
+    programs: dict[int, Program] = {}
+    found = [_report(watch, pid, snapshot, lines, programs) for pid, snapshot in zip(pids, vitals, strict=True)]
     return [_with_stacks(one) for one in found] if deep else found
 
 
@@ -85,8 +91,9 @@ def require_lines(lines: int) -> None:
         raise bad_argument(f"{lines!r} is not a number of lines.", f"Give a whole number from 0 to {MOST_LINES}.")
 
 
-def _report(watch: Watch, pid: int, snapshot: Vitals | None, lines: int) -> Introspection:
+def _report(watch: Watch, pid: int, snapshot: Vitals | None, lines: int, programs: dict[int, Program]) -> Introspection:
     observation, stdout, stderr = watch.observe(pid, lines)
+    observation = _with_programs(observation, watch.table, programs)
     seen = observation.processes.get(pid)
     counts: Counter[str] = Counter()
     signals: Counter[str] = Counter()
@@ -107,6 +114,22 @@ def _report(watch: Watch, pid: int, snapshot: Vitals | None, lines: int) -> Intr
         error_signals=dict(signals),
         diagnosis=diagnose(observation),
     )
+
+
+def read_programs(processes: Sequence[Process], catalog: Catalog) -> dict[int, Program]:
+    identities = read_each(processes, read_identity)
+    return {process.pid: catalog.identify(process.comm, identities.get(process)) for process in processes}
+
+
+def _with_programs(observation: Observation, table: dict[int, Process], programs: dict[int, Program]) -> Observation:
+    """Names the real program behind each interpreter. `programs` keeps what has been read, for the next target."""
+    programs |= read_programs([table[pid] for pid in observation.names if pid not in programs], catalog_of(()))
+    processes = {
+        pid: replace(seen, is_interactive_shell=programs[pid].is_interactive_shell)
+        for pid, seen in observation.processes.items()
+    }
+    names = {pid: redact_text(programs[pid].label) for pid in observation.names}
+    return replace(observation, processes=processes, names=names)
 
 
 def _with_stacks(found: Introspection) -> Introspection:

@@ -1,0 +1,63 @@
+"""`pt agent investigate` and `introspect`, through the installed command."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.live.test_diagnosis import asleep, descendant_named, on_terminal
+from tests.support.cli import pt
+from tests.support.processes import python, start, wait_until
+
+pytestmark = pytest.mark.live
+TOKEN = "ghp_" + "Zq7" * 12
+
+
+def agent(name, script):
+    """A shell script under an agent's name, on a terminal, with a log of its own."""
+    Path(name).write_text(f"exec >{name}.log 2>&1\n{script}\n")
+    pid, _ = on_terminal(["sh", name, "--token", TOKEN])
+    wait_until(lambda: Path(f"{name}.log").exists() and Path(f"{name}.log").read_text(), name)
+    return pid
+
+
+def test_three_agents_worst_first():
+    healthy = agent("aider", "while :; do echo edited a file; sleep 0.1; done")
+    asking = agent("codex", "echo pushing; head -n 1 /dev/tty; true")
+    retrying = agent("claude", f"echo HTTP 429 for {TOKEN}, retrying in 48 minutes; sleep 600; true")
+    asker = asleep(descendant_named(asking, "head"), "wait_woken")
+    start(["sh", "-c", "sleep 600; true", "claude"])  # only an argument has the name
+    reply, text = pt("agent", "investigate", expect=0), pt("investigate", expect=0).stdout
+    assert [(one["pid"], one["diagnosis"]["state"], one["diagnosis"]["culprit_pid"]) for one in reply["findings"]] == [
+        (retrying, "retrying", None),
+        (asking, "waiting_for_input", asker),
+        (healthy, "working", None),
+    ]
+    assert f"{retrying}  claude  retrying" in text
+    assert "Zq7" not in reply.stdout + text + pt("why", retrying, expect=0).stdout
+
+
+def test_patterns_replace_the_agents_and_never_match_pt():
+    agent("claude", "echo hello; read answer")
+    sleeper = start(["sleep", "600"])
+    findings = pt("agent", "investigate", "--patterns", "SLEEP,pt", expect=0)["findings"]
+    assert [(one["pid"], one["found_as"]) for one in findings] == [(sleeper.pid, "pattern")]
+
+
+def test_a_misbehaving_family_needs_no_pattern():
+    dead_end, writer = os.pipe()
+    os.close(writer)
+    spinner = start(python("open('started', 'w').close()\nwhile True: os.read(0, 1)"), stdin=dead_end)
+    wait_until(Path("started").exists)
+    (finding,) = pt("agent", "investigate", expect=0)["findings"]
+    assert (finding["pid"], finding["found_as"], finding["diagnosis"]["state"]) == (
+        spinner.pid,
+        "useful_bad",
+        "spinning",
+    )
+
+
+def test_introspecting_a_missing_process_succeeds_and_leaves_no_state():
+    reply = pt("agent", "introspect", "--pid", 4242, expect=0)
+    assert (reply["snapshot"], reply["diagnosis"]["state"]) == (None, "gone")
+    assert not Path(".local").exists()
