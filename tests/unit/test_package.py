@@ -1,0 +1,27 @@
+import subprocess
+import sys
+
+import pytest
+
+import process_triage
+from process_triage.model.version import VERSION
+
+
+def test_importing_the_package_loads_nothing_else():
+    source = process_triage.__path__[0].removesuffix("process_triage")
+    code = "import sys; sys.path.append(sys.argv[1]); had = set(sys.modules); import process_triage; "
+    code += "print(*set(sys.modules) - had)"
+    loaded = subprocess.run([sys.executable, "-ISc", code, source], capture_output=True, text=True, check=True)
+    assert loaded.stdout.split() == ["process_triage"]
+
+
+def test_every_public_name_resolves_and_is_listed():
+    assert all(getattr(process_triage, name) for name in process_triage.__all__)
+    assert set(process_triage.__all__) <= set(dir(process_triage))
+    assert process_triage.__version__ == VERSION
+    assert process_triage.TOOL_DESCRIPTOR["name"] == process_triage.local_process_introspect.__name__
+
+
+def test_an_unknown_name_is_an_attribute_error():
+    with pytest.raises(AttributeError, match="aply"):
+        _ = process_triage.aply
