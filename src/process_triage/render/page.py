@@ -8,9 +8,9 @@ from msgspec import Struct
 from process_triage.render.text import printable
 
 COLOURS = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "33", "cyan": "36"}
-WORD_COLOURS = dict.fromkeys(("kill", "failed", "missing", "interrupted"), "red")
+WORD_COLOURS = dict.fromkeys(("kill", "failed", "missing", "interrupted", "still running", "came back"), "red")
 WORD_COLOURS |= dict.fromkeys(("review", "refused", "limited", "running"), "yellow")
-WORD_COLOURS |= dict.fromkeys(("spare", "ok", "done"), "green")
+WORD_COLOURS |= dict.fromkeys(("spare", "ok", "gone", "paused", "took hold"), "green")
 GAP = "  "
 WIDEST_PROSE = 100
 

@@ -11,7 +11,7 @@ from process_triage.model.introspection import IntrospectReply, InvestigateReply
 from process_triage.model.outcomes import Applied, Verified
 from process_triage.model.replies import Envelope, Explanation, Plan, SnapshotReply
 from process_triage.model.units import count_of, format_size
-from process_triage.render.outcomes import OUTCOME_WORDS, WANTED_OUTCOMES
+from process_triage.render.outcomes import VERIFIED
 from process_triage.render.text import printable
 
 MOST_NAMED = 5
@@ -38,7 +38,7 @@ def _sentences(reply: Envelope) -> tuple[str, str, str]:
             refusals = (each.error.message for each in reply.results if each.error)
             return applied_sentence(reply), _some(outcomes), _some(refusals)
         case Verified():
-            fates = (f"{_name(each.target)}: {OUTCOME_WORDS[each.outcome]}." for each in reply.action_outcomes)
+            fates = (f"{_name(each.target)}: {VERIFIED[each.outcome][0]}." for each in reply.action_outcomes)
             return verified_sentence(reply), _some(fates), _some(filter(None, (o.note for o in reply.action_outcomes)))
         case Diff():
             changes = (f"{_name(each.target)}: {each.field} is now {each.after}." for each in reply.changes)
@@ -103,7 +103,7 @@ def verified_sentence(verified: Verified | Cleaned) -> str:
     outcomes = verified.action_outcomes
     if not outcomes:
         return "Nothing was applied, so there is nothing to verify."
-    held = sum(each.outcome in WANTED_OUTCOMES for each in outcomes)
+    held = sum(VERIFIED[each.outcome][1] == "good" for each in outcomes)
     return f"Verified: {held} of {count_of(len(outcomes), 'action')} took hold."
 
 

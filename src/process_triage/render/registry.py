@@ -12,7 +12,7 @@ REPLY_TYPES = {
     "explain": "replies:Explanation",
     "apply": "outcomes:Applied",
     "verify": "outcomes:Verified",
-    "event": "replies:Event",
+    "tail": "replies:Event",
     "diff": "history:Diff",
     "sessions": "history:Sessions",
     "export": "bundle:BundleReply",
@@ -25,7 +25,7 @@ REPLY_TYPES = {
     "keep": "everyday:Kept",
 }
 # Commands whose reply goes by another name.
-ALIASES = {"": "plan", "tail": "event", "kill": "clean", "doctor": "capabilities", "bundle-create": "export"}
+ALIASES = {"": "plan", "event": "tail", "kill": "clean", "doctor": "capabilities", "bundle-create": "export"}
 
 
 def schema_name_of(verb: str) -> str:

@@ -9,11 +9,10 @@ from process_triage.model.history import Diff, Sessions
 from process_triage.model.introspection import IntrospectReply, InvestigateReply
 from process_triage.model.outcomes import ActionOutcome, Applied, Result, Verified
 from process_triage.model.replies import Envelope, Event, Explanation, Plan, SnapshotReply
-from process_triage.model.units import count_of, format_size
+from process_triage.model.units import count_of
 from process_triage.render import explanation, prose
 from process_triage.render.diagnosis import findings_text, introspection_text
-from process_triage.render.family import ports_text
-from process_triage.render.outcomes import OUTCOME_WORDS, WANTED_OUTCOMES
+from process_triage.render.outcomes import VERIFIED, event_details, event_name, status_of
 from process_triage.render.page import Column, Page, blocks
 from process_triage.render.shaping import BYTES_PER_TOKEN, ENVELOPE_FIELDS, ROW_FIELDS, Document, Shape, to_document
 from process_triage.render.table import candidates_table, plan_text
@@ -81,8 +80,9 @@ def _view(reply: Envelope, page: Page) -> str:
         case BundleReply():
             return _bundle(reply, page)
         case Event():
-            details = " ".join(f"{path}={value}" for path, value in _leaves(reply.details))
-            return page.line(f"{'- ' * page.is_markdown}{reply.generated_at}  {reply.event}  {details}".rstrip())
+            return "- " * page.is_markdown + page.line(
+                f"{reply.generated_at}  {event_name(reply)}  {event_details(reply)}"
+            )
     return _document_text(to_document(reply, Shape()), page)
 
 
@@ -97,22 +97,14 @@ def _applied(applied: Applied, page: Page) -> str:
 
 
 def _result_row(result: Result, verified: ActionOutcome | None, would_act: bool) -> tuple[str, ...]:
-    if verified and not result.error:
-        *row, detail = _outcome_row(verified)
-    else:
-        word = "would" if would_act else "refused" if result.gate else result.outcome.replace("success", "done")
-        row = [str(result.target.pid), result.target.cmd_short, result.action, word]
-        detail = f"{result.error.message} {result.error.recovery_action}" if result.error else ""
-    return (*row, " ".join((detail, *result.warnings)).strip())
+    status = status_of(result, verified)
+    word = "would act" if would_act else status.word
+    return str(result.target.pid), result.target.cmd_short, result.action, word, " ".join(status.notes)
 
 
 def _outcome_row(outcome: ActionOutcome) -> tuple[str, ...]:
-    freed = outcome.resources_freed
-    gains = " and ".join(filter(None, (freed.memory_mb and format_size(freed.memory_mb), ports_text(freed.ports))))
-    detail = OUTCOME_WORDS[outcome.outcome].capitalize().replace("pid", "PID") + (f"; freed {gains}." if gains else ".")
-    word = "done" if outcome.outcome in WANTED_OUTCOMES else "failed"
     target = outcome.target
-    return str(target.pid), target.cmd_short, outcome.action, word, f"{detail} {outcome.note or ''}".strip()
+    return str(target.pid), target.cmd_short, outcome.action, VERIFIED[outcome.outcome][0], outcome.note or ""
 
 
 def _diff(diff: Diff, page: Page) -> str:

@@ -1,0 +1,146 @@
+"""`pt clean` and `pt kill`: plan, confirm, apply, verify."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+from msgspec.structs import replace
+
+from process_triage.cli import streams, terminal, values
+from process_triage.cli.apply import action_option, dry_run_option, request_from_flags, session_tracker, settle_option
+from process_triage.cli.options import (
+    chosen_selection,
+    command,
+    current,
+    limit_options,
+    open_context,
+    selection_options,
+    session_option,
+)
+from process_triage.cli.output import emit
+from process_triage.cli.plan import LOOKING
+from process_triage.cli.progress import progress
+from process_triage.cli.why import parse_process
+from process_triage.model.candidate import Candidate
+from process_triage.model.errors import bad_argument
+from process_triage.model.outcomes import Applied
+from process_triage.model.settings import Action
+from process_triage.render.consent import consent_list, consent_question
+from process_triage.render.table import plan_text
+from process_triage.workflow import locate
+
+if TYPE_CHECKING:
+    from process_triage.workflow.apply import ApplyRequest
+    from process_triage.workflow.context import Context
+
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask. The kills then spend the risk budget.")
+
+
+@command("pt clean", "pt clean --cwd . --min-age 0 --yes", "pt clean --after 4242 --cwd . --min-age 0 --yes")
+@yes_option
+@dry_run_option
+@click.option("--after", "after_pid", type=values.PID, help="First wait for this process to end.")
+@settle_option
+@limit_options
+@selection_options
+def clean(yes: bool, dry_run: bool, after_pid: int | None, settle_s: float) -> None:
+    """End the families marked kill: plan, confirm, apply, verify.
+
+    With no terminal and no --yes, it refuses.
+    """
+    from process_triage.workflow import cleanup
+    from process_triage.workflow.apply import apply
+    from process_triage.workflow.plan import make_plan
+
+    asks_on = None if yes or dry_run else _terminal_or_refuse()
+    if after_pid:
+        open_context().close()  # a broken config is reported now, and an edit made during the wait still counts
+        with progress(f"Waiting for PID {after_pid} to end"):
+            locate.wait_for_end(after_pid)
+    with open_context() as context:
+        with progress(LOOKING):
+            plan = make_plan(context, chosen_selection(context))
+        if plan.error:
+            emit(plan)
+            return
+        request = replace(request_from_flags(context, plan.session_id, "kill", dry_run), recommended=True, narrow=None)
+        if kills := [candidate for candidate in plan.candidates if candidate.recommended_action == "kill"]:
+            _confirm_and_act(context, request, kills, asks_on, settle_s)
+        else:
+            nothing = cleanup.verified(context, apply(context, replace(request, dry_run=True)), settle_s)
+            emit(replace(nothing, dry_run=dry_run), lambda page: plan_text(plan, page))
+
+
+@command("pt kill 4242", "pt kill :3000", "pt kill 4242 --action pause --yes")
+@click.argument(
+    "subjects", type=values.Parsed("process", parse_process), nargs=-1, required=True, metavar="PID|:PORT..."
+)
+@session_option("Take identities from this session's snapshot.")
+@action_option
+@yes_option
+@dry_run_option
+@settle_option
+@limit_options
+@selection_options
+def kill(
+    subjects: tuple[locate.Subject, ...],
+    session_id: str | None,
+    action: Action,
+    yes: bool,
+    dry_run: bool,
+    settle_s: float,
+) -> None:
+    """End one named family, such as a review row: confirm, apply, verify.
+
+    :PORT names the family that listens on it, never its clients. The safety gates still apply.
+    """
+    from process_triage.workflow import cleanup
+
+    asks_on = None if yes or dry_run else _terminal_or_refuse()
+    with open_context() as context:
+        with progress(LOOKING):
+            selection = replace(chosen_selection(context), min_age_s=0)
+            named = cleanup.name_families(context, subjects, selection, session_id)
+        request = replace(request_from_flags(context, named.session_id, action, dry_run), pids=named.pids)
+        _confirm_and_act(context, request, named.families, asks_on, settle_s)
+
+
+def _terminal_or_refuse() -> int:
+    descriptor = terminal.conversation_descriptor(current())
+    if descriptor is None:
+        raise bad_argument(
+            "There is no terminal to ask on.", "Add --yes to act, or --dry-run to see what would happen."
+        )
+    return descriptor
+
+
+def _confirm_and_act(
+    context: "Context", request: "ApplyRequest", families: Sequence[Candidate], asks_on: int | None, settle_s: float
+) -> None:
+    from process_triage.workflow import cleanup
+    from process_triage.workflow.apply import apply
+
+    if asks_on is not None:
+        # The preview runs under the terms that a yes would give, so that it shows only refusals that would stand.
+        with progress("Checking the gates"):
+            preview = apply(context, replace(request, dry_run=True, confirmed_at_terminal=True))
+        if not preview.actions:
+            emit(cleanup.verified(context, preview, settle_s))
+            return
+        if not _person_agrees(families, preview, asks_on):
+            declined = replace(cleanup.verified(context, preview, settle_s), error=None)
+            emit(declined, lambda page: "Nothing was done.")
+            return
+        request = replace(request, confirmed_at_terminal=True)
+    with progress("Acting"):
+        applied = apply(context, request, on_event=session_tracker())
+    with progress("Verifying"):
+        cleaned = cleanup.verified(context, applied, settle_s)
+    emit(cleaned)
+
+
+def _person_agrees(families: Sequence[Candidate], preview: Applied, descriptor: int) -> bool:
+    is_in_view = streams.write_text(
+        consent_list(families, preview, terminal.page_for(current(), descriptor)), descriptor
+    )
+    return is_in_view and terminal.confirm(f"\n{consent_question(families, preview)}", descriptor)

@@ -1,0 +1,53 @@
+"""`diff`: what became of a session's candidates. Families are paired by identity, never by PID."""
+
+from msgspec.structs import replace
+
+from process_triage.judge.comparison import differences
+from process_triage.judge.plans import plan_from
+from process_triage.model.history import Diff, DiffSummary
+from process_triage.model.replies import Plan
+from process_triage.model.settings import Selection
+from process_triage.workflow.context import Context, stamp
+from process_triage.workflow.plan import make_plan
+
+
+def diff(context: Context, base_id: str, compare_id: str | None = None) -> Diff:
+    """Without `compare_id`, against a fresh look under the base's selection. Stores no session and no plan."""
+    base = _plan_of(context, base_id, replace(context.config.selection, min_age_s=0))
+    if compare_id is None:
+        compared = make_plan(context, base.selection, save="never")
+    else:
+        compared = _plan_of(context, compare_id, base.selection)
+        if _filters(compared.selection) != _filters(base.selection):
+            context.warn("The two plans have different selections, so a family may only seem new or resolved.")
+    before = {each.start_id: each for each in base.candidates}
+    after = {each.start_id: each for each in compared.candidates}
+    changes = {key: differences(before[key], each) for key, each in after.items() if key in before}
+    new = tuple(each for key, each in after.items() if key not in before)
+    resolved = tuple(each for key, each in before.items() if key not in after)
+    changed = tuple(after[key] for key, found in changes.items() if found)
+    persisting = tuple(after[key] for key, found in changes.items() if not found)
+    return Diff(
+        **stamp("diff", base_id),
+        warnings=tuple(context.warnings),
+        base_session_id=base_id,
+        compare_session_id=compare_id,
+        summary=DiffSummary(len(new), len(resolved), len(changed), len(persisting)),
+        new=new,
+        resolved=resolved,
+        changed=changed,
+        persisting=persisting,
+        changes=tuple(change for found in changes.values() for change in found),
+    )
+
+
+def _plan_of(context: Context, session_id: str, selection: Selection) -> Plan:
+    """A snapshot is judged without storing the plan: a session's first stored plan bounds what `apply` can reach."""
+    stored, policy = context.store.sessions, context.policy(include_root=selection.include_root)
+    return stored.plan(session_id) or plan_from(
+        stored.snapshot(session_id), policy, selection, stamp("plan", session_id)
+    )
+
+
+def _filters(selection: Selection) -> Selection:
+    return replace(selection, sample_s=None, deep=False)

@@ -1,0 +1,56 @@
+"""`keep`: pins families by identity, so that no action reaches them."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from process_triage.host import procfs
+from process_triage.model.errors import bad_argument
+from process_triage.model.everyday import Kept, PinnedFamily
+from process_triage.store.pins import Pin
+from process_triage.workflow.context import Context, stamp
+from process_triage.workflow.explain import explain, pid_of
+
+MEMBERSHIP_SAMPLE_S = 0.05  # who belongs to a family does not depend on its activity
+
+
+def keep(context: Context, *, add: Sequence[int] = (), remove: Sequence[int] = ()) -> Kept:
+    """Any member's PID names its family. With no PID, only lists the pins."""
+    pins = context.store.pins
+    procfs.read_machine()
+    holding = _live_pins(context)
+    removed = list(dict.fromkeys(pin for pid in remove for pin in _pins_of(pid, holding)))
+    selection = replace(context.config.selection, sample_s=MEMBERSHIP_SAMPLE_S)
+    families = explain(context, pids=add, selection=selection).candidates if add else ()
+    with context.store.database.transaction():
+        pins.remove([pin.top_start_id for pin in removed])
+        for family in families:
+            pins.add([member.start_id for member in family.members], family.cmd_short)
+    return Kept(
+        **stamp("keep"),
+        warnings=tuple(context.warnings),
+        added=tuple(PinnedFamily(family.pid, family.start_id, family.cmd_short) for family in families),
+        removed=tuple(map(_shown, removed)),
+        pins=tuple(map(_shown, _live_pins(context))),
+    )
+
+
+def _live_pins(context: Context) -> list[Pin]:
+    """The rest are kept, not deleted: they may be alive in another PID namespace, or on a host that shares this home."""
+    boot_id = procfs.boot_id()
+
+    def is_alive(start_id: str) -> bool:
+        process = procfs.read_process(pid_of(start_id))
+        return process is not None and start_id == f"{boot_id}:{process.start_ticks}:{process.pid}"
+
+    return [pin for pin in context.store.pins.all() if any(map(is_alive, pin.start_ids))]
+
+
+def _pins_of(pid: int, pins: list[Pin]) -> list[Pin]:
+    if found := [pin for pin in pins if pid in map(pid_of, (pin.top_start_id, *pin.start_ids))]:
+        return found
+    raise bad_argument(f"PID {pid} is not pinned.", "See what is: pt keep --list")
+
+
+def _shown(pin: Pin) -> PinnedFamily:
+    return PinnedFamily(pid_of(pin.top_start_id), pin.top_start_id, pin.cmd_short)
