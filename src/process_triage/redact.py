@@ -72,6 +72,8 @@ _SHAPES = (
     (("hf_", "npm_", "gsk_", "xai-", "whsec_"), r"()(?<![\w-])(?:hf_|npm_|gsk_|xai-|whsec_)[A-Za-z0-9]{24,}+"),
 )
 
+_ALL_HINTS = (*_NAME_HINTS, *_PROGRAM_FLAGS, *(hint for hints, _ in _SHAPES for hint in hints))
+
 _NAME_THEN_SEPARATOR = (
     r"(?<![\w.-])(?P<name>[\w.-]++)"
     r"(?:(?P<assigns>(?P<closed>\\?[\"']\]?)?[ \t]*+(?:=>|=|:(?![:/]))(?:(?<=[=:>])(?<![\w\"']=)[ \t]++)?+)"
@@ -98,6 +100,8 @@ def redact_text(text: str) -> str:
 
 def redact_argv(argv: Sequence[str]) -> list[str]:
     """The same arguments, in the same places, with each secret replaced by `[REDACTED]`."""
+    if not any(map(" ".join(argv).lower().__contains__, _ALL_HINTS)):
+        return list(argv)
     masked: list[str] = []
     program = previous = ""
     for argument in argv:

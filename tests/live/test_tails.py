@@ -10,6 +10,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from process_triage.host.commands import run_bounded
 from process_triage.model.errors import TriageError
 from process_triage.render.diagnosis import introspection_text
 from process_triage.workflow.introspect import TOOL_DESCRIPTOR, introspect, local_process_introspect
@@ -102,6 +103,21 @@ def test_a_real_journald():
     assert (found["stdout_tail"], found["stderr_tail"]) == ("first\nHTTP 429", None)
     assert found["stdout_source"].startswith("journald")
     assert found["error_signals"]["rate_limit"] == 1
+
+
+@pytest.mark.live(root=True)
+@pytest.mark.needs("tmux", "real root")
+def test_root_reads_another_users_pane():
+    subprocess.run(["tmux", "new-session", "-d", shlex.join(SPEAKER)], check=True, user=sandbox.USER_ID, cwd="/tmp")
+    os.chdir("/tmp")
+    assert introspect_until(speaker_pid(), "429")["stdout_source"] == "tmux pane %0"
+
+
+def test_a_helper_that_hangs_or_floods_is_cut_off():
+    assert "did not answer" in run_bounded(["sleep", "600"], timeout_s=0.1, limit_bytes=10).failure
+    assert run_bounded(["yes"], timeout_s=30, limit_bytes=4) == (b"y\ny\n", None)
+    assert "cannot be run" in run_bounded(["no-such-program"], timeout_s=30, limit_bytes=4).failure
+    assert children(os.getpid()) == []
 
 
 def test_a_pipe_keeps_its_bytes():
