@@ -77,7 +77,8 @@ def listening_ports(folder: str = "self") -> tuple[int, ...]:
 
 def parse_unix_diag(reply: bytes) -> tuple[list[UnixSocket], bool]:
     """The sockets in one netlink reply, and whether the dump is over."""
-    sockets, offset = [], 0
+    sockets: list[UnixSocket] = []
+    offset = 0
     while offset + 16 <= len(reply):
         length, message_type = struct.unpack_from("IH", reply, offset)
         if message_type in (NLMSG_DONE, NLMSG_ERROR) or length < 32 or offset + length > len(reply):
@@ -160,6 +161,10 @@ class InetTable:
         open_ones = (row for row in accepted if row.inode or row.state in (ESTABLISHED, CLOSE_WAIT))
         return tuple(self.peer_inode(row) for row in open_ones if not self.peer_has_left(row))
 
+    def closed_connections(self, port: int) -> int:
+        to_here = (row for row in self._by_port["to tcp", port] if _is_loopback(row.remote[0]))
+        return sum(row.state == TIME_WAIT for row in (*self._by_port["from tcp", port], *to_here))
+
     def visitors(self, port: int) -> set[tuple[str, int]]:
         """Client addresses, with those whose closed connections the kernel still remembers."""
         return {row.remote for row in self._by_port["from tcp", port]} | {
@@ -212,8 +217,14 @@ class SocketTables:
             far_end_is_dead = table.peer_has_left(row)
             return replace(known, far_end="dead" if far_end_is_dead else "live", peer_inode=table.peer_inode(row))
         earlier = self._earlier.get(procfs.read_link(f"{folder}/ns/net"))
-        visits = len(table.visitors(known.port) - earlier.visitors(known.port)) if earlier else 0
-        return replace(known, listening=True, client_inodes=table.client_inodes(row), recent_visits=visits)
+        visitors = table.visitors(known.port)
+        return replace(
+            known,
+            listening=True,
+            client_inodes=table.client_inodes(row),
+            recent_visits=len(visitors - earlier.visitors(known.port)) if earlier else 0,
+            remembered_visits=table.closed_connections(known.port),
+        )
 
     def _describe_unix(self, unknown: Descriptor, row: UnixSocket) -> Descriptor:
         peer = self.unix.get(row.peer or 0)

@@ -50,7 +50,7 @@ def read_waits(process: Process) -> tuple[Wait, ...]:
 
 
 def scheduler_now_s() -> float | None:
-    """The scheduler's clock. It drifts between CPUs, so this is the lowest reading, which keeps idleness a lower bound."""
+    """The scheduler's clock. It drifts between CPUs; the lowest reading keeps idleness a lower bound."""
     allowed = os.sched_getaffinity(0)
     readings = []
     try:

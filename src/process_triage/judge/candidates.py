@@ -54,6 +54,9 @@ class Judgement:
         found = self.listed_by_member.get(pid)
         if found and found.family.top == pid:
             return found
+        return self.assess_below(pid)
+
+    def assess_below(self, pid: int) -> Assessment:
         return self._assess(self._below(pid))
 
     @cached_property

@@ -36,7 +36,8 @@ MIGRATIONS = (
     CREATE TABLE budget (
         id INTEGER PRIMARY KEY CHECK (id = 1), balance REAL NOT NULL,
         boot_id TEXT NOT NULL, uptime_s REAL NOT NULL, at REAL NOT NULL);
-    CREATE TABLE pins (start_id TEXT PRIMARY KEY, top_start_id TEXT NOT NULL, cmd_short TEXT NOT NULL, at REAL NOT NULL);
+    CREATE TABLE pins (
+        start_id TEXT PRIMARY KEY, top_start_id TEXT NOT NULL, cmd_short TEXT NOT NULL, at REAL NOT NULL);
     CREATE TABLE baselines (boot_id TEXT PRIMARY KEY, baselines BLOB NOT NULL)
     """,
 )

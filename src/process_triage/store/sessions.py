@@ -113,7 +113,8 @@ class Sessions:
         with self._database.transaction():
             self._database.execute_many("DELETE FROM runs WHERE session_id = ?", rows)
             self._database.execute_many(
-                "UPDATE sessions SET expired = 1, summary = NULL, verified = NULL, plan = NULL, snapshot = NULL WHERE id = ?",
+                "UPDATE sessions SET expired = 1, summary = NULL, verified = NULL, plan = NULL, snapshot = NULL"
+                " WHERE id = ?",
                 rows,
             )
             self._database.query(

@@ -83,7 +83,8 @@ class _Funnel:
         while True:
             view = self.view()
             found = families.worth_a_close_look(view, families.orphan_families(view))
-            found += [families.family_below(view, pid, None) for pid in self._named if pid in view.table]
+            named = {pid for pid in self._named if pid in view.table}
+            found += [families.family_below(view, pid, None) for pid in named if view.table[pid].ppid not in named]
             self._ask_systemd(view, [family.top for family in found])
             if not self._read_in_full(view, _members(found), [family.top for family in found]):
                 return found

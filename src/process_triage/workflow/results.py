@@ -1,0 +1,66 @@
+"""Results of actions, and the reply that sums them up."""
+
+from collections.abc import Sequence
+
+from process_triage.model.candidate import Member, Target
+from process_triage.model.errors import ErrorCode, Problem, problem
+from process_triage.model.outcomes import Applied, ApplySummary, Outcome, Result, Verification
+from process_triage.model.replies import Gate, PlannedAction
+from process_triage.model.settings import Action
+from process_triage.workflow.context import Context, stamp
+
+
+def memory_mb(members: Sequence[Member]) -> float | None:
+    """Of those that were measured; None if there are members and none was."""
+    sizes = [member.memory_mb for member in members if member.memory_mb is not None]
+    return round(sum(sizes), 1) if sizes or not members else None
+
+
+def untouched(
+    target: Target,
+    action: Action,
+    outcome: Outcome = "skipped",
+    *,
+    warnings: Sequence[str] = (),
+    gate: Gate | None = None,
+    error: Problem | None = None,
+    is_gone: bool = False,
+) -> Result:
+    return Result(target, action, outcome, 0, tuple(warnings), gate, error, Verification(is_gone, None, 0.0))
+
+
+def applied(
+    context: Context,
+    session_id: str,
+    results: Sequence[Result],
+    *,
+    would_do: tuple[PlannedAction, ...] | None = None,
+    error: Problem | None = None,
+) -> Applied:
+    """`would_do` makes it a dry run's."""
+    outcomes = [result.outcome for result in results]
+    freed_mb = round(sum(result.verification.memory_freed_mb or 0 for result in results), 1)
+    return Applied(
+        **stamp("apply", session_id),
+        dry_run=would_do is not None,
+        results=tuple(results),
+        summary=ApplySummary(
+            len(results), outcomes.count("success"), outcomes.count("skipped"), outcomes.count("failed"), freed_mb
+        ),
+        actions=would_do or (),
+        error=error or _worst(results),
+        warnings=tuple(context.warnings),
+    )
+
+
+def _worst(results: Sequence[Result]) -> Problem | None:
+    """A failure wins over a refusal."""
+    failures = [result.error for result in results if result.outcome == "failed" and result.error]
+    refusals = [result.error for result in results if result.gate and result.error]
+    if not failures:
+        return next(iter(refusals), None)
+    all_were_denied = all(failure.code is ErrorCode.PERMISSION_DENIED for failure in failures)
+    if all_were_denied and not refusals and not any(result.outcome == "success" for result in results):
+        return failures[0]
+    message = f"{len(failures)} of {len(results)} actions failed. {failures[0].message}"
+    return problem(ErrorCode.ACTION_FAILED, message, failures[0].recovery_action, **failures[0].details)
