@@ -17,12 +17,17 @@ REPLY_TYPES = {
     "sessions": "history:Sessions",
     "export": "bundle:BundleReply",
     "bundle-inspect": "bundle:BundleReply",
+    "report": "report:ReportReply",
     "introspect": "introspection:IntrospectReply",
     "investigate": "introspection:InvestigateReply",
     "capabilities": "everyday:Capabilities",
     "clean": "everyday:Cleaned",
     "why": "everyday:Why",
     "keep": "everyday:Kept",
+    "watch": "watch:WatchRound",
+    "fleet-plan": "fleet:FleetPlan",
+    "fleet-apply": "fleet:FleetApplied",
+    "fleet-verify": "fleet:FleetVerified",
 }
 # Commands whose reply goes by another name.
 ALIASES = {"": "plan", "event": "tail", "kill": "clean", "doctor": "capabilities", "bundle-create": "export"}

@@ -1,0 +1,110 @@
+"""What the report and the TUI say about one family. Plain text: the caller escapes it for its own medium."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from process_triage.model.candidate import Candidate, Member
+from process_triage.model.settings import Classification
+from process_triage.model.units import count_of, format_duration, format_size
+
+MOST_TREE_LINES = 200
+DEEPEST_INDENT = 12
+CLASS_WORDS: dict[Classification, str] = {
+    "useful": "useful",
+    "useful_bad": "in use but misbehaving",
+    "abandoned": "abandoned",
+    "zombie": "zombie",
+}
+
+
+class Branch(NamedTuple):
+    guide: str  # the tree's lines to the left of this process
+    member: Member
+
+
+def process_tree(members: Sequence[Member]) -> tuple[list[Branch], int]:
+    """The members in tree order, and how many more did not fit. Orphaned siblings are roots of their own."""
+    pids = {member.pid for member in members}
+    children = defaultdict(list)
+    roots = []
+    for member in members:
+        if member is members[0] or member.ppid not in pids:
+            roots.append(member)
+        else:
+            children[member.ppid].append(member)
+    branches: list[Branch] = []
+    waiting = [(root, "", "") for root in reversed(roots)]
+    while waiting and len(branches) < MOST_TREE_LINES:
+        member, guide, indent = waiting.pop()
+        branches.append(Branch(guide, member))
+        indent = indent[: 3 * DEEPEST_INDENT]
+        for place, child in enumerate(reversed(children.pop(member.pid, []))):
+            fork, stem = ("├─ ", "│  ") if place else ("└─ ", "   ")
+            waiting.append((child, indent + fork, indent + stem))
+    return branches, len(members) - len(branches)
+
+
+def likelihood(candidate: Candidate) -> str:
+    """Such as "abandoned (99.8%)". Rounded down, so that it never claims certainty."""
+    probability: float = getattr(candidate.posterior, candidate.classification)
+    return f"{CLASS_WORDS[candidate.classification]} ({min(int(probability * 1000), 999) / 10:.1f}%)"
+
+
+def ports_text(ports: Sequence[int]) -> str:
+    return " ".join(f":{port}" for port in ports)
+
+
+def name_text(candidate: Candidate) -> str:
+    """The program, and how many more processes the family has."""
+    others = len(candidate.blast_radius.dependent_processes)
+    return f"{candidate.cmd_short} +{others}" if others else candidate.cmd_short
+
+
+def age_text(candidate: Candidate) -> str:
+    return format_duration(candidate.evidence.age_minutes * 60)
+
+
+def size_text(candidate: Candidate) -> str:
+    radius = candidate.blast_radius
+    memory = "memory unknown" if radius.memory_mb is None else format_size(radius.memory_mb)
+    return f"{count_of(len(radius.dependent_processes) + 1, 'process', 'processes')}, {memory}"
+
+
+def cautions(candidate: Candidate) -> list[str]:
+    """What a person should know before acting, besides the vetoes."""
+    notes = []
+    if candidate.protected:
+        notes.append(f"Protected: {candidate.protected}")
+    if candidate.reversibility.data_at_risk:
+        notes.append("It may hold unsaved data.")
+    if candidate.supervisor.detected:
+        command = candidate.supervisor.supervisor_command
+        notes.append(f"{candidate.supervisor.type} supervises it." + (f" To stop it: {command}" if command else ""))
+    return notes
+
+
+def evidence_sections(candidate: Candidate) -> dict[str, list[str]]:
+    evidence = candidate.evidence
+    return {
+        "For a kill": [fact.detail for fact in evidence.grounds] or ["nothing conclusive"],
+        "Against": [fact.detail for fact in evidence.vetoes] or ["nothing found"],
+        "Seen": [fact.detail for fact in evidence.observations],
+    }
+
+
+def particulars(candidate: Candidate) -> list[tuple[str, str]]:
+    """Labelled facts, without those that are unknown or empty."""
+    evidence, radius = candidate.evidence, candidate.blast_radius
+    idle = "" if evidence.idle_minutes is None else f", idle for {format_duration(evidence.idle_minutes * 60)}"
+    deleted = " (deleted)" if evidence.cwd_deleted else ""
+    facts = [
+        ("Judged", f"{likelihood(candidate)}, {candidate.confidence} confidence"),
+        ("Age", f"{age_text(candidate)}{idle}, {radius.cpu_pct:.0f}% CPU"),
+        ("Risk", f"{radius.risk_level}: {radius.summary}"),
+        ("Directory", evidence.cwd and evidence.cwd + deleted),
+        ("Command", candidate.cmd_full),
+        ("Suggested", candidate.suggested_action),
+        ("To undo", "; ".join(candidate.reversibility.recovery_options)),
+    ]
+    return [(label, value) for label, value in facts if value]

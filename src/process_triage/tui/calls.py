@@ -1,0 +1,82 @@
+"""The TUI's only way to the machine. Each call blocks, and opens its own context, so that any thread may make it."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from process_triage.model.candidate import Candidate
+from process_triage.model.errors import ErrorCode, TriageError
+from process_triage.model.introspection import Introspection
+from process_triage.model.outcomes import Applied, Verified
+from process_triage.model.replies import Event, Plan
+from process_triage.model.settings import Action, Limits, Selection
+from process_triage.workflow.apply import ApplyRequest, apply
+from process_triage.workflow.context import open_context
+from process_triage.workflow.explain import explain
+from process_triage.workflow.introspect import introspect
+from process_triage.workflow.keep import MEMBERSHIP_SAMPLE_S, keep
+from process_triage.workflow.plan import make_plan
+from process_triage.workflow.verify import verify
+
+TAIL_LINES = 200
+
+
+class Calls(Struct, frozen=True):
+    selection: Selection
+    limits: Limits
+    config_path: str | None = None
+    settle_s: float = 2.0
+
+    def plan(self) -> Plan:
+        with open_context(self.config_path) as context:
+            return make_plan(context, self.selection, save="if_possible")
+
+    def introspect(self, family: Candidate) -> Introspection:
+        look = introspect(family.pid, lines=TAIL_LINES)
+        if look.start_id not in (None, family.start_id):
+            raise TriageError(
+                ErrorCode.IDENTITY_MISMATCH, f"It has ended, and PID {family.pid} is now another's.", "Press r."
+            )
+        return look
+
+    def toggle_pin(self, family: Candidate) -> bool:
+        """Returns whether it is pinned now."""
+        with open_context(self.config_path) as context:
+            pinned = context.store.pins.start_ids()
+            if held := [member.pid for member in family.members if member.start_id in pinned]:
+                keep(context, remove=held)
+                return False
+            glance = replace(self.selection, sample_s=MEMBERSHIP_SAMPLE_S)
+            explain(context, start_ids=[family.start_id], selection=glance)  # raises if its PID is now another's
+            keep(context, add=[family.pid])
+            return True
+
+    def apply(
+        self,
+        session_id: str,
+        families: Sequence[Candidate],
+        action: Action,
+        *,
+        dry_run: bool,
+        on_event: Callable[[Event], None] | None = None,
+    ) -> Applied:
+        """A kill of a row marked `kill` rests on the recommendation, so it is judged again. Any other is named."""
+        advised = tuple(family.start_id for family in families if action == family.recommended_action == "kill")
+        named = tuple(family.start_id for family in families if family.start_id not in advised)
+        request = ApplyRequest(
+            session_id=session_id,
+            recommended=bool(advised),
+            only_start_ids=advised or None,
+            start_ids=named,
+            action=action,
+            dry_run=dry_run,
+            limits=self.limits,
+            confirmed_at_terminal=True,  # a dry run too, or it would show the refusals that only automation meets
+        )
+        with open_context(self.config_path) as context:
+            return apply(context, request, on_event=on_event)
+
+    def verify(self, session_id: str) -> Verified:
+        with open_context(self.config_path) as context:
+            return verify(context, session_id, settle_s=self.settle_s)

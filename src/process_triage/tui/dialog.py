@@ -1,0 +1,213 @@
+"""The action dialog: a dry run, the question, live progress, and the verified result."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical, VerticalScroll
+from textual.message import Message
+from textual.screen import ModalScreen
+from textual.widgets import Static
+
+from process_triage.model.candidate import Candidate
+from process_triage.model.errors import TriageError
+from process_triage.model.replies import Event
+from process_triage.model.settings import ACTIONS, Action
+from process_triage.model.units import count_of, format_size
+from process_triage.render.family import cautions, ports_text, size_text
+from process_triage.render.outcomes import Status, event_name, status_of
+from process_triage.render.text import printable
+from process_triage.tui.calls import Calls
+from process_triage.tui.keys import key_hints
+
+Stage = Literal["checking", "asking", "acting", "verifying", "done"]
+TONE_STYLES = {"good": "bold green", "refused": "bold yellow", "bad": "bold red", "faint": "bold"}
+MEANINGS: dict[Action, str] = {
+    "kill": "TERM, then KILL after {grace_s:g} s. This cannot be undone.",
+    "pause": "STOP. It keeps its memory and ports until it is resumed.",
+    "resume": "CONT.",
+    "throttle": "Lowers its CPU and I/O priority.",
+    "stop": "Runs the supervisor's own stop command.",
+    "reap": "Asks the parent to collect its zombies. The parent lives on.",
+}
+PROGRESS_FRAME_S = 0.1
+
+
+def first_action(families: Sequence[Candidate]) -> Action:
+    """The one that the plan suggests for them all, or else kill."""
+    suggested = {family.suggested_action or "kill" for family in families}
+    return suggested.pop() if len(suggested) == 1 else "kill"
+
+
+class ActionDialog(ModalScreen[bool]):
+    """Dismissed with whether the list behind it may be out of date."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "confirm"),
+        Binding("n,escape,q", "close"),
+        Binding("enter", "acknowledge"),
+        Binding("left,h", "switch(-1)", priority=True),
+        Binding("right,l", "switch(1)", priority=True),
+    ]
+
+    @dataclass
+    class Started(Message):
+        session_id: str
+
+    def __init__(self, calls: Calls, session_id: str, families: Sequence[Candidate]) -> None:
+        super().__init__()
+        self.stage: Stage = "checking"
+        self._calls, self._session_id, self._families = calls, session_id, families
+        self._action = first_action(families)
+        self._allowed: list[Candidate] = []
+        self._statuses: dict[str, Status] = {}  # by start id
+        self._has_acted = False
+        self._headline = Static(id="headline", markup=False)
+        self._rows = Static(id="rows", markup=False)
+        self._hints = Static(classes="hints")
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog"):
+            yield self._headline
+            yield VerticalScroll(self._rows)
+            yield self._hints
+
+    def on_mount(self) -> None:
+        self._begin_check()
+
+    def action_switch(self, step: int) -> None:
+        if self.stage == "asking":
+            self._action = ACTIONS[(ACTIONS.index(self._action) + step) % len(ACTIONS)]
+            self._begin_check()
+
+    def action_confirm(self) -> None:
+        if self.stage == "asking" and self._allowed:
+            self._has_acted = True
+            self.app.post_message(self.Started(self._session_id))
+            self._statuses |= {family.start_id: Status("waiting", "faint") for family in self._allowed}
+            self._enter("acting", f"Running {self._action} on {_families(self._allowed)}…")
+            self._act()
+
+    def action_close(self) -> None:
+        if self.stage in ("checking", "asking", "done"):
+            self.dismiss(self._has_acted)
+
+    def action_acknowledge(self) -> None:
+        if self.stage == "done":
+            self.action_close()
+
+    def _begin_check(self) -> None:
+        self._allowed, self._statuses = [], {}
+        self._enter("checking", f"Checking the gates for {self._action}…")
+        self._check()
+
+    @work
+    async def _check(self) -> None:
+        try:
+            dry_run = await asyncio.to_thread(
+                self._calls.apply, self._session_id, self._families, self._action, dry_run=True
+            )
+        except TriageError as error:
+            self._enter("asking", str(error))
+            return
+        passed = {planned.target.start_id for planned in dry_run.actions}
+        results = {result.target.start_id: result for result in dry_run.results}
+        for family in self._families:
+            result = results.get(family.start_id)
+            if result and family.start_id in passed:
+                self._allowed.append(family)
+                self._statuses[family.start_id] = Status(self._action, "faint", _warnings(family, result.warnings))
+            else:
+                self._statuses[family.start_id] = status_of(result) if result else Status("skipped", "faint")
+        self._enter("asking", self._question())
+
+    def _question(self) -> str:
+        left_out = len(self._families) - len(self._allowed)
+        if not self._allowed:
+            return f"Cannot {self._action} {'this family' if left_out == 1 else 'any of these'}."
+        question = f"{self._action.capitalize()} {_families(self._allowed)}?"
+        if self._action in ("kill", "stop"):
+            memory_mb = sum(family.blast_radius.memory_mb or 0 for family in self._allowed)
+            ports = [port for family in self._allowed for port in family.evidence.ports]
+            question += f" Frees {_gains(memory_mb, ports)}."
+        if left_out:
+            question += f" {left_out} more will be left alone."
+        return f"{question}\n{MEANINGS[self._action].format(grace_s=self._calls.limits.grace_s)}"
+
+    @work
+    async def _act(self) -> None:
+        """Sends only what the dialog showed as allowed, even if a gate would now let more through."""
+        progress = self.set_interval(PROGRESS_FRAME_S, self._draw_rows)
+        try:
+            applied = await asyncio.to_thread(
+                self._calls.apply, self._session_id, self._allowed, self._action, dry_run=False, on_event=self._note
+            )
+            progress.stop()
+            self._statuses |= {result.target.start_id: status_of(result) for result in applied.results}
+            self._enter("verifying", "Watching whether it took hold…")
+            verified = await asyncio.to_thread(self._calls.verify, self._session_id)
+        except TriageError as error:
+            progress.stop()
+            self._enter("done", str(error))
+            return
+        outcomes = {outcome.target.start_id: outcome for outcome in verified.action_outcomes}
+        for result in applied.results:
+            self._statuses[result.target.start_id] = status_of(result, outcomes.get(result.target.start_id))
+        good = [family for family in self._allowed if self._statuses[family.start_id].tone == "good"]
+        freed = [outcomes[family.start_id].resources_freed for family in good]
+        memory_mb, ports = sum(one.memory_mb or 0 for one in freed), [port for one in freed for port in one.ports]
+        gains = f" Freed {_gains(memory_mb, ports)}." if memory_mb or ports else ""
+        self._enter("done", f"Verified: {self._action} worked on {len(good)} of {_families(self._allowed)}.{gains}")
+
+    def _note(self, event: Event) -> None:
+        """Runs in the acting thread, so it only leaves word for the next frame."""
+        start_id = event.details.get("start_id")
+        if start_id in self._statuses:
+            self._statuses[start_id] = Status(event_name(event), "faint")
+
+    def _enter(self, stage: Stage, headline: str) -> None:
+        self.stage = stage
+        self._headline.update(printable(headline, keep_newlines=True))
+        self._draw_rows()
+        confirm = {"y": self._action} if self._allowed else {}
+        hints = {
+            "checking": {"n": "cancel"},
+            "asking": {**confirm, "n": "cancel", "←→": "another action", "↑↓": "scroll"},
+            "done": {"enter": "back to the list", "↑↓": "scroll"},
+        }
+        self._hints.update(key_hints(hints.get(stage, {})))
+
+    def _draw_rows(self) -> None:
+        """What needs reading comes first, since a long list scrolls."""
+        unknown = Status("…", "faint")
+        rows = [(self._statuses.get(family.start_id, unknown), family) for family in self._families]
+        rows.sort(key=lambda row: (row[0].tone not in ("bad", "refused"), not row[0].notes))
+        width = max(len(status.word) for status, _ in rows)
+        text = Text()
+        for status, family in rows:
+            held = ", ".join(filter(None, (size_text(family), ports_text(family.evidence.ports))))
+            text.append(f"{status.word:{width}}  ", TONE_STYLES[status.tone])
+            text.append(printable(f"{family.pid} {family.cmd_short}")).append(f"  {held}\n", "dim")
+            if status.notes:
+                text.append(" " * (width + 2) + printable(" ".join(status.notes)) + "\n")
+        text.rstrip()
+        self._rows.update(text)
+
+
+def _warnings(family: Candidate, from_gates: Sequence[str]) -> tuple[str, ...]:
+    doubt = [f"Marked {family.recommended_action}: {family.reason}."] if family.recommended_action != "kill" else []
+    return (*doubt, *(from_gates or cautions(family)))
+
+
+def _families(families: Sequence[Candidate]) -> str:
+    return count_of(len(families), "family", "families")
+
+
+def _gains(memory_mb: float, ports: Sequence[int]) -> str:
+    more = f" and {len(ports) - 4} more ports" if len(ports) > 4 else ""
+    return format_size(memory_mb) + (f" and {ports_text(ports[:4])}{more}" if ports else "")

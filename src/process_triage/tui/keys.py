@@ -1,0 +1,42 @@
+"""The keys, as the bottom line and the help dialog show them."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical, VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Static
+
+from process_triage.tui.details import labelled
+
+KEYS = {
+    "↑ ↓  k j": "Move; also Page Up, Page Down, Home and End",
+    "space": "Select or unselect this family",
+    "a": "Select or unselect every row marked kill",
+    "x": "Act on the selection, or on this family. Asks first.",
+    "p": "Pin this family so that nothing acts on it, or unpin it",
+    "← →  h l": "Evidence, tree, diagnosis, output",
+    "shift+↑ ↓  K J": "Scroll the details",
+    "enter  z": "Enlarge the details, or shrink them",
+    "/": "Filter by program, PID, :port, verdict or directory",
+    "s": "Sort by verdict, memory, CPU, age, name or PID",
+    "r": "Scan again",
+    "esc": "Clear the filter, then the selection",
+    "q": "Quit",
+}
+
+
+def key_hints(hints: Mapping[str, str]) -> Text:
+    return Text("  ").join(Text.assemble((key, "bold cyan"), f" {what}") for key, what in hints.items())
+
+
+class HelpDialog(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,enter,question_mark", "dismiss")]
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog"):
+            yield VerticalScroll(Static(labelled([(f"{key} ", "bold cyan", what) for key, what in KEYS.items()])))
+            yield Static(key_hints({"esc": "close"}), classes="hints")
