@@ -24,7 +24,8 @@ TRUE_CLASS = {
     Label.HEALTHY: "useful",
 }
 # Stands in for the minutes that a stuck job or an idle shim must wait.
-IMPATIENT = 'stuck_after = "0.2s"\nlong_idle = "0.2s"\n'
+IMPATIENCE_S = 0.2
+IMPATIENT = f'stuck_after = "{IMPATIENCE_S}s"\nlong_idle = "{IMPATIENCE_S}s"\n'
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,6 @@ class Verdict:
 class Visit:
     verdicts: list
     bystanders_killed: list  # `kill` rows that hold a scene's owner or client
-    snapshot: object = None
 
 
 def missing_needs(scene, mode):
@@ -66,9 +65,9 @@ def batches(scenes):
     return [shared[first::count] for first in range(count)] + apart
 
 
-def visit(batch, mode="user", read_snapshot=None):
-    """Runs one batch in a new sandbox. `read_snapshot` takes the session's id, inside it."""
-    return sandbox.run(functools.partial(_visit, batch, mode, read_snapshot), root=mode == "root", timeout_s=240)
+def visit(batch, mode="user"):
+    """Runs one batch in a new sandbox."""
+    return sandbox.run(functools.partial(_visit, batch, mode), root=mode == "root", timeout_s=240)
 
 
 def stage_all(scenes):
@@ -115,7 +114,7 @@ def _make_sshd_folder():
     os.mkdir("/run/sshd", 0o755)
 
 
-def _family(pids):
+def with_descendants(pids):
     return list(dict.fromkeys([*pids, *(below for pid in pids for below in processes.descendants(pid))]))
 
 
@@ -123,12 +122,12 @@ def pids_of(row):
     return {row["pid"], *(member["pid"] for member in row["blast_radius"]["dependent_processes"])}
 
 
-def _visit(batch, mode, read_snapshot):
+def _visit(batch, mode):
     if mode == "root":
         sandbox.as_admin(_make_sshd_folder)
     cli.write_config(batch[0].config)
     staged = stage_all(batch)
-    members = {name: _family(pids) for name, pids in staged.items()}
+    members = {name: with_descendants(pids) for name, pids in staged.items()}
     if mode == "no pidfd_getfd":
         seccomp.deny(seccomp.PIDFD_GETFD)
 
@@ -147,9 +146,9 @@ def _visit(batch, mode, read_snapshot):
         usual_suspect = idle[name] and any(fields[4] == "0" for fields in orphans)
         row = rows[name][0] if rows[name] else explained[pids[0]]
         verdicts.append(Verdict(name, pids, rows[name], row, bool(orphans), usual_suspect))
-    in_scenes = {pid for pids in members.values() for pid in pids}
-    strays = [row for row in plan["candidates"] if row["recommended_action"] == "kill" and row["pid"] not in in_scenes]
-    return Visit(verdicts, strays, read_snapshot and read_snapshot(plan["session_id"]))
+    owners = set(processes.descendants(os.getpid())).difference(*members.values())
+    strays = [row for row in plan["candidates"] if row["recommended_action"] == "kill" and pids_of(row) & owners]
+    return Visit(verdicts, strays)
 
 
 def _explain(plan, pids):

@@ -10,6 +10,7 @@ from process_triage.model.snapshot import Closeup, Counters, Identity, Process
 from process_triage.redact import redact_text
 
 STARTUP_S = 1.0  # files written this early are PID files and readiness marks
+SILENT_CALLS_PER_TICK = 10
 RECENT_WRITE_S = 86400.0
 MOST_NAMED_FILES, LONGEST_SCRIPT_BYTES = 64, 16384
 SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".rb", ".pl")
@@ -37,13 +38,32 @@ def read_closeup(process: Process, scheduler_now_s: float | None) -> Closeup:
     mappings = procfs.parse_maps(maps or b"")
     semaphores = {mapping for mapping in mappings if mapping.path.startswith("/dev/shm/sem.")}
     files = (redact_text(mapping.path) for mapping in mappings if mapping not in semaphores and _lasts(folder, mapping))
+    sleeping_in = waits.read_waits(process)
+    is_running = process.state == "R" or any(not wait.channel for wait in sleeping_in)
     return Closeup(
         pss_kb=procfs.number_after(procfs.read_small(f"{folder}/smaps_rollup"), b"Pss"),
         since_last_run_s=waits.since_last_run_s(process, scheduler_now_s),
-        waits=waits.read_waits(process),
+        waits=sleeping_in,
         shared_mappings=None if maps is None else tuple(files),
         maps_semaphore=bool(semaphores),
+        silent_cpu_share=_silent_cpu_share(process) if is_running else 0.0,
     )
+
+
+def _silent_cpu_share(process: Process) -> float | None:
+    """One thread may compute while another spins, and the process's own totals hide that."""
+    if process.threads == 1:
+        return 0.0
+    all_ticks, silent_ticks = 0, 0
+    for folder in waits.thread_folders(process):
+        fields = (procfs.read_small(f"{folder}/stat") or b"").rpartition(b")")[2].split()
+        io = (procfs.read_small(f"{folder}/io") or b"").split()
+        if len(fields) > 12 and len(io) > 7:  # else the thread has just ended
+            ticks = int(fields[11]) + int(fields[12])
+            all_ticks += ticks
+            if int(io[5]) + int(io[7]) < SILENT_CALLS_PER_TICK * ticks:
+                silent_ticks = max(silent_ticks, ticks)
+    return round(silent_ticks / all_ticks, 2) if all_ticks else None
 
 
 def _lasts(folder: str, mapping: procfs.Mapping) -> bool:

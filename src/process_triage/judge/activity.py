@@ -10,6 +10,7 @@ from process_triage.model.snapshot import Baseline, Counters
 COMPUTING_CPU_PCT = 5.0
 LIFETIME_CPU_S, LIFETIME_CPU_SHARE, RECENTLY_S = 2.0, 0.1, 60.0
 FUTILE_CPU_PCT, FUTILE_CALLS_PER_CPU_S, FUTILE_FEWEST_CALLS = 2.0, 4000, 50
+TIGHT_CALLS_PER_CPU_S, COMPUTING_THREAD_SHARE = 50_000, 0.3
 TICKING_CPU_SHARE = 0.005  # a program that only wakes on a timer stays under this
 EVENTFD_WRITE_BYTES = 8
 PROGRESS_WITHIN_S = 900.0
@@ -45,8 +46,19 @@ def spins_in_vain(view: View, pid: int) -> bool:
     return is_spinning and traffic.read_bytes + traffic.written_bytes < calls / 2
 
 
+def does_nothing_but_spin(view: View, pid: int) -> bool:
+    """A computation whose progress lines fail also moves nothing, but it leaves real work between its calls."""
+    traffic, silent_share = sampled_traffic(view, pid), view.closeup(pid).silent_cpu_share
+    if traffic is None or silent_share is None or silent_share >= COMPUTING_THREAD_SHARE:
+        return False
+    # An event loop spins slowly: it builds an error and runs its handlers on every turn.
+    has_event_loop = any(held.path == "eventpoll" for held in view.descriptors(pid))
+    is_tight = traffic.read_calls + traffic.write_calls >= TIGHT_CALLS_PER_CPU_S * traffic.cpu_s
+    return (is_tight or has_event_loop) and spins_in_vain(view, pid)
+
+
 def is_computing(view: View, pids: list[int]) -> bool:
-    """Uses real CPU now, is starved of it, or works in bursts between which the sample fell."""
+    """Uses real CPU now, is starved of it, was paused at work, or works in bursts between which the sample fell."""
     if view.cpu_pct(pids) >= COMPUTING_CPU_PCT:
         return True
     for pid in pids:
@@ -54,10 +66,20 @@ def is_computing(view: View, pids: list[int]) -> bool:
         if process.state == "D" or (process.state == "R" and not _ran_only_briefly(view, pid)):
             return True
         used_s = (process.cpu_ticks + process.reaped_cpu_ticks) / view.snapshot.machine.ticks_per_s
-        is_heavy = used_s >= max(LIFETIME_CPU_S, LIFETIME_CPU_SHARE * view.age_s(pid))
-        if is_heavy and process.state != "T" and (rested_s is None or rested_s < RECENTLY_S):
+        is_paused = process.state in ("T", "t")
+        awake_s = view.age_s(pid) - ((rested_s or 0) if is_paused else 0)
+        if used_s < max(LIFETIME_CPU_S, LIFETIME_CPU_SHARE * awake_s):
+            continue
+        if not _always_spun(view, pid) if is_paused else rested_s is None or rested_s < RECENTLY_S:
             return True
     return False
+
+
+def _always_spun(view: View, pid: int) -> bool:
+    """A paused process shows no rates, so the totals of its whole life stand in."""
+    counters = view.closeup(pid).counters
+    traffic = traffic_between(Counters(0, 0, 0, 0, 0, 0, 0, 0), counters[-1]) if counters else None
+    return traffic is not None and traffic.read_calls + traffic.write_calls >= TIGHT_CALLS_PER_CPU_S * traffic.cpu_s
 
 
 def _ran_only_briefly(view: View, pid: int) -> bool:

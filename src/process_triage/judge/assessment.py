@@ -10,7 +10,15 @@ from process_triage.judge.supervisors import supervision_of
 from process_triage.judge.ties import Ties
 from process_triage.judge.view import View
 from process_triage.model.candidate import Fact
-from process_triage.model.settings import Recommendation
+from process_triage.model.settings import Recommendation, Signature
+
+FACTOR_VALUES = {
+    "state": ("alive", "zombie"),
+    "owner": ("gone", "present"),
+    "case": ("ground_without_veto", "ground_with_veto", "leftover", "deliberate", "dead_output", "nothing_dead"),
+    "activity": ("idle", "working", "misbehaving"),
+    "company": ("alone", "peer", "client"),
+}
 
 
 class Assessment:
@@ -28,10 +36,18 @@ class Assessment:
         self.idle_s = activity.idle_s(view, family, has_peers=bool(self.ties.clients or self.ties.connections))
         if self.is_orphan:
             self.grounds = grounds.find_grounds(view, family, self.ties, self.idle_s)
-        if servant and not any(ground.name == "servant" for ground in self.grounds):
+        is_servant = any(ground.name == "servant" for ground in self.grounds)
+        if is_servant and not servant:
+            self.ties = Ties(view, family, None, is_pool=True)
+        elif servant and not is_servant:
             # A name alone earns none of a servant's exemptions.
             servant, self.ties = None, Ties(view, family, None)
         self.vetoes = [] if self.is_zombie else vetoes.find_vetoes(view, family, self.ties, self.grounds, servant)
+
+    @property
+    def signature(self) -> Signature | None:
+        program = self.view.program(self.real_pid)
+        return None if program.role in ("shell", "wrapper") else program.signature
 
     def has_veto(self, *names: str) -> bool:
         return any(veto.name in names for veto in self.vetoes)
@@ -108,4 +124,6 @@ class Assessment:
             return "ground_with_veto" if self.vetoes else "ground_without_veto"
         if self.pile_size or self.view.program(self.real_pid).role in ("kernel", "shim"):
             return "leftover"
+        if self.is_orphan and (self.has_veto("meant_to_stay") or families.is_deliberate_daemon(self.view, self.family)):
+            return "deliberate"
         return "dead_output" if self.dead_output else "nothing_dead"

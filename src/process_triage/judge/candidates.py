@@ -94,7 +94,7 @@ def member_of(view: View, pid: int) -> Member:
 def candidate_of(found: Assessment) -> Candidate:
     view, family = found.view, found.family
     top, identity, program = view.table[family.top], view.identity(family.top), view.program(found.real_pid)
-    signature = None if program.role in ("shell", "wrapper") else program.signature
+    signature = found.signature
     prior = posterior.prior_of(view.policy.likelihoods, signature.prior if signature else None)
     belief, derivation = posterior.derive(
         prior, posterior.terms_of(view.policy.likelihoods, found.factors), found.allowed

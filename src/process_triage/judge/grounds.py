@@ -22,7 +22,11 @@ def _is_dead_line(descriptor: Descriptor | None) -> bool:
 def servant_of(view: View, family: Family) -> int | None:
     """The family's real program, if its signature says that it exists only for its owner."""
     pid = real_program(view, family)
-    return pid if view.program(pid).role in SERVANT_ROLES else None
+    if view.program(pid).role not in SERVANT_ROLES:
+        return None
+    # A script that sleeps beside it is no mere wrapper: it has more to do.
+    others = set(view.tree(family.top)).difference(view.tree(pid))
+    return None if any(view.table[other].comm == "sleep" for other in others) else pid
 
 
 def find_grounds(view: View, family: Family, ties: Ties, idle_s: float | None) -> list[Fact]:
@@ -51,7 +55,7 @@ def _homeless(view: View, family: Family) -> Fact | None:
 
 def _futile(view: View, family: Family) -> Fact | None:
     for pid in family.members:
-        if view.ran(pid) and activity.spins_in_vain(view, pid):
+        if view.ran(pid) and activity.does_nothing_but_spin(view, pid):
             traffic = activity.sampled_traffic(view, pid)
             is_writing = traffic is not None and traffic.write_calls > traffic.read_calls
             ends = (held for held in view.descriptors(pid) if held.far_end == "dead" and held.kind in DEAD_ENDS)
@@ -75,7 +79,7 @@ def _servant(view: View, family: Family, ties: Ties, idle_s: float | None) -> Fa
         return None
     line_is_dead = {
         "stdio_server": stdin and stdout,
-        "dev_server": stdout,
+        "dev_server": stdout and bool(ties.listeners),  # without a port, the same program is running a build
         "worker": stdout or extra_line,
         "browser": stdout or _is_dead_line(view.stdio(pid, 2)),
     }[signature.role]
@@ -113,7 +117,10 @@ def _waits_only_on_inner_pipes(view: View, pid: int, ties: Ties) -> bool:
     pipes = [held for held in view.descriptors(pid) if held.kind == "pipe" and held.readable and held.far_end != "dead"]
     waits = view.closeup(pid).waits or ()
     on_pipe = [wait for wait in waits if "pipe_read" in wait.channel]
-    others_are_locked = all(_is_untimed_lock(wait) for wait in waits if wait not in on_pipe)
+    # A thread whose timeout cannot be read may be about to feed the queue.
+    others_are_locked = all(
+        _is_untimed_lock(wait) and wait.has_timeout is False for wait in waits if wait not in on_pipe
+    )
     all_inner = bool(pipes) and all(pipe.inode in ties.inner_channels for pipe in pipes)
     return bool(on_pipe) and others_are_locked and all_inner and not view.ran(pid)
 

@@ -11,6 +11,7 @@ from process_triage.model.snapshot import Counters
 from process_triage.model.units import format_duration
 
 RUNAWAY_MB_PER_S, RUNAWAY_SMALLEST_MB, BUSY_CPU_SHARE, CROWDING_MEMORY_SHARE = 5.0, 32.0, 0.6, 0.25
+BARE_ALLOCATION_MB_PER_CPU_S = 300.0
 RUNAWAY_DESCRIPTORS_PER_S, RUNAWAY_FEWEST_DESCRIPTORS = 10.0, 64
 RUNAWAY_CHILDREN_PER_S, RUNAWAY_FEWEST_CHILDREN, FEWEST_PILED_ZOMBIES = 5.0, 20, 10
 PERSONAL_ROLES = ("terminal", "multiplexer", "interactive")
@@ -59,6 +60,8 @@ def _runaway_memory(view: View, pid: int) -> Trouble | None:
     # A compiler grows while it computes, and a loader while it reads. Either is honest until it crowds the machine.
     is_computing = view.table[pid].state == "R" and view.cpu_pct((pid,)) >= 20
     is_computing |= view.cpu_pct((pid,)) >= 100 * BUSY_CPU_SHARE
+    # Touching new pages costs CPU too, and is all that a process does when it gains this much for so little.
+    is_computing &= growth_mb_per_s < BARE_ALLOCATION_MB_PER_CPU_S * view.cpu_pct((pid,)) / 100
     is_loading = traffic.read_bytes / 2**20 >= growth_mb_per_s * view.snapshot.sample_s / 20
     if (is_computing or is_loading) and size_mb * 2**20 < CROWDING_MEMORY_SHARE * machine.memory_bytes:
         return None

@@ -115,4 +115,6 @@ def detached_on_purpose(view: View, pid: int) -> bool:
     if serves and has_nohup_mark(view, pid):
         return True
     forked_twice = process.sid not in view.table and process.pgid == process.sid != 0
-    return forked_twice and (serves or view.identity(pid).cwd == "/" or not is_shell_background_job(process))
+    # Any child of a dead session leader has those numbers, so it must also have a daemon's habits.
+    habits = (view.identity(pid).cwd == "/", process.forked_without_exec, not is_shell_background_job(process))
+    return forked_twice and (serves or sum(habits) >= 2)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from process_triage.judge.families import Family
-from process_triage.judge.programs import glob_matches
+from process_triage.judge.programs import SERVANT_ROLES, glob_matches
 from process_triage.judge.view import CHANNEL_KINDS, View
 from process_triage.model.snapshot import Descriptor
 
@@ -15,12 +15,14 @@ STREAM_NAMES = {0: "stdin", 1: "stdout", 2: "stderr"}
 class Ties:
     """What a family is attached to. Each set holds plain descriptions, in the order found."""
 
-    def __init__(self, view: View, family: Family, servant: int | None) -> None:
+    def __init__(self, view: View, family: Family, servant: int | None, *, is_pool: bool = False) -> None:
         self._view, self._members, self._servant = view, frozenset(family.members), servant
         self._outsiders: dict[tuple[int, bool | None], tuple[bool, int | None]] = {}
-        self._scratch = tuple(self._scratch_globs())
-        self._inherited_logs = {log.inode for fd in (1, 2) if servant and (log := view.stdio(servant, fd))}
+        self._scratch = frozenset(self._scratch_globs())
+        heir = family.top if is_pool else servant
+        self._inherited_logs = {log.inode for fd in (1, 2) if heir and (log := view.stdio(heir, fd))}
         self.clients: dict[str, None] = {}  # outsiders connected to its listeners
+        self.past_clients: dict[str, None] = {}
         self.connections: dict[str, None] = {}  # other sockets with a live far end
         self.lines: dict[str, None] = {}  # live pipes and terminals, and live stdio of any kind
         self.outputs: dict[str, Descriptor | None] = {}  # files being written; None for a mapping
@@ -88,6 +90,10 @@ class Ties:
         was_called = listener.recent_visits or (listener.kind == "udp" and not self._servant and self._view.ran(pid))
         if was_called and not self._has_active_helper(listener):
             self.clients[f"{listener.path} was called during the sample"] = None
+        # A young server's visitor may only have been its launcher, asking whether it is up.
+        is_settled = self._view.age_s(pid) >= self._view.policy.patience.stuck_after_s
+        if listener.remembered_visits and is_settled and not self._has_active_helper(listener):
+            self.past_clients[f"{listener.path} was called within about the last minute"] = None
 
     def _has_active_helper(self, listener: Descriptor) -> bool:
         servers = {holder.pid for holder in self._view.holders.get(listener.inode, ())}
@@ -131,6 +137,9 @@ class Ties:
             self.unexplained[f"it holds {descriptor.path or 'a descriptor'}, which pt cannot explain"] = None
 
     def _scratch_globs(self) -> Iterator[str]:
+        for pid in self._members:  # such as npm's debug log; a servant must first earn its exemptions
+            if (signature := self._view.program(pid).signature) and signature.role not in SERVANT_ROLES:
+                yield from signature.scratch
         if self._servant is None:
             return
         program = self._view.program(self._servant)
@@ -148,7 +157,7 @@ class Ties:
 def channels_to_trace(view: View, family: Family, *, name_peers: bool) -> set[int]:
     """The pipes and sockets whose outside holders can be found only by a pass over all processes."""
     members, inodes = set(family.members), set()
-    for pid in family.members:
+    for pid in members & view.table.keys():  # one may have ended while it was being read
         held = view.descriptors(pid)
         # A program's own wake-up pipe is made after exec, and only its forks, which are read anyway, inherit it.
         private = () if view.table[pid].forked_without_exec else [pipe for pipe in held if pipe.close_on_exec]

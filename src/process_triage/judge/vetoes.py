@@ -10,6 +10,16 @@ from process_triage.judge.view import View
 from process_triage.model.candidate import Fact
 
 MOST_EXAMPLES = 3
+OUTSIDE_WAITS = {  # parts of the kernel's names for them
+    "wait_for_partner": "the other end of a named FIFO",
+    "fifo_open": "the other end of a named FIFO",
+    "lock_inode_wait": "a file lock",
+    "fcntl_setlk": "a file lock",
+    "msgrcv": "a message queue",
+    "msgsnd": "a message queue",
+    "wq_sleep": "a message queue",
+    "semtimedop": "a System V semaphore",
+}
 LASTING_ROLES = ("kernel", "multiplexer", "interactive")
 
 
@@ -17,16 +27,18 @@ def find_vetoes(view: View, family: Family, ties: Ties, grounds: list[Fact], ser
     """`servant` is given only where the Servant ground holds by signature."""
     living = [pid for pid in family.members if not view.table[pid].is_zombie]
     free = [pid for pid in living if servant is None or not _works_for(view, pid, servant)]
-    vetoes = [Fact("in_use", text) for text in [*ties.clients, *ties.connections, *ties.lines][:MOST_EXAMPLES]]
+    users = [*ties.clients, *ties.connections, *ties.lines, *ties.past_clients]
+    vetoes = [Fact("in_use", text) for text in users[:MOST_EXAMPLES]]
     vetoes += [Fact("producing", f"it has {path} open for writing") for path in list(ties.outputs)[:MOST_EXAMPLES]]
-    purposeful = [pid for pid in free if not (view.ran(pid) and activity.spins_in_vain(view, pid))]
+    purposeful = [pid for pid in free if not (view.ran(pid) and activity.does_nothing_but_spin(view, pid))]
     if not ties.outputs and not vetoes and (writing := activity.unseen_writing(view, purposeful, ties)):
         vetoes.append(Fact("producing", writing))
     has_futile_ground = any(ground.name == "futile" for ground in grounds)
     if activity.is_computing(view, purposeful if has_futile_ground else free):
         vetoes.append(Fact("computing", "it uses real CPU, and may save its result at the end"))
     vetoes += _meant_to_stay(view, family, ties, living, free)
-    vetoes += [Fact("unexplained", text) for text in [*ties.unexplained, *_gaps(view, family, living)][:MOST_EXAMPLES]]
+    unexplained = [*ties.unexplained, *_waits_on_outsiders(view, living), *_gaps(view, family, living)]
+    vetoes += [Fact("unexplained", text) for text in unexplained[:MOST_EXAMPLES]]
     return vetoes + _perhaps_meant_to_stay(view, family, ties, grounds)
 
 
@@ -60,6 +72,19 @@ def _was_detached(view: View, pid: int, ties: Ties) -> bool:
     return output is None or output.inode not in ties.inner_channels
 
 
+def _waits_on_outsiders(view: View, living: list[int]) -> Iterator[str]:
+    """Waits that another process may end, though no pipe or socket leads to it."""
+    for pid in living:
+        channels = [wait.channel for wait in view.closeup(pid).waits or ()]
+        awaited = [what for name, what in OUTSIDE_WAITS.items() if any(name in channel for channel in channels)]
+        if pid in view.snapshot.lock_waits:
+            awaited.append("a file lock")
+        if sum(held.path == "pidfd" for held in view.descriptors(pid)) > len(view.children.get(pid, ())):
+            awaited.append("a process that is not its child")
+        if awaited:
+            yield f"{view.describe(pid)} waits for {awaited[0]}"
+
+
 def _gaps(view: View, family: Family, living: list[int]) -> Iterator[str]:
     """Deciding evidence that could not be read."""
     if family.owner is None:
@@ -68,12 +93,19 @@ def _gaps(view: View, family: Family, living: list[int]) -> Iterator[str]:
         identity, counters = view.identity(pid), view.closeup(pid).counters
         if identity.argv is None or identity.uid is None or (pid in family.roots and identity.environment is None):
             yield f"the command or environment of {view.describe(pid)} cannot be read"
+        elif view.closeup(pid).waits is None:
+            yield f"what {view.describe(pid)} waits for cannot be read"
         elif (
             view.ran(pid)
             and view.age_s(pid) > view.snapshot.sample_s + 1
             and (not counters or counters[-1].written_bytes is None)
         ):
             yield f"what {view.describe(pid)} writes cannot be read"
+
+
+def _sleeps_out_of_sight(view: View, pid: int) -> bool:
+    is_asleep = view.table[pid].state == "S" and not view.ran(pid)
+    return is_asleep and not any(wait.channel for wait in view.closeup(pid).waits or ())
 
 
 def _perhaps_meant_to_stay(view: View, family: Family, ties: Ties, grounds: list[Fact]) -> list[Fact]:
@@ -88,6 +120,8 @@ def _perhaps_meant_to_stay(view: View, family: Family, ties: Ties, grounds: list
         marks[f"it listens on {next(iter(ties.listeners.values())).path or 'a socket'}"] = ("cut_off",)
     if stdin and stdin.has_unread_input and view.table[family.top].state != "T":
         marks["it has input left to read"] = ("cut_off",)
+    if any(_sleeps_out_of_sight(view, pid) for pid in family.members):
+        marks["the kernel does not say what it waits for"] = ("cut_off",)
     cancelled = {name for names in marks.values() for name in names}
     if any(ground.name not in cancelled for ground in grounds):
         return []

@@ -81,6 +81,7 @@ class Descriptor(Struct, frozen=True, omit_defaults=True, gc=False):
     port: int = 0
     client_inodes: tuple[int, ...] = ()  # of a listener; 0 is a client that is remote or cannot be named
     recent_visits: int = 0  # connections to a listener that came and went during the sample
+    remembered_visits: int = 0  # those of about the last minute, which the kernel still lists
     has_unread_input: bool = False
     locked: bool = False
     close_on_exec: bool = False
@@ -132,6 +133,7 @@ class Closeup(Struct, frozen=True, omit_defaults=True):
     waits: tuple[Wait, ...] | None = None  # the distinct ones among its threads
     shared_mappings: tuple[str, ...] | None = None  # writable, of files that still exist
     maps_semaphore: bool = False
+    silent_cpu_share: float | None = None  # of all its CPU time, the most that one thread used with hardly a call
     named_files_written: tuple[str, ...] = ()  # named by its command or script, and changed since it started
     counters: tuple[Counters, ...] = ()  # oldest first
 

@@ -1,5 +1,6 @@
 """Programs that no signature knows, started on pipes: each ground for a kill, and each veto against one."""
 
+import json
 import os
 import socket
 
@@ -104,6 +105,14 @@ def orphan_whose_child_has_a_reader(s):
     return s.left(s.python(code), pass_fds=[writer])
 
 
+@clear_leak("cut off", needs=("npm",))
+def unknown_program_behind_npm(s):
+    s.write("package.json", json.dumps({"scripts": {"start": " ".join(s.node("rest()"))}}))
+    wrapper = s.left(["npm", "start", "--no-update-notifier"], DEAD_SOCKET)
+    s.settle(wrapper)
+    return wrapper
+
+
 @clear_leak("polling loop")
 def dead_agents_polling_loop(s):
     return s.left(POLL, DEAD_SOCKET, until="sleep")
@@ -201,6 +210,19 @@ def folder_that_is_merely_named_deleted(s):
 @clear_leak("futile", burns_cpu=True)
 def spin_on_a_broken_pipe(s):
     return s.left(s.python(WRITE_FOREVER), stdin=NULL)
+
+
+@clear_leak("futile", needs=("node",), burns_cpu=True)
+def node_logging_the_errors_of_its_own_logging(s):
+    code = "process.on('uncaughtException', error => process.stderr.write(error.stack)); rest();"
+    job = s.left(s.node(code + "setInterval(() => process.stderr.write('.'), 50)"), DEAD_SOCKET)
+    s.wait(job, lambda pid: processes.state(pid) == "R")
+    return job
+
+
+@clear_leak("futile", burns_cpu=True)
+def shell_echoing_to_a_broken_pipe(s):
+    return s.left("trap '' PIPE; touch $READY; while true; do echo tick; done")
 
 
 @clear_leak("futile", burns_cpu=True)

@@ -1,0 +1,223 @@
+"""A supervised process gets the command that stops it for good; a leak that inherited its markers gets none.
+
+supervisord, runit, pm2 and `systemd --user` are real. No container engine runs: a real PID namespace is given the
+cgroup text that each engine writes.
+"""
+
+import functools
+import os
+import shlex
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+
+from tests.support import cli, processes, sandbox
+from tests.support.processes import wait_until
+
+CLONE_NEWCGROUP = 0x2000000
+CONTAINER = "3f" * 32
+POD = "1c2d3e4f-0a1b-4c5d-8e9f-a0b1c2d3e4f5"
+SERVICE = """
+import os, subprocess, time
+if not os.fork():
+    leak = subprocess.Popen(["sleep", "600"], stdin=-1, stdout=-1, stderr=-1)
+    print(leak.pid, file=open("/tmp/home/leak.pid", "w"), flush=True)
+    os._exit(0)
+os.wait()
+print(os.getpid(), file=open("/tmp/home/service.pid", "w"), flush=True)
+time.sleep(600)
+"""
+
+
+def write(name, text, mode=0o644):
+    path = sandbox.HOME / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    path.chmod(mode)
+    return str(path)
+
+
+def service_command():
+    """A service that leaks one child as it starts."""
+    return f"{sys.executable} -S {write('service.py', SERVICE)}"
+
+
+def pid_in(name):
+    path = sandbox.HOME / name
+    return int(wait_until(lambda: path.exists() and path.read_text(), name, timeout_s=60))
+
+
+def explain(pid):
+    return cli.pt("agent", "explain", "--pid", pid)["candidate"]
+
+
+def check_supervision(expected_type):
+    service, leak = pid_in("service.pid"), pid_in("leak.pid")
+    plan = cli.plan()
+    assert plan["recommended"]["preselected_pids"] == [leak]
+    assert not plan.candidate(leak)["supervisor"]["detected"]
+    assert plan.candidate(leak)["supervisor"]["supervisor_command"] is None
+    assert plan.candidate(service) is None
+
+    supervisor = explain(service)["supervisor"]
+    assert supervisor["detected"]
+    assert expected_type in supervisor["type"]
+    subprocess.run(supervisor["supervisor_command"], shell=True, check=True, cwd="/", stdout=subprocess.DEVNULL)
+    wait_until(lambda: not processes.alive(service), "the service to stop")
+    return service
+
+
+def output_of(*command):
+    return subprocess.run(command, capture_output=True, text=True).stdout
+
+
+@pytest.mark.live
+@pytest.mark.needs("supervisord")
+def test_supervisord():
+    config = write(
+        "my conf/supervisord.conf",
+        f"""
+[supervisord]
+[unix_http_server]
+file=/tmp/home/supervisor.sock
+[supervisorctl]
+serverurl=unix:///tmp/home/supervisor.sock
+[rpcinterface:supervisor]
+supervisor.rpcinterface_factory=supervisor.rpcinterface:make_main_rpcinterface
+[group:site]
+programs=web
+[program:web]
+command={service_command()}
+autorestart=true
+startsecs=0
+""",
+    )
+    processes.orphan(["supervisord", "-n", "-c", "my conf/supervisord.conf"], start_new_session=True)
+    check_supervision("supervisord")
+    assert "STOPPED" in output_of("supervisorctl", "-c", config, "status", "site:web")
+
+
+@pytest.mark.live
+@pytest.mark.needs("runsvdir")
+def test_runit():
+    folder = Path(write("services/my web/run", f"#!/bin/sh\nexec {service_command()}\n", 0o755)).parent
+    processes.orphan(["runsvdir", "services"], start_new_session=True)
+    check_supervision("runit")
+    wait_until(lambda: output_of("sv", "status", folder).startswith("down:"), "runit to hold it down")
+
+
+@pytest.mark.live
+@pytest.mark.needs("pm2")
+def test_pm2_with_a_home_of_its_own():
+    interpreter, _, script = service_command().split()
+    pm2 = ["env", "PM2_HOME=/tmp/home/other-pm2", "PM2_DISABLE_VERSION_CHECK=true", "pm2"]
+    write("other-pm2/touch", "0")  # without this mark of an earlier run, pm2 asks its makers for news
+    output_of(*pm2, "start", script, "--interpreter", interpreter)
+    check_supervision("pm2")
+    assert '"status":"stopped"' in output_of(*pm2, "jlist")
+
+
+@pytest.fixture
+def fresh_cgroup():
+    """A new, empty child of this process's cgroup, removed afterwards."""
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    hierarchy = next((fields[1] for fields in mounts if fields[2] == "cgroup2"), None)
+    if hierarchy is None:
+        pytest.skip("needs cgroup v2")
+    own = next(line[3:] for line in Path("/proc/self/cgroup").read_text().splitlines() if line.startswith("0::"))
+    cgroup = Path(f"{hierarchy}{own}") / f"pt-test-{uuid.uuid4().hex}"
+    try:
+        cgroup.mkdir()
+    except OSError as error:
+        pytest.skip(f"cannot make a cgroup here: {error}")
+    yield cgroup
+    wait_until(lambda: "populated 0" in (cgroup / "cgroup.events").read_text(), "the cgroup to empty")
+    for folder, _, _ in os.walk(cgroup, topdown=False):
+        os.rmdir(folder)
+
+
+def become_a_logged_in_user(cgroup):
+    """Leaves this process as the ordinary user, seeing only `cgroup`, with a manager's share of it."""
+    (cgroup / "cgroup.procs").write_text("0")
+    sandbox.check_call(sandbox.libc.unshare(CLONE_NEWCGROUP | sandbox.CLONE_NEWNS), "unshare")
+    sandbox.mount("none", "/sys/fs/cgroup", "tmpfs")
+    sandbox.mount("none", "/sys/fs/cgroup", "cgroup2")
+    sandbox.mount("none", "/run", "tmpfs", options="mode=755")
+    share = Path("/sys/fs/cgroup/user.slice/user-1000.slice/user@1000.service")
+    runtime = Path("/run/user/1000")
+    for folder in (share, runtime, Path("/run/systemd/system")):
+        folder.mkdir(parents=True)
+    for path in (share, share / "cgroup.procs", share / "cgroup.subtree_control", runtime, sandbox.HOME):
+        os.chown(path, sandbox.USER_ID, sandbox.USER_ID)
+    (share / "cgroup.procs").write_text("0")
+    os.setgroups([])
+    os.setgid(sandbox.USER_ID)
+    os.setuid(sandbox.USER_ID)
+    sandbox.libc.prctl(sandbox.PR_SET_DUMPABLE, 1)
+    os.environ["XDG_RUNTIME_DIR"] = str(runtime)
+
+
+@pytest.mark.live(root=True)
+@pytest.mark.needs("real root", "systemctl", "/lib/systemd/systemd")
+def test_systemd_user_manager(fresh_cgroup):
+    become_a_logged_in_user(fresh_cgroup)
+    write("units/basic.target", "[Unit]\n")
+    write("units/default.target", "[Unit]\nWants=web.service\n")
+    write("units/web.service", f"[Service]\nExecStart={service_command()}\nRestart=always\nStandardOutput=null\n")
+    environment = {**os.environ, "SYSTEMD_UNIT_PATH": str(sandbox.HOME / "units")}
+    manager = processes.orphan(["/lib/systemd/systemd", "--user"], env=environment, start_new_session=True)
+    pid_in("service.pid")
+    assert pid_in("leak.pid") in processes.children(manager)
+    check_supervision("systemd")
+    assert output_of("systemctl", "--user", "is-active", "web.service").strip() == "inactive"
+
+
+def put_in_cgroup(pid, path):
+    """Covers the process's cgroup file with a fixture."""
+    sandbox.as_admin(sandbox.bind, write(f"cgroup-{pid}", f"0::{path}\n"), f"/proc/{pid}/cgroup")
+
+
+@pytest.mark.live
+@pytest.mark.needs("unshare")
+@pytest.mark.parametrize(
+    ("cgroup", "program"),
+    [
+        (f"/system.slice/docker-{CONTAINER}.scope", "docker"),
+        (f"/docker/{CONTAINER}", "docker"),
+        (f"/machine.slice/libpod-{CONTAINER}.scope/container", "podman"),
+        (f"/kubepods.slice/kubepods-pod{POD.replace('-', '_')}.slice/cri-containerd-{CONTAINER}.scope", "crictl"),
+        (f"/kubepods.slice/kubepods-pod{POD.replace('-', '_')}.slice/crio-{CONTAINER}.scope", "crictl"),
+        (f"/kubepods/burstable/pod{POD}/{CONTAINER}", "crictl"),
+    ],
+    ids=["docker", "docker-cgroupfs", "podman", "containerd", "cri-o", "kubelet-cgroupfs"],
+)
+def test_only_a_containers_first_process_is_supervised(cgroup, program):
+    shim = processes.start(["unshare", "-rpf", "sleep", "600"])
+    [first] = wait_until(functools.partial(processes.children, shim.pid))
+    leak = processes.leak()
+    for pid in (first, leak):
+        put_in_cgroup(pid, cgroup)
+
+    reply = cli.pt("agent", "explain", "--pids", f"{first},{leak}")
+    command = shlex.split(reply.candidate(first)["supervisor"]["supervisor_command"])
+    assert command[:2] == [program, "stop"]
+    assert len(command[2]) >= 12
+    assert CONTAINER.startswith(command[2])
+    assert not reply.candidate(leak)["supervisor"]["detected"]
+
+
+@pytest.mark.live
+def test_only_the_main_process_of_a_system_unit_is_supervised():
+    main = processes.orphan(["sh", "-c", "SYSTEMD_EXEC_PID=$$ exec sleep 600"], start_new_session=True)
+    wait_until(lambda: Path(f"/proc/{main}/comm").read_text() == "sleep\n")
+    leak = processes.leak(env={**os.environ, "SYSTEMD_EXEC_PID": str(main), "INVOCATION_ID": "5f" * 16})
+    for pid in (main, leak):
+        put_in_cgroup(pid, "/system.slice/ci-runner.service")
+
+    assert explain(main)["supervisor"]["supervisor_command"] == "systemctl stop ci-runner.service"
+    plan = cli.plan()
+    assert plan["recommended"]["preselected_pids"] == [leak]
+    assert not plan.candidate(leak)["supervisor"]["detected"]

@@ -1,0 +1,37 @@
+"""Every scene gets the answer that its label asks for. `make accuracy` runs all of them in all three modes."""
+
+import pytest
+
+from tests.support import cli, sandbox
+from tests.zoo import scoring, staging
+from tests.zoo.scenes import SCENES
+
+SAMPLED_KINDS = {"cut off", "homeless", "unexplained", "server", "shim"}
+SAMPLE = [scene for scene in SCENES.values() if scene.kind in SAMPLED_KINDS]
+RUNS = [
+    pytest.param(mode, batch, id=f"{mode}-{number}")
+    for mode in staging.MODES
+    for number, batch in enumerate(staging.batches(list(SCENES.values()) if mode == "user" else SAMPLE))
+]
+
+
+@pytest.mark.parametrize(("mode", "batch"), RUNS)
+def test_scenes_are_judged_as_labelled(mode, batch):
+    if reason := sandbox.unavailable_reason():
+        pytest.skip(reason)
+    runnable = [scene for scene in batch if not staging.missing_needs(scene, mode)]
+    if runnable:
+        visit = staging.visit(runnable, mode)
+        found = [fault for verdict in visit.verdicts for fault in scoring.faults(verdict)]
+        assert not found, "\n".join(found)
+        assert not visit.bystanders_killed
+    if left_out := [scene.name for scene in batch if scene not in runnable]:
+        pytest.skip(f"{', '.join(left_out)} need programs that .ci/install-programs installs")
+
+
+@pytest.mark.live
+@pytest.mark.needs("tmux", "redis-server", "runsv", "ssh-agent", "vim.tiny")
+def test_a_healthy_machine_gives_an_empty_plan():
+    names = "redis_as_a_daemon service_under_runit one_ssh_agent tmux_with_a_shell_and_a_job editor_at_a_terminal"
+    staging.stage_all([SCENES[name] for name in names.split()])
+    assert cli.plan(expect=0)["candidates"] == []
