@@ -48,8 +48,12 @@ def main() -> None:
         from process_triage.cli.streams import write_text
         from process_triage.model.version import VERSION
 
-        write_text(f"pt {VERSION}")
-        return
+        try:
+            write_text(f"pt {VERSION}")
+        except OSError:
+            pass  # the long way reports it
+        else:
+            return
 
     from process_triage.cli.boundary import run
 

@@ -56,7 +56,9 @@ class Group(Command, click.Group):
         return f" Did you mean '{known[nearest[0]]}'?" if nearest else ""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        self.format_commands(ctx, formatter)
+        commands = {name: self.get_command(ctx, name) for name in self.list_commands(ctx)}
+        with formatter.section("Commands"):  # click would cut each summary at the margin
+            formatter.write_dl([(name, each.get_short_help_str(200)) for name, each in commands.items() if each])
         super().format_options(ctx, formatter)
 
 

@@ -19,7 +19,8 @@ class Column(Struct, frozen=True):
     title: str
     is_numeric: bool = False
     widest: int = 40
-    narrowest: int | None = None  # None: never cut
+    roomy: int | None = None  # how far it is cut to keep each row on one line; None: not at all
+    narrowest: int | None = None  # how far it is cut to fit the page
     drop_order: int = 0  # on a page that is still too narrow, the highest goes first; 0 stays
     is_coloured: bool = False
 
@@ -108,20 +109,34 @@ class Page(Struct, frozen=True):
             rule = ["--:" if column.is_numeric else "---" for column in columns]
             return "\n".join(f"| {' | '.join(row)} |" for row in (cells[0], rule, *cells[1:]))
         needed = [max(cell_width(row[at]) for row in cells) for at in range(len(columns))]
-        widths = self._widths(columns[:-1], needed)
-        remark_at = sum(widths.values()) + len(GAP) * len(widths)
-        is_beside = remark_at + needed[-1] <= self.width
-        remark_indent = min(widths[0] + len(GAP), 10) if widths else 0
+        widths, gap, is_beside = self._layout(columns[:-1], needed)
+        indent = min(widths[0] + len(gap), 10) if widths else 0
         lines = []
         for row in cells:
             is_title = row is cells[0]
             parts = [self._cell(row[at], columns[at], width) for at, width in widths.items()]
-            line = GAP.join((*parts, row[-1] if is_beside else "")).rstrip()
+            line = gap.join((*parts, row[-1] if is_beside else "")).rstrip()
             lines.append(self.paint(line, "bold" if is_title else None))
-            if not (is_beside or is_title):
-                wrapped = _wrap(row[-1], self.width - remark_indent) if row[-1] else []
-                lines.extend(" " * remark_indent + self.paint(part, "dim") for part in wrapped)
+            if row[-1] and not is_beside:
+                wrapped = _wrap(row[-1], self.width - indent)
+                lines.extend(" " * indent + self.paint(part, "bold" if is_title else "dim") for part in wrapped)
         return "\n".join(lines)
+
+    def _layout(self, columns: Sequence[Column], needed: list[int]) -> tuple[dict[int, int], str, bool]:
+        """Each shown column's width, the gap, and whether the remarks fit beside them."""
+        natural = {at: min(needed[at], column.widest) for at, column in enumerate(columns)}
+        if sum(natural.values()) + len(GAP) * len(natural) + needed[-1] <= self.width:
+            return natural, GAP, True
+        roomy = {at: column.roomy for at, column in enumerate(columns)}
+        if snug := _squeeze(natural, roomy, self.width - len(natural) - needed[-1]):
+            return snug, " ", True
+        narrowest = {at: column.narrowest for at, column in enumerate(columns)}
+        while natural and not (tight := _squeeze(natural, narrowest, self.width - len(GAP) * (len(natural) - 1))):
+            first_to_go = max(natural, key=lambda at: columns[at].drop_order)
+            if not columns[first_to_go].drop_order:
+                return {at: min(width, narrowest[at] or width) for at, width in natural.items()}, " ", False
+            del natural[first_to_go]
+        return tight if natural else {}, GAP, False
 
     def _cell(self, text: str, column: Column, width: int) -> str:
         text = self.cut(text, width)
@@ -129,19 +144,17 @@ class Page(Struct, frozen=True):
         painted = self.paint(text, WORD_COLOURS.get(text) if column.is_coloured else None)
         return padding + painted if column.is_numeric else painted + padding
 
-    def _widths(self, columns: Sequence[Column], needed: list[int]) -> dict[int, int]:
-        shown = list(range(len(columns)))
-        while True:
-            widths = {at: min(needed[at], columns[at].widest) for at in shown}
-            while (excess := sum(widths.values()) + len(GAP) * (len(widths) - 1) - self.width) > 0:
-                slack = {at: widths[at] - (columns[at].narrowest or widths[at]) for at in shown}
-                if slack[loosest := max(slack, key=lambda at: slack[at])] <= 0:
-                    break
-                widths[loosest] -= 1
-            first_to_go = max(shown, key=lambda at: columns[at].drop_order)
-            if excess <= 0 or not columns[first_to_go].drop_order:
-                return widths
-            shown.remove(first_to_go)
+
+def _squeeze(natural: dict[int, int], floors: dict[int, int | None], room: int) -> dict[int, int]:
+    """Widths that add up to no more than the room, taken from the loosest column first. Empty if there are none."""
+    widths = dict(natural)
+    while widths and sum(widths.values()) > room:
+        slack = {at: width - (floors[at] or width) for at, width in widths.items()}
+        loosest = max(slack, key=slack.__getitem__)
+        if slack[loosest] <= 0:
+            return {}
+        widths[loosest] -= 1
+    return widths
 
 
 def blocks(*parts: str | None) -> str:

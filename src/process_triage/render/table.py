@@ -11,8 +11,8 @@ from process_triage.render.page import Column, Page, blocks
 
 COLUMNS = (
     Column("PID", is_numeric=True),
-    Column("WHAT", widest=32, narrowest=14),
-    Column("FOLDER", widest=24, narrowest=8, drop_order=4),
+    Column("WHAT", widest=32, roomy=22, narrowest=12),
+    Column("FOLDER", widest=24, roomy=14, narrowest=8, drop_order=4),
     Column("AGE", is_numeric=True, drop_order=3),
     Column("MEMORY", is_numeric=True, drop_order=1),
     Column("PORTS", widest=11, drop_order=2),
@@ -78,7 +78,10 @@ def next_commands(plan: Plan, page: Page) -> str:
     steps, flags = [], selection_flags(plan.selection)
     if kills := plan.summary.kill_recommended:
         steps.append(
-            (shlex.join(("pt", "clean", *flags)), f"end the {count_of(kills, 'family', 'families')} marked kill")
+            (
+                shlex.join(("pt", "clean", *flags)),
+                f"end the {'family' if kills == 1 else f'{kills} families'} marked kill",
+            )
         )
     reviews = [candidate for candidate in plan.candidates if candidate.recommended_action == "review"]
     if not plan.selection.include_root and any(map(_waits_only_for_root_flag, reviews)):
