@@ -1,0 +1,1 @@
+"""Runs `pt agent` on many hosts through Ansible, and merges what they answer."""

@@ -1,0 +1,100 @@
+"""Runs the command in each file under deploy/, and validates the files as far as that needs no cluster."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support import sandbox
+from tests.support.cli import PT, pt
+from tests.support.processes import age_everything, alive, leak, python, read_line, start, wait_until
+
+pytestmark = pytest.mark.live
+DEPLOY = sandbox.CHECKOUT / "deploy"
+
+
+def with_metrics_here(arguments):
+    return ["pt.prom" if word.endswith(".prom") else word for word in arguments]
+
+
+def old_leak():
+    pid = leak()
+    age_everything(3600)
+    return pid
+
+
+@pytest.mark.needs("systemd-analyze")
+def test_the_units_verify_and_their_command_reports():
+    for unit in (DEPLOY / "systemd").iterdir():
+        Path(unit.name).write_text(unit.read_text().replace("/usr/local/bin/pt", PT))
+    verified = subprocess.run(
+        ["systemd-analyze", "verify", "./pt-watch.service", "./pt-watch.timer"], capture_output=True
+    )
+    assert (verified.returncode, verified.stderr) == (0, b"")
+    command = shlex.split(re.search(r"^ExecStart=(.*)", Path("pt-watch.service").read_text(), re.M)[1])
+    pid = old_leak()
+    assert f" new {pid} " in pt(*with_metrics_here(command[1:]), expect=0).stdout
+
+
+def test_the_node_problem_detector_rule():
+    config = json.loads((DEPLOY / "node-problem-detector/pt-monitor.json").read_text())
+    (rule,), (condition,) = config["rules"], config["conditions"]
+    assert rule["condition"] == condition["type"]
+    pt(*rule["args"], expect=0)
+    old_leak()
+    pt(*rule["args"], expect=1)
+
+
+def test_the_daemonset_command():
+    manifest = yaml.safe_load((DEPLOY / "kubernetes/daemonset.yaml").read_text())
+    pod = manifest["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    assert pod["hostPID"]
+    assert {mount["name"] for mount in container["volumeMounts"]} == {volume["name"] for volume in pod["volumes"]}
+    pid = old_leak()
+    assert f" new {pid} " in pt(*with_metrics_here(container["args"]), "--once", expect=0).stdout
+
+
+def test_the_ci_step_cleans_only_its_workspace():
+    Path("job").mkdir()
+    inside, outside = leak(cwd="job"), leak()
+    subprocess.run([DEPLOY / "hooks/ci-last-step.sh"], cwd="job", stdin=subprocess.DEVNULL, check=True)
+    assert (alive(inside), alive(outside)) == (False, True)
+
+
+def test_the_exit_hook_returns_at_once_and_cleans_after_its_owner():
+    Path("project").mkdir()
+    elsewhere = leak()
+    agent = """
+        import subprocess
+        pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        server = subprocess.Popen([sys.executable, "-uc", "import time; print(); time.sleep(600)"], **pipes)
+        server.stdout.readline()
+        subprocess.run([sys.argv[1], str(os.getpid())], capture_output=True, check=True)
+        print(server.pid)
+        sys.stdin.read()
+        os._exit(0)
+    """
+    hook = DEPLOY / "hooks/agent-exit.sh"
+    owner = start(python(agent, hook), cwd="project", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    server = int(read_line(owner.stdout))
+    wait_until(waits_for_a_process, "pt to wait for the owner")
+    assert alive(server)
+    owner.communicate()
+    wait_until(lambda: not alive(server), "the hook to end the server")
+    assert alive(elsewhere)
+
+
+def waits_for_a_process():
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            if b"--after" in (folder / "cmdline").read_bytes():
+                return any("pidfd" in os.readlink(link) for link in (folder / "fd").iterdir())
+        except OSError:
+            continue
+    return False
