@@ -93,7 +93,7 @@ def apply(
     """
     from process_triage.workflow import apply as acting
 
-    keywords.refuse_unknown(flags, keywords.SELECTION | keywords.LIMITS)
+    keywords.refuse_unknown(flags, [*keywords.SELECTION, *keywords.LIMITS, *(apply.__kwdefaults__ or ())])
     for name, value in {"recommended": recommended, "yes": yes, "dry_run": dry_run, "resume": resume}.items():
         checked(name, switch, value)
     if not (on_event is None or callable(on_event)):
