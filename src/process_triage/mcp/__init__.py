@@ -1,0 +1,1 @@
+"""The MCP front end: the workflow's verbs as tools, over stdio."""
