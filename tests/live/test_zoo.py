@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import cli, sandbox
+from tests.support import cli, processes, sandbox
 from tests.zoo import scoring, staging
 from tests.zoo.scenes import SCENES
 
@@ -35,3 +35,11 @@ def test_a_healthy_machine_gives_an_empty_plan():
     names = "redis_as_a_daemon service_under_runit one_ssh_agent tmux_with_a_shell_and_a_job editor_at_a_terminal"
     staging.stage_all([SCENES[name] for name in names.split()])
     assert cli.plan(expect=0)["candidates"] == []
+
+
+@pytest.mark.live
+def test_a_program_that_ticks_is_known_to_be_idle_only_from_an_earlier_scan():
+    ticker = processes.leak("print('ready')\nwhile True: time.sleep(0.1)")
+    assert cli.plan().candidate(ticker)["evidence"]["idle_minutes"] == 0
+    processes.age_everything(3600)
+    assert 60 <= cli.plan().candidate(ticker)["evidence"]["idle_minutes"] < 62

@@ -171,6 +171,29 @@ def test_a_live_client_of_any_member_removes_the_kill(number, client, random):
     assert kills(recording, replace(recording.snapshot, descriptors=descriptors)) == []
 
 
+def test_a_gpu_is_explained_only_for_a_servant():
+    gpu = Descriptor(900, "gpu", NEW_INODE, "/dev/nvidia0", True, True)
+    killed = set()
+    for recording in RECORDINGS:
+        held = {pid: one and (*one, gpu) for pid, one in recording.snapshot.descriptors.items()}
+        killed |= scenes_killed(recording, replace(recording.snapshot, descriptors=held))
+    assert "headless_browser_after_its_driver" in killed
+    assert "idle_on_dead_pipes" not in killed
+
+
+@EACH_RECORDING
+def test_a_parent_outside_the_namespace_is_an_unknown_owner(recording):
+    tops = {member.pid for row in kills(recording) for member in row.members}
+    table = [replace(p, ppid=0) if p.pid in tops and p.ppid not in tops else p for p in recording.snapshot.processes]
+    assert kills(recording, replace(recording.snapshot, processes=table)) == []
+
+
+@EACH_RECORDING
+def test_idle_time_is_at_most_the_age(recording):
+    for row in plan(recording).candidates:
+        assert (row.evidence.idle_minutes or 0) <= row.evidence.age_minutes + 0.001
+
+
 @EACH_RECORDING
 def test_a_stored_snapshot_replays_to_the_same_plan(recording):
     stored = codec.unpack(codec.pack(recording.snapshot), Snapshot)

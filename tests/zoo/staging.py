@@ -29,7 +29,7 @@ class Verdict:
     name: str
     members: list  # the top first
     rows: list  # the plan's candidates that hold a member
-    explained: dict  # the scene's first row; for an unlisted scene, what `explain` says of its top
+    explained: dict  # the row that holds its top; for an unlisted scene, what `explain` says of its top
     has_parent_1: bool
     is_idle_orphan_without_terminal: bool
 
@@ -144,6 +144,7 @@ def _visit(batch, mode):
         assert all(map(processes.state, staged[name])), f"{name} ended before it was judged"
         orphans = [fields for pid in pids if (fields := processes.stat_fields(pid)) and fields[1] == "1"]
         usual_suspect = idle[name] and any(fields[4] == "0" for fields in orphans)
+        rows[name].sort(key=lambda row, top=pids[0]: top not in pids_of(row))
         row = rows[name][0] if rows[name] else explained[pids[0]]
         verdicts.append(Verdict(name, pids, rows[name], row, bool(orphans), usual_suspect))
     owners = set(processes.descendants(os.getpid())).difference(*members.values())

@@ -51,10 +51,18 @@ def does_nothing_but_spin(view: View, pid: int) -> bool:
     traffic, silent_share = sampled_traffic(view, pid), view.closeup(pid).silent_cpu_share
     if traffic is None or silent_share is None or silent_share >= COMPUTING_THREAD_SHARE:
         return False
+    if traffic.read_calls > traffic.write_calls and _may_follow_a_file(view, pid):
+        return False
     # An event loop spins slowly: it builds an error and runs its handlers on every turn.
     has_event_loop = any(held.path == "eventpoll" for held in view.descriptors(pid))
     is_tight = traffic.read_calls + traffic.write_calls >= TIGHT_CALLS_PER_CPU_S * traffic.cpu_s
     return (is_tight or has_event_loop) and spins_in_vain(view, pid)
+
+
+def _may_follow_a_file(view: View, pid: int) -> bool:
+    """Its empty reads may be at the end of a file that will grow. A shell keeps its own script open."""
+    files = (held for held in view.descriptors(pid) if held.kind == "file" and held.readable and held.far_end == "live")
+    return any(file.path.rpartition("/")[2] not in view.program(pid).names for file in files)
 
 
 def is_computing(view: View, pids: list[int]) -> bool:

@@ -116,6 +116,8 @@ def _stuck(view: View, pid: int) -> Trouble | None:
         group = (other.pid for other in view.snapshot.processes if other.pgid == process.pgid)
         if any(view.program(other).role == "interactive" or view.table[other].state == "T" for other in group):
             return None  # a pager is a person reading
+        if _reader_may_be_busy(view, pid):
+            return None
         detail = f"it has waited {format_duration(rested_s)} to write to a full pipe that nobody reads"
         return Trouble("blocked_on_output", "stuck on a full pipe", detail, "kill")
     reads_terminal = wait.channel.startswith(("wait_woken", "n_tty")) and not any(d.kind == "tcp" for d in waited_on)
@@ -124,6 +126,16 @@ def _stuck(view: View, pid: int) -> Trouble | None:
         detail = f"it has waited {format_duration(rested_s)} at a prompt on a terminal that no person is on"
         return Trouble("waiting_for_input", "stuck at a prompt", detail, "kill")
     return None
+
+
+def _reader_may_be_busy(view: View, pid: int) -> bool:
+    """Its parent, or a later stage of its pipeline, is computing and will come back for more."""
+    process = view.table[pid]
+    if process.ppid == 1:
+        return False
+    siblings = (other for other in view.children[process.ppid] if view.table[other].pgid == process.pgid)
+    later = (member for other in siblings if view.seniority(other) > view.seniority(pid) for member in view.tree(other))
+    return view.cpu_pct({process.ppid, *later} - view.observer_line) >= activity.COMPUTING_CPU_PCT
 
 
 def _a_person_is_there(view: View, pid: int) -> bool:

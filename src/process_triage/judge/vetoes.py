@@ -81,6 +81,8 @@ def _waits_on_outsiders(view: View, living: list[int]) -> Iterator[str]:
             awaited.append("a file lock")
         if sum(held.path == "pidfd" for held in view.descriptors(pid)) > len(view.children.get(pid, ())):
             awaited.append("a process that is not its child")
+        if view.table[pid].state == "t":
+            awaited.append("a debugger")
         if awaited:
             yield f"{view.describe(pid)} waits for {awaited[0]}"
 

@@ -4,13 +4,14 @@ import os
 import shlex
 import signal
 
-from tests.support import processes
+from tests.support import processes, sandbox
 from tests.zoo.registry import wanted
 from tests.zoo.scenes.misbehaving import waits_in
 from tests.zoo.scenes.servants import HANG
 from tests.zoo.scenes.servers import vite_command
 from tests.zoo.stage import DEAD_PIPE, NULL, cpu_ticks
 
+PTRACE_ATTACH = 16
 DOUBLE_FORK = "if os.fork(): os._exit(0)\nos.setsid()\nif os.fork(): os._exit(0)\n"
 
 
@@ -93,6 +94,21 @@ def consumer_of_a_message_queue(s):
 def job_watching_for_another_to_end(s):
     other = s.owned(["sleep", "600"], until="sleep")
     return s.left(s.python(f"other = os.pidfd_open({other}); ready(); select.select([other], [], [])"))
+
+
+@wanted("queued")
+def leak_that_someone_is_debugging(s):
+    job = s.left(s.python("import ctypes; ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1)); rest()"))  # for Yama
+    sandbox.check_call(sandbox.libc.ptrace(PTRACE_ATTACH, job, 0, 0), "ptrace")
+    s.wait(job, lambda pid: processes.state(pid) == "t")
+    return job
+
+
+@wanted("futile", burns_cpu=True)
+def log_follower_without_a_pause_left_at_logout(s):
+    s.write("app.log", "")
+    code = "log = open('app.log'); ready()\nwhile True:\n if 'ERROR' in log.readline(): open('alert', 'w')"
+    return s.logout(s.python(code))
 
 
 @wanted("computing")

@@ -74,6 +74,16 @@ def endless_forking(s):
     return s.owned(s.python(code), NULL)
 
 
+@misbehaving("runaway", rows=None, expect=SLOW_IT)
+def parent_that_piles_up_zombies(s):
+    code = """
+        for count in range(1500):
+            os.posix_spawnp("true", ["true"], {}); time.sleep(0.04)
+            if count == 30: ready()
+    """
+    return s.owned(s.python(code), NULL)
+
+
 @healthy("runaway")
 def large_but_steady(s):
     return s.owned(s.python("data = b'x' * 2**27; files = [open('/dev/null') for _ in range(500)]; rest()"))
