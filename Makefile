@@ -36,3 +36,6 @@ fit: $(DEV_ENV)/.installed
 
 generated: $(DEV_ENV)/.installed
 	$(BIN)/python scripts/generate.py
+
+bench: $(DEV_ENV)/.installed
+	$(BIN)/python -m benchmarks.plan $(ARGS)

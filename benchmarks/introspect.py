@@ -3,22 +3,16 @@
 import json
 import os
 import statistics
-import subprocess
 import sys
 import time
 
+from benchmarks import measuring
 from tests.support import processes, sandbox
 from tests.support.cli import PT
 
 LOG_BYTES = 10 << 30
 RUNS = 7
 TARGET_S, TARGET_MB = 1.0, 60
-# The kernel counts a parent's memory from before exec, so a small launcher does the measuring.
-LAUNCHER = (
-    "import os, sys, time; started = time.monotonic(); pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ);"
-    "usage = os.wait4(pid, 0)[2];"
-    "print(time.monotonic() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, file=sys.stderr)"
-)
 
 
 def log_endings():
@@ -31,10 +25,9 @@ def log_endings():
 
 
 def measure_once(pid):
-    command = [sys.executable, "-Sc", LAUNCHER, PT, "agent", "introspect", "--pid", str(pid)]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert json.loads(done.stdout)["stdout_tail"].endswith("the last line")
-    return [float(word) for word in done.stderr.split()]
+    run = measuring.measure([PT, "agent", "introspect", "--pid", str(pid)])
+    assert json.loads(run.output)["stdout_tail"].endswith("the last line")
+    return run.wall_s, run.cpu_s, run.peak_mb
 
 
 def measure():

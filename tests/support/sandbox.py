@@ -80,12 +80,15 @@ def unavailable_reason():
     return None
 
 
-def run(function, *, root=False, timeout_s=120):
-    """Returns function(), called in a new sandbox as an ordinary user or as root. The result must pickle."""
+def run(function, *, root=False, timeout_s=120, keep=()):
+    """Returns function(), called in a new sandbox as an ordinary user or as root.
+
+    The result must pickle. `keep` names folders under /tmp that stay in sight.
+    """
     receiver, sender = multiprocessing.Pipe(duplex=False)
     sys.stdout.flush()
     sys.stderr.flush()
-    keeper = _fork(functools.partial(_keep_namespace, function, 0 if root else USER_ID, sender), sender)
+    keeper = _fork(functools.partial(_keep_namespace, function, 0 if root else USER_ID, keep, sender), sender)
     sender.close()
     try:
         if not select.select([receiver], [], [], timeout_s)[0]:
@@ -116,7 +119,7 @@ def _fork(body, sender):
         os._exit(0)
 
 
-def _keep_namespace(function, uid, sender):
+def _keep_namespace(function, uid, keep, sender):
     """Stays outside, and ends the namespace's PID 1, and so all in it, when told to."""
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGINT, signal.SIGCHLD})
     outer_uid, outer_gid = os.geteuid(), os.getegid()
@@ -127,17 +130,17 @@ def _keep_namespace(function, uid, sender):
         Path("/proc/self/setgroups").write_text("deny")
         Path("/proc/self/uid_map").write_text(f"{uid} {outer_uid} 1")
         Path("/proc/self/gid_map").write_text(f"{uid} {outer_gid} 1")
-    init = _fork(functools.partial(_be_init, function, uid, sender), sender)
+    init = _fork(functools.partial(_be_init, function, uid, keep, sender), sender)
     sender.close()
     signal.sigwait({signal.SIGTERM, signal.SIGINT, signal.SIGCHLD})
     os.kill(init, signal.SIGKILL)
     os.waitpid(init, 0)
 
 
-def _be_init(function, uid, sender):
+def _be_init(function, uid, keep, sender):
     libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     signal.pthread_sigmask(signal.SIG_SETMASK, set())
-    _furnish(uid)
+    _furnish(uid, keep)
     requests, line = multiprocessing.Pipe()
     body = _fork(functools.partial(_call, function, uid, sender, line), sender)
     threading.Thread(target=_serve_admin, args=(requests,), daemon=True).start()
@@ -155,7 +158,7 @@ def _serve_admin(requests):
             requests.send(traceback.format_exc())
 
 
-def _furnish(uid):
+def _furnish(uid, keep):
     mount("none", "/", flags=MS_REC | MS_PRIVATE)
     mount("proc", "/proc", "proc")
     mount("devpts", "/dev/pts", "devpts", options="newinstance,ptmxmode=666")
@@ -163,7 +166,7 @@ def _furnish(uid):
     mount("none", "/dev/shm", "tmpfs")
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
-    _cover_folders_but_keep([CHECKOUT, Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve()])
+    _cover_folders_but_keep([CHECKOUT, Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve(), *keep])
     HOME.mkdir(exist_ok=True)
     os.chown(HOME, uid, uid)
     for name, text in {

@@ -8,7 +8,7 @@ import struct
 from tests.support.sandbox import check_call, libc
 
 PIDFD_SEND_SIGNAL, PIDFD_OPEN, PIDFD_GETFD = 424, 434, 438
-SOCKET = {"x86_64": 41, "aarch64": 198}.get(platform.machine())
+SOCKET, KILL = {"x86_64": (41, 62)}.get(platform.machine(), (198, 129))  # newer architectures share one table
 PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS, SECCOMP_MODE_FILTER = 22, 38, 2
 LOAD, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06
 ALLOW, FAIL_WITH = 0x7FFF0000, 0x00050000

@@ -81,16 +81,14 @@ def named_files_written(process: Process, identity: Identity, age_s: float) -> t
     arguments = (identity.argv or ())[1:]
     scripts = [_read_script(process, argument) for argument in arguments[:3] if argument.endswith(SCRIPT_SUFFIXES)]
     words = re.findall(r"[\w./~-]+", " ".join((*arguments, *scripts)))
+    # Its own script is input, and the kernel's files always look new.
+    names = (word for word in words if word != arguments[0] and not word.startswith(("/proc/", "/sys/")))
     written = []
-    for word in list(dict.fromkeys(sorted(words, key=lambda word: "." not in word)))[:MOST_NAMED_FILES]:
-        status = procfs.stat_link(_as_seen_by(process, word))
-        changed_ago_s = time.time() - status.st_mtime if status and stat.S_ISREG(status.st_mode) else None
-        if (
-            changed_ago_s is not None
-            and changed_ago_s < min(age_s - STARTUP_S, RECENT_WRITE_S)
-            and word not in arguments[:1]
-        ):
-            written.append(redact_text(word))
+    for name in list(dict.fromkeys(sorted(names, key=lambda name: "." not in name)))[:MOST_NAMED_FILES]:
+        status = procfs.stat_link(_as_seen_by(process, name))
+        is_file = status is not None and stat.S_ISREG(status.st_mode)
+        if status and is_file and time.time() - status.st_mtime < min(age_s - STARTUP_S, RECENT_WRITE_S):
+            written.append(redact_text(name))
     return tuple(written)
 
 

@@ -48,7 +48,7 @@ def apply(context: Context, request: ApplyRequest, on_event: OnEvent = None) -> 
             )
             for pid in missing
         ]
-        include_root = plan.selection.include_root or bool(request.include_root)
+        include_root = plan.selection.include_root if request.include_root is None else request.include_root
         terms = Terms(request.limits or context.config.limits, include_root, request.confirmed_at_terminal)
         if request.dry_run:
             return _rehearse(context, session_id, orders, terms, plan.selection, absent)

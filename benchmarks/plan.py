@@ -1,0 +1,87 @@
+"""`pt agent plan` beside ps and psutil in a crowded PID namespace: python -m benchmarks.plan [--worst-case]"""
+
+import functools
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+
+from benchmarks.measuring import measure
+from tests.support import processes, sandbox
+from tests.support.cli import PT, write_config
+
+RUNS, LEAK_EVERY, SAMPLE_S = 9, 50, 0.5
+# processes -> the most CPU against ps, the most against psutil, and the most memory in MB
+TARGETS = {1_000: (3.0, 0.95, 40), 10_000: (1.5, 0.5, 80)}
+MOST_INTERPRETER_STARTS = 6
+PSUTIL_SCAN = """
+import psutil
+columns = ["pid", "ppid", "uids", "status", "create_time", "cpu_times", "memory_info", "terminal", "cmdline"]
+for process in psutil.process_iter(columns): print(process.info)
+"""
+COMMANDS = {
+    "pt": [PT, "agent", "plan", "--min-age", "0"],
+    "ps": ["ps", "-eo", "pid,ppid,uid,stat,etimes,time,rss,tty,args"],
+    "psutil": [sys.executable, "-c", PSUTIL_SCAN],
+}
+POOL = "import concurrent.futures as f; p = f.ProcessPoolExecutor(2); p.submit(abs, 1).result(); print(1); os._exit(0)"
+DEAF = "signal.signal(signal.SIGTERM, signal.SIG_IGN); print('ready'); time.sleep(600)"
+
+
+def measure_crowd(count, worst_case):
+    subprocess.run(["gcc", "-O1", "-o", "crowd", Path(__file__).with_name("crowd.c")], check=True)
+    spawner = processes.start(["./crowd", str(count), str(LEAK_EVERY)], stdout=subprocess.PIPE)
+    processes.read_line(spawner.stdout, timeout_s=300)
+    if worst_case:  # every process is old enough to be stuck, and a pool's pipes must be traced through them all
+        write_config("stuck_after = 0")
+        processes.leak(POOL)
+    for command in COMMANDS.values():  # warms the kernel's caches and pt's state folder
+        measure(command)
+    rounds = [{name: measure(command) for name, command in COMMANDS.items()} for _ in range(RUNS)]
+    for runs in rounds:
+        assert json.loads(runs["pt"].output)["summary"]["kill_recommended"] == count // LEAK_EVERY + worst_case
+    return {name: [median(runs[name][column] for runs in rounds) for column in range(3)] for name in COMMANDS}
+
+
+def interpreter_starts_per_version():
+    pairs = [(measure([PT, "--version"]), measure([sys.executable, "-c", "pass"])) for _ in range(RUNS)]
+    return median(version.wall_s for version, _ in pairs) / median(bare.wall_s for _, bare in pairs)
+
+
+def seconds_to_end_50_deaf_families():
+    for _ in range(50):
+        processes.leak(DEAF)
+    run = measure([PT, "agent", "apply", "--recommended", "--yes", "--min-age", "0", "--max-kills", "50"])
+    assert json.loads(run.output)["summary"]["successful"] == 50
+    return run.wall_s
+
+
+def main():
+    worst_case = sys.argv[1:] == ["--worst-case"]
+    print(f"Medians of {RUNS} runs, as an ordinary user, on {os.cpu_count()} CPUs at load {os.getloadavg()[0]:.1f}")
+    misses = 0
+    for count, targets in TARGETS.items():
+        rows = sandbox.run(functools.partial(measure_crowd, count, worst_case), timeout_s=900)
+        print(f"\n{count:,} processes    CPU s   wall s less the sample   peak MB")
+        for name, (wall_s, cpu_s, peak_mb) in rows.items():
+            print(f"  {name:14} {cpu_s:8.3f} {wall_s - SAMPLE_S * (name == 'pt'):14.3f} {peak_mb:19.0f}")
+        figures = (rows["pt"][1] / rows["ps"][1], rows["pt"][1] / rows["psutil"][1], rows["pt"][2])
+        for label, figure, target in zip(
+            ("CPU against ps", "CPU against psutil", "peak MB"), figures, targets, strict=True
+        ):
+            print(f"  {label}: {figure:.2f} (target {target}: {'met' if figure <= target else 'missed'})")
+            misses += figure > target
+    if worst_case:
+        return 0
+    starts = sandbox.run(interpreter_starts_per_version)
+    print(f"\npt --version: {starts:.1f} bare interpreter starts (target {MOST_INTERPRETER_STARTS})")
+    print(
+        f"Ending 50 families that ignore TERM, with a grace of 5 s: {sandbox.run(seconds_to_end_50_deaf_families):.1f} s"
+    )
+    return int(bool(misses) or starts > MOST_INTERPRETER_STARTS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,173 @@
+"""After any interruption the session opens, tells the truth, and can be finished without paying twice."""
+
+import json
+import os
+import random
+import signal
+import sqlite3
+import subprocess
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+
+from process_triage.model.settings import Limits, Selection
+from process_triage.store.database import Database
+from process_triage.workflow import apply as applying
+from process_triage.workflow.context import open_context
+from process_triage.workflow.plan import make_plan
+from tests.support import sandbox
+from tests.support.cli import PT, apply, plan, pt, write_config
+from tests.support.processes import PIPES, alive, children, leak, reuse_pid, start, state, wait_until
+
+pytestmark = pytest.mark.live
+STATE = sandbox.HOME / ".local/share/process_triage"
+CHARGE = 0.125
+BUDGET = f"[budget]\ncapacity = 64\nrefill_per_day = 0\nmin_charge = {CHARGE}"
+# Notes each TERM in a name that needs no open file, and lives on.
+WITNESS = """
+    signal.signal(signal.SIGTERM, lambda *_: os.makedirs(f"/tmp/got-term/{os.getpid()}", exist_ok=True))
+    if os.fork(): print("ready")
+    while True: time.sleep(600)
+"""
+
+
+def query(sql):
+    with closing(sqlite3.connect(STATE / "state.db")) as database:
+        return database.execute(sql).fetchall()
+
+
+def stage_witness():
+    top = leak(WITNESS)
+    return [top, *children(top)]
+
+
+def got_term(pid):
+    return Path(f"/tmp/got-term/{pid}").exists()
+
+
+def assert_nothing_signalled_unrecorded(pids):
+    recorded = {int(start_id.rpartition(":")[2]) for (start_id,) in query("SELECT start_id FROM signals")}
+    assert {pid for pid in pids if got_term(pid) or state(pid) not in ("S", "R")} <= recorded
+
+
+def start_apply(session_id, family, **options):
+    command = [PT, "agent", "apply", "--session", session_id, "--recommended", "--yes", "--grace", "3"]
+    running = start(command, **{**PIPES, **options})
+    wait_until(lambda: all(map(got_term, family)))
+    return running
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_a_signal_in_the_grace_period(number):
+    write_config(BUDGET)
+    family, session_id = stage_witness(), plan()["session_id"]
+    running = start_apply(session_id, family)
+    running.send_signal(number)
+    output, _ = running.communicate()
+    if number != signal.SIGKILL:
+        assert (running.returncode, json.loads(output)["error"]["code"]) == (6, "INTERRUPTED")
+    assert all(map(alive, family))
+    assert "interrupted" in pt("agent", "sessions", "--session", session_id, expect=0).stdout
+    os.kill(family[0], signal.SIGKILL)  # the family is now half ended, and its top's number is reused
+    innocent = reuse_pid(family[0])
+
+    pt("agent", "apply", "--session", session_id, "--resume", expect=2)
+    assert not alive(family[1])
+    assert innocent.poll() is None
+    assert query("SELECT balance FROM budget") == [(64 - CHARGE,)]
+    assert "interrupted" not in pt("agent", "sessions", "--session", session_id, expect=0).stdout
+    pt("agent", "apply", "--session", session_id, "--resume", expect=0)
+
+
+def test_a_second_apply_is_locked_out_and_reading_is_not():
+    family, planned = stage_witness(), plan()
+    running = start_apply(planned["session_id"], family)
+    running.send_signal(signal.SIGSTOP)
+    wait_until(lambda: state(running.pid) == "T")
+    assert apply(planned, "--recommended", expect=14)["error"]["code"] == "LOCK_HELD"
+    assert "running" in pt("agent", "sessions", "--session", planned["session_id"], expect=0).stdout
+    running.kill()
+    running.wait()
+    apply(planned, "--recommended", "--grace", "0", expect=2)
+    assert query("SELECT COUNT(*) FROM actions WHERE charge > 0") == [(1,)]
+
+
+def test_a_closed_output_pipe_does_not_stop_the_work():
+    pid, session_id = leak(), plan()["session_id"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [PT, "agent", "apply", "--session", session_id, "--recommended", "--yes"]
+    assert subprocess.run(command, stdout=writer, stderr=writer).returncode == 2
+    assert not alive(pid)
+    assert query("SELECT state FROM actions") == [("done",)]
+
+
+def test_no_signal_is_sent_when_the_journal_cannot_be_written():
+    STATE.mkdir(parents=True)
+    sandbox.as_admin(sandbox.mount, "none", STATE, "tmpfs", 0, "size=1m,mode=777")
+    family, planned = stage_witness(), plan()
+    with suppress(OSError):
+        (STATE / "ballast").write_bytes(bytes(1 << 20))
+    assert apply(planned, "--recommended", expect=21)["error"]["code"] == "IO_ERROR"
+    assert not any(map(got_term, family))
+    (STATE / "ballast").unlink()
+    apply(planned, "--recommended", "--grace", "0", expect=2)
+
+
+def apply_with_a_fault(session_id, step, fault):
+    """Applies in a child that meets the fault just before its `step`th write or commit. True if it got that far."""
+    child = os.fork()
+    if child:
+        return os.waitpid(child, 0)[1] != 0
+    steps = 0
+
+    def count(sql):
+        nonlocal steps
+        steps += not sql.startswith(("SELECT", "PRAGMA", "ROLLBACK"))
+        if steps == step and fault != "full disk":
+            os.kill(os.getpid(), fault)
+        if steps >= step and fault == "full disk":
+            raise sqlite3.OperationalError("database or disk is full")
+
+    def failing(method):
+        def call(database, sql, *parameters):
+            with database._translating_errors():
+                count(sql)
+            return method(database, sql, *parameters)
+
+        return call
+
+    try:
+        for name in ("query", "insert", "execute_many"):
+            setattr(Database, name, failing(getattr(Database, name)))
+        request = applying.ApplyRequest(session_id=session_id, recommended=True, limits=Limits(grace_s=0.02))
+        applying.apply(open_context(), request)
+    finally:
+        os._exit(steps >= step)
+
+
+@pytest.mark.live(timeout_s=240)
+def test_a_fault_at_every_step():
+    write_config(BUDGET)
+    faults = random.Random(7)
+    step, was_reached = 0, True
+    while was_reached:
+        step += 1
+        pids = [*stage_witness(), leak()]
+        with open_context() as context:
+            session_id = make_plan(context, Selection(min_age_s=0, sample_s=0)).session_id
+        was_reached = apply_with_a_fault(session_id, step, faults.choice([signal.SIGKILL, signal.SIGTERM, "full disk"]))
+        assert_nothing_signalled_unrecorded(pids)
+        with open_context() as context:
+            if context.store.journal.runs(session_id):
+                assert applying.resume(context, session_id).error is None
+            else:  # the consent was never recorded, so nothing can have been touched
+                assert all(map(alive, pids))
+                request = applying.ApplyRequest(session_id=session_id, recommended=True, limits=Limits(grace_s=0))
+                applying.apply(context, request)
+        assert not any(map(alive, pids))
+        assert_nothing_signalled_unrecorded(pids)
+        assert query("SELECT balance FROM budget") == [(64 - 2 * CHARGE * step,)]
+        assert query("SELECT COUNT(*) FROM runs WHERE finished_at IS NULL") == [(0,)]
+    assert step > 20

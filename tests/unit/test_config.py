@@ -1,0 +1,106 @@
+import pytest
+
+from process_triage.model.errors import ErrorCode, TriageError
+from process_triage.model.settings import Config
+from process_triage.store import paths
+from process_triage.store.config import load_config
+
+TEXT = """# limits
+protected_patterns = ["backup", "café*"]
+min_age = "1h30m"
+max_blast_radius = "1.5 GiB"
+max_kills = 3
+
+[budget]
+capacity = 0.5
+
+[[signatures]]
+name = "my worker"
+role = "worker"
+programs = "worker.py"
+"""
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.setattr(paths, "SYSTEM_CONFIG", str(tmp_path / "system.toml"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    monkeypatch.delenv("PT_CONFIG", raising=False)
+
+    def load(content):
+        path = tmp_path / "config.toml"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_config(str(path))
+
+    return load
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_opens_as_people_save_it(load, encoding, line_end):
+    config = load(TEXT.replace("\n", line_end).encode(encoding))
+    assert config.protected_patterns == ("backup", "café*")
+    assert (config.selection.min_age_s, config.limits.max_blast_radius_mb, config.limits.max_kills) == (5400, 1536, 3)
+    assert (config.budget.capacity, config.budget.min_charge) == (0.5, 0.004)
+    assert config.signatures[0].programs == ("worker.py",)
+
+
+def test_numbers_and_text_stand_for_each_other(load):
+    config = load('min_age = 90\ngrace = 0.5\nmax_blast_radius = 512\nmax_kills = "4"\ninclude_root = "True"')
+    assert (config.selection.min_age_s, config.limits.grace_s, config.limits.max_blast_radius_mb) == (90, 0.5, 512)
+    assert (config.limits.max_kills, config.selection.include_root) == (4, True)
+
+
+def test_one_string_protects_under_both_readings(load):
+    assert load('protected_patterns = "backup, rsync"').protected_patterns == ("backup, rsync", "backup", "rsync")
+
+
+def test_the_users_file_is_laid_over_the_systems(load, tmp_path):
+    (tmp_path / "system.toml").write_text('protected_patterns = "db"\nmax_kills = 9\nretention_days = 2')
+    config = load(TEXT)
+    assert (config.protected_patterns[:2], config.limits.max_kills, config.retention_days) == (("db", "backup"), 3, 2)
+
+
+def test_the_working_directory_is_never_read(load, tmp_path, monkeypatch):
+    (tmp_path / "here/process_triage").mkdir(parents=True)
+    (tmp_path / "here/process_triage/config.toml").write_text("max_kills = 1")
+    monkeypatch.chdir(tmp_path / "here")
+    monkeypatch.setenv("XDG_CONFIG_HOME", ".")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert load_config() == Config()
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("\nprotected_paterns = []", ["line 2", "Did you mean protected_patterns?"]),
+        ("[budget]\nprotected_patterns = ['x']", ["line 2", "Move it above"]),
+        ("[budgt]\ncapacity = 1", ["line 1", "Did you mean budget?"]),
+        ("min_age = 'soon'", ["line 1", "not a duration"]),
+        ("min_age = true", ["not a duration"]),
+        ("max_kills = 2.5", ["whole number"]),
+        ("min_posterior = 95", ["up to 1"]),
+        ("max_risk = 'huge'", ["one of none, low"]),
+        ("protected_patterns = ['']", ["line 1"]),
+        ("[budget]\nmin_charge = 0", ["line 2", "above 0"]),
+        ("[budget]\ncapacity = inf", ["line 2"]),
+        ("[[signatures]]\nname = 'a'\nrole = 'worker'\n[[signatures]]\nname = 'b'\nrole = 'x'", ["line 6"]),
+        ("[[signatures]]\nrole = 'worker'", ["no name"]),
+        ("max_kills = 1\nmin_age = 10m", ["line 2", "not valid TOML"]),
+        ("max_kills = 1\nprotected_patterns = ['a',", ["line 2"]),
+        ("\n# café".encode("latin-1"), ["line 2", "UTF-8"]),
+    ],
+)
+def test_a_fault_is_named_with_its_line(load, content, said):
+    with pytest.raises(TriageError) as caught:
+        load(content)
+    assert caught.value.problem.code is ErrorCode.INVALID_ARGUMENTS
+    assert [words for words in said if words not in str(caught.value)] == []
+
+
+def test_a_named_file_must_exist_and_a_broken_link_is_no_absence(load, tmp_path):
+    with pytest.raises(TriageError, match="cannot be read"):
+        load_config(str(tmp_path / "missing.toml"))
+    (tmp_path / "system.toml").symlink_to("nowhere")
+    with pytest.raises(TriageError, match="cannot be read"):
+        load_config()

@@ -1,0 +1,121 @@
+"""Our own parsers give the right value for real input, and survive any other."""
+
+import struct
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from process_triage.host import procfs, sockets, systemd, waits
+from process_triage.host.identity import mask_and_cut
+from process_triage.judge.programs import glob_matches
+from process_triage.judge.selection import names_match
+from process_triage.model.units import parse_duration_s, parse_size_mb
+
+STAT_TAIL = (
+    b" S 1 20 30 0 -1 4194368 0 0 0 0 7 3 2 1 20 0 1 0 4242 1000 55 1 0 0 0 0 0 0 0 1 65536 0 0 0 17 0 0 0 0 0 0"
+    b" 0 0 0 0 0 0 0 768\n"
+)
+TCP = b"header\n 0: 0100007F:1F90 00000000:0000 0A 00000000:00000000 00:00000000 00000000 1000 0 555 1\n"
+LOCKS = b"1: FLOCK  ADVISORY  WRITE 10 00:2a:5 0 EOF\n1: -> FLOCK  ADVISORY  WRITE 11 00:2a:5 0 EOF\n"
+MAPS = b"7f00-7f01 rw-s 00000000 00:2a 77   /tmp/my file\n7f01-7f02 rw-p 00000000 00:2a 78   /tmp/private\n"
+SCHED = b"x (1, #threads: 1)\n---\nse.exec_start      :   1500.250000\n"
+DIAG = struct.pack("IHHII", 48, 20, 0, 0, 0) + struct.pack("BBBxI8x", 1, 1, 1, 9)
+DIAG += struct.pack("HHI", 8, sockets.PEER, 0) + struct.pack("HHB3x", 5, sockets.SHUTDOWN, 3)
+PARSERS = [
+    (procfs.parse_stat, b"5 (x)" + STAT_TAIL),
+    (procfs.parse_exit_code, b"5 (x)" + STAT_TAIL),
+    (procfs.parse_cmdline, b"a\0b\0"),
+    (procfs.parse_cgroup, b"1:name=systemd:/a\n0::/\n"),
+    (procfs.parse_maps, MAPS),
+    (procfs.parse_sched, SCHED),
+    (lambda raw: procfs.parse_environ(raw, frozenset([b"A"])), b"A=1\0B=2\0"),
+    (lambda raw: procfs.numbers_after(raw, b"flags", 8), b"pos:\t0\nflags:\t02004002\n"),
+    (lambda raw: sockets.parse_net_table(raw, "tcp"), TCP),
+    (sockets.parse_unix_diag, DIAG),
+    (waits.parse_locks, LOCKS),
+    (waits.parse_syscall, b"0 0x3 0x7f 0x1 0x0 0x0 0x0 0x7f 0x7f\n"),
+    (lambda raw: systemd.parse_show(raw.decode(errors="replace")), b"MainPID=5\nControlGroup=/a.service\n"),
+]
+
+
+@pytest.mark.parametrize(("parse", "sample"), PARSERS)
+@given(noise=st.binary(max_size=40), start=st.integers(0, 160), length=st.integers(0, 160))
+def test_damaged_input_gives_the_usual_type_or_none(parse, sample, noise, start, length):
+    parsed = parse(sample[:start] + noise + sample[start + length :])
+    assert parsed is None or type(parsed) is type(parse(sample))
+
+
+@given(st.binary(max_size=15))
+def test_any_name_leaves_the_fields_of_stat_in_place(name):
+    process = procfs.parse_stat(b"5 (" + name + b")" + STAT_TAIL)
+    assert (process.pid, process.ppid, process.pgid, process.sid, process.start_ticks) == (5, 1, 20, 30, 4242)
+    assert (process.cpu_ticks, process.reaped_cpu_ticks, process.rss_pages) == (10, 3, 55)
+    assert (process.ignores(1), process.catches(17), process.forked_without_exec) == (True, True, True)
+
+
+def test_real_samples():
+    assert procfs.parse_exit_code(b"5 (x)" + STAT_TAIL) == 3
+    assert procfs.parse_cgroup(b"1:name=systemd:/a\n0::/\n") == "/a"
+    assert procfs.parse_maps(MAPS) == [(77, "/tmp/my file")]
+    assert procfs.parse_sched(SCHED) == 1.5
+    assert procfs.parse_environ(b"A=1\0SECRET=2\0", frozenset([b"A"])) == {"A": "1"}
+    assert sockets.parse_net_table(TCP, "tcp") == [("tcp", ("0100007F", 8080), ("00000000", 0), sockets.LISTEN, 555)]
+    assert sockets.parse_unix_diag(DIAG) == ([(9, False, 1, "", 0, (), 3)], False)
+    assert waits.parse_locks(LOCKS) == {11: (10,)}
+
+
+def test_a_cut_never_exposes_the_start_of_a_secret():
+    argv, is_cut = mask_and_cut(["x" * 2030 + " ghp_" + "a" * 36 + " " + "y" * 9000])
+    assert is_cut
+    assert "ghp_a" not in argv[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("90", 90), (90, 90), (0.5, 0.5), ("90s", 90), ("10M", 600), ("2h", 7200), ("1d", 86400), (" 1h 30m ", 5400)],
+)
+def test_durations(text, seconds):
+    assert parse_duration_s(text) == seconds
+
+
+@pytest.mark.parametrize(("text", "mb"), [("512", 512), (2.5, 2.5), ("512MB", 512), ("1.5 GiB", 1536), ("2g", 2048)])
+def test_sizes(text, mb):
+    assert parse_size_mb(text) == mb
+
+
+@pytest.mark.parametrize("parse", [parse_duration_s, parse_size_mb])
+@pytest.mark.parametrize("text", ["", "-1", "1h30", "nan", "inf", "1,5", "1.2.3", "1 0", "m", "1e3", "9" * 100_000])
+def test_what_is_neither_is_refused(parse, text):
+    with pytest.raises(ValueError, match="write"):
+        parse(text)
+
+
+@pytest.mark.parametrize("parse", [parse_duration_s, parse_size_mb])
+@given(st.text() | st.text("0123456789. smhdgbi"))
+def test_any_text_is_a_finite_amount_or_refused(parse, text):
+    with suppress(ValueError):
+        assert 0 <= parse(text) < float("inf")
+
+
+@given(st.text("ab*", max_size=6), st.text("ab", max_size=6))
+def test_quick_globs_agree_with_fnmatch(pattern, text):
+    assert glob_matches(pattern, text) == fnmatchcase(text, pattern)
+
+
+@pytest.mark.parametrize(
+    ("names", "patterns", "exclusions", "is_kept"),
+    [
+        (["containerd-shim"], ["containerd-shim"], ["containerd"], True),
+        (["containerd"], ["containerd-shim"], ["containerd"], False),
+        (["containerd-shim", "containerd"], ["containerd-shim"], ["containerd"], False),
+        (["node"], ["node"], ["node"], False),
+        (["Node"], ["no?E"], [], True),
+        (["python", "/srv/node/bin/python"], ["node"], [], False),
+        (["python", "/srv/node/bin/python"], ["/srv/node"], [], True),
+    ],
+)
+def test_patterns(names, patterns, exclusions, is_kept):
+    assert names_match(names, patterns, exclusions) == is_kept
