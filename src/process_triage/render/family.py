@@ -10,6 +10,7 @@ from process_triage.model.units import count_of, format_duration, format_size
 
 MOST_TREE_LINES = 200
 DEEPEST_INDENT = 12
+UNSAVED_DATA = "It may hold unsaved data."
 CLASS_WORDS: dict[Classification, str] = {
     "useful": "useful",
     "useful_bad": "in use but misbehaving",
@@ -77,7 +78,7 @@ def cautions(candidate: Candidate) -> list[str]:
     if candidate.protected:
         notes.append(f"Protected: {candidate.protected}")
     if candidate.reversibility.data_at_risk:
-        notes.append("It may hold unsaved data.")
+        notes.append(UNSAVED_DATA)
     if candidate.supervisor.detected:
         command = candidate.supervisor.supervisor_command
         notes.append(f"{candidate.supervisor.type} supervises it." + (f" To stop it: {command}" if command else ""))
@@ -96,7 +97,8 @@ def evidence_sections(candidate: Candidate) -> dict[str, list[str]]:
 def particulars(candidate: Candidate) -> list[tuple[str, str]]:
     """Labelled facts, without those that are unknown or empty."""
     evidence, radius = candidate.evidence, candidate.blast_radius
-    idle = "" if evidence.idle_minutes is None else f", idle for {format_duration(evidence.idle_minutes * 60)}"
+    idle_s = (evidence.idle_minutes or 0) * 60
+    idle = f", idle for {format_duration(idle_s)}" if idle_s >= 60 else ""
     deleted = " (deleted)" if evidence.cwd_deleted else ""
     facts = [
         ("Judged", f"{likelihood(candidate)}, {candidate.confidence} confidence"),
@@ -105,6 +107,6 @@ def particulars(candidate: Candidate) -> list[tuple[str, str]]:
         ("Directory", evidence.cwd and evidence.cwd + deleted),
         ("Command", candidate.cmd_full),
         ("Suggested", candidate.suggested_action),
-        ("To undo", "; ".join(candidate.reversibility.recovery_options)),
+        ("To undo", " ".join(candidate.reversibility.recovery_options)),
     ]
     return [(label, value) for label, value in facts if value]

@@ -53,7 +53,7 @@ def compose_report(record: SessionRecord) -> Report:
         warnings.append(f"Not every action has been verified. Run: pt agent verify --session {record.session_id}")
     return Report(
         host=record.host_id,
-        origin=f"Session {record.session_id}, scanned {_readable(record.created_at)} UTC",
+        origin=_origin(record),
         warnings=list(dict.fromkeys(warnings)),
         figures=_plan_figures(record.plan) + _action_figures(record, actions),
         bars=memory_bars(families),
@@ -96,14 +96,22 @@ def _plan_figures(plan: Plan | None) -> list[tuple[str, str]]:
     if plan is None:
         return []
     summary = plan.summary
-    figures = [
-        (str(summary.total_scanned), "processes scanned"),
+    return [
+        (str(summary.total_scanned), "processes"),
         (str(summary.kill_recommended), "marked kill"),
         (str(summary.review_recommended), "to review"),
         (format_size(summary.total_recoverable_mb), "recoverable"),
     ]
-    others = {"spared": summary.spare_count, "too young": summary.too_young, "unreadable": summary.unreadable}
-    return figures + [(str(count), label) for label, count in others.items() if count]
+
+
+def _origin(record: SessionRecord) -> str:
+    sentence = f"Session {record.session_id}, scanned {_readable(record.created_at)} UTC."
+    if record.plan is None:
+        return sentence
+    summary = record.plan.summary
+    others = {"spared": summary.spare_count, "too young to judge": summary.too_young, "unreadable": summary.unreadable}
+    counts = ", ".join(f"{count} {label}" for label, count in others.items() if count)
+    return f"{sentence} Also seen: {counts}." if counts else sentence
 
 
 def _action_figures(record: SessionRecord, actions: list[tuple[Result, Status]]) -> list[tuple[str, str]]:

@@ -26,7 +26,7 @@ LOOK_DELAY_S = 0.15  # a held arrow key must not start a look at every row
 
 def labelled(rows: list[tuple[str, str, str]]) -> Table:
     """Rows of label, the label's style and text. Long text wraps under itself."""
-    grid = Table.grid(padding=(0, 1))
+    grid = Table.grid(padding=(0, 2))
     grid.add_column(no_wrap=True)
     grid.add_column(overflow="fold")
     for label, style, text in rows:

@@ -1,6 +1,7 @@
 """The action dialog: a dry run, the question, live progress, and the verified result."""
 
 import asyncio
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -19,8 +20,8 @@ from process_triage.model.errors import TriageError
 from process_triage.model.replies import Event
 from process_triage.model.settings import ACTIONS, Action
 from process_triage.model.units import count_of, format_size
-from process_triage.render.family import cautions, ports_text, size_text
-from process_triage.render.outcomes import Status, event_name, status_of
+from process_triage.render.family import UNSAVED_DATA, ports_text, size_text
+from process_triage.render.outcomes import Status, status_of
 from process_triage.render.text import printable
 from process_triage.tui.calls import Calls
 from process_triage.tui.keys import key_hints
@@ -36,6 +37,7 @@ MEANINGS: dict[Action, str] = {
     "reap": "Asks the parent to collect its zombies. The parent lives on.",
 }
 PROGRESS_FRAME_S = 0.1
+WAITING = Status("waiting", "faint")
 
 
 def first_action(families: Sequence[Candidate]) -> Action:
@@ -66,6 +68,7 @@ class ActionDialog(ModalScreen[bool]):
         self._action = first_action(families)
         self._allowed: list[Candidate] = []
         self._statuses: dict[str, Status] = {}  # by start id
+        self._family_of = {member.pid: family.start_id for family in families for member in family.members}
         self._has_acted = False
         self._headline = Static(id="headline", markup=False)
         self._rows = Static(id="rows", markup=False)
@@ -80,6 +83,9 @@ class ActionDialog(ModalScreen[bool]):
     def on_mount(self) -> None:
         self._begin_check()
 
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._draw_rows)
+
     def action_switch(self, step: int) -> None:
         if self.stage == "asking":
             self._action = ACTIONS[(ACTIONS.index(self._action) + step) % len(ACTIONS)]
@@ -89,7 +95,7 @@ class ActionDialog(ModalScreen[bool]):
         if self.stage == "asking" and self._allowed:
             self._has_acted = True
             self.app.post_message(self.Started(self._session_id))
-            self._statuses |= {family.start_id: Status("waiting", "faint") for family in self._allowed}
+            self._statuses |= {family.start_id: WAITING for family in self._allowed}
             self._enter("acting", f"Running {self._action} on {_families(self._allowed)}…")
             self._act()
 
@@ -153,6 +159,8 @@ class ActionDialog(ModalScreen[bool]):
             verified = await asyncio.to_thread(self._calls.verify, self._session_id)
         except TriageError as error:
             progress.stop()
+            unstarted = [start_id for start_id, status in self._statuses.items() if status is WAITING]
+            self._statuses |= dict.fromkeys(unstarted, Status("not done", "bad"))
             self._enter("done", str(error))
             return
         outcomes = {outcome.target.start_id: outcome for outcome in verified.action_outcomes}
@@ -166,9 +174,18 @@ class ActionDialog(ModalScreen[bool]):
 
     def _note(self, event: Event) -> None:
         """Runs in the acting thread, so it only leaves word for the next frame."""
-        start_id = event.details.get("start_id")
-        if start_id in self._statuses:
-            self._statuses[start_id] = Status(event_name(event), "faint")
+        details = event.details
+        only_wakes = self._action == "kill" and details.get("signal") == "CONT"
+        if event.event == "signalling" and not only_wakes:
+            word, pids = f"sent {details['signal']}", details["pids"]
+        elif event.event == "action_finished":
+            word, pids = "done" if details["outcome"] == "success" else details["outcome"], [details["pid"]]
+        elif event.event == "action_started":
+            word, pids = "started", [details["pid"]]
+        else:
+            return
+        for start_id in filter(None, map(self._family_of.get, pids)):
+            self._statuses[start_id] = Status(word, "faint")
 
     def _enter(self, stage: Stage, headline: str) -> None:
         self.stage = stage
@@ -187,21 +204,26 @@ class ActionDialog(ModalScreen[bool]):
         unknown = Status("…", "faint")
         rows = [(self._statuses.get(family.start_id, unknown), family) for family in self._families]
         rows.sort(key=lambda row: (row[0].tone not in ("bad", "refused"), not row[0].notes))
-        width = max(len(status.word) for status, _ in rows)
-        text = Text()
+        words_width = max(len(status.word) for status, _ in rows) + 2
+        notes_width = max(20, (self._rows.size.width or self.app.size.width) - words_width)
+        lines = []
         for status, family in rows:
             held = ", ".join(filter(None, (size_text(family), ports_text(family.evidence.ports))))
-            text.append(f"{status.word:{width}}  ", TONE_STYLES[status.tone])
-            text.append(printable(f"{family.pid} {family.cmd_short}")).append(f"  {held}\n", "dim")
-            if status.notes:
-                text.append(" " * (width + 2) + printable(" ".join(status.notes)) + "\n")
-        text.rstrip()
-        self._rows.update(text)
+            word = (status.word.ljust(words_width), TONE_STYLES[status.tone])
+            lines.append(Text.assemble(word, printable(f"{family.pid} {family.cmd_short}"), (f"  {held}", "dim")))
+            notes = textwrap.wrap(printable(" ".join(status.notes)), notes_width, break_on_hyphens=False)
+            lines += [Text(" " * words_width + line) for line in notes]
+        self._rows.update(Text("\n").join(lines))
 
 
 def _warnings(family: Candidate, from_gates: Sequence[str]) -> tuple[str, ...]:
-    doubt = [f"Marked {family.recommended_action}: {family.reason}."] if family.recommended_action != "kill" else []
-    return (*doubt, *(from_gates or cautions(family)))
+    doubt = (
+        [f"Marked {family.recommended_action}. {family.action_rationale}"]
+        if family.recommended_action != "kill"
+        else []
+    )
+    unsaved = [UNSAVED_DATA] if family.reversibility.data_at_risk else []
+    return (*doubt, *unsaved, *(warning for warning in from_gates if not warning.startswith("Dry run")))
 
 
 def _families(families: Sequence[Candidate]) -> str:

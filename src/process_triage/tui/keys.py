@@ -38,5 +38,5 @@ class HelpDialog(ModalScreen[None]):
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog"):
-            yield VerticalScroll(Static(labelled([(f"{key} ", "bold cyan", what) for key, what in KEYS.items()])))
+            yield VerticalScroll(Static(labelled([(key, "bold cyan", what) for key, what in KEYS.items()])))
             yield Static(key_hints({"esc": "close"}), classes="hints")

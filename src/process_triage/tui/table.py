@@ -22,7 +22,8 @@ ORDERS: dict[str, Callable[[Candidate], float | str]] = {
     "name": lambda family: family.cmd_short.casefold(),
     "PID": lambda family: family.pid,
 }
-SCROLLBAR_WIDTH = 1
+SCROLLBAR_WIDTH, MARK_WIDTH, GAP = 1, 2, 2
+SHOWN_FROM_WIDTH = {"CPU": 100, "Age": 70, "Ports": 50}
 WIDEST_PORTS = 12
 NARROWEST_NAME = 10
 NARROWEST_REASON = 12
@@ -54,19 +55,17 @@ def column_widths(families: Sequence[Candidate], width: int) -> dict[str, int]:
     def widest(texts: Iterable[str], least: int) -> int:
         return max(least, max(map(len, texts), default=0))
 
-    widths = {
-        "": 1,
-        "PID": widest((str(family.pid) for family in families), 3),
-        "Verdict": 7,
-        "Memory": 7,
-        "Age": 4,
-        "Ports": min(WIDEST_PORTS, widest((ports_text(family.evidence.ports) for family in families), 5)),
-    }
-    spare = width - SCROLLBAR_WIDTH - sum(widths.values()) - len(widths) - 2
+    pid = widest((str(family.pid) for family in families), 3)
+    ports = min(WIDEST_PORTS, widest((ports_text(family.evidence.ports) for family in families), 5))
+    figures = {"Memory": 7, "CPU": 4, "Age": 3, "Ports": ports, "Verdict": 7}
+    for title, least_width in SHOWN_FROM_WIDTH.items():
+        if width < least_width:
+            del figures[title]
+    spare = width - SCROLLBAR_WIDTH - MARK_WIDTH - sum(figure + GAP for figure in (pid, *figures.values())) - GAP
     name = min(widest(map(name_text, families), 7), spare * 3 // 5)
     if spare - name < NARROWEST_REASON:
-        return {**widths, "Program": max(spare, NARROWEST_NAME)}
-    return {**widths, "Program": name, "Why": spare - name}
+        return {"PID": pid, "Program": max(spare, NARROWEST_NAME), **figures}
+    return {"PID": pid, "Program": name, **figures, "Why": spare - name}
 
 
 class FamilyTable(DataTable[Text]):
@@ -89,7 +88,7 @@ class FamilyTable(DataTable[Text]):
 
     @property
     def current(self) -> Candidate | None:
-        return self.families[self.cursor_row] if self.cursor_row < len(self.families) else None
+        return self.families[self.cursor_row] if 0 <= self.cursor_row < len(self.families) else None
 
     def show(self, families: Sequence[Candidate], selected: Collection[str]) -> None:
         """Replaces the rows. The cursor stays on its family if that is still there."""
@@ -97,11 +96,12 @@ class FamilyTable(DataTable[Text]):
         self.families, self._marked, self._fitted_width = families, frozenset(selected), self.size.width
         widths = column_widths(families, self.size.width)
         self.clear(columns=True)
+        self.add_column("", width=MARK_WIDTH)
         for title, width in widths.items():
-            self.add_column(_cell(title, title, width), width=width + 1)
+            self.add_column(_cell(title, title, width), width=width + GAP)
         for family in families:
             texts = _texts(family)
-            cells = [_cell(texts[title], title, width) for title, width in widths.items() if title]
+            cells = [_cell(texts[title], title, width) for title, width in widths.items()]
             self.add_row(_mark(family.start_id in selected), *cells)
         self.move_cursor(row=next((row for row, family in enumerate(families) if family.start_id == followed), 0))
 
@@ -121,6 +121,7 @@ def _texts(family: Candidate) -> dict[str, str]:
         "PID": str(family.pid),
         "Verdict": family.recommended_action,
         "Memory": format_size(family.blast_radius.memory_mb),
+        "CPU": f"{family.blast_radius.cpu_pct:.0f}%",
         "Age": age_text(family),
         "Ports": ports_text(family.evidence.ports),
         "Program": name_text(family),
@@ -133,7 +134,7 @@ def _mark(selected: bool) -> Text:
 
 
 def _cell(text: str, title: str, width: int) -> Text:
-    if title in ("PID", "Memory", "Age"):
+    if title in ("PID", "Memory", "CPU", "Age"):
         text = text.rjust(width)
     cell = Text(printable(text), VERDICT_STYLES.get(text, "") if title == "Verdict" else "", no_wrap=True)
     cell.truncate(width, overflow="ellipsis")
