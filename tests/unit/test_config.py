@@ -55,6 +55,10 @@ def test_one_string_protects_under_both_readings(load):
     assert load('protected_patterns = "backup, rsync"').protected_patterns == ("backup, rsync", "backup", "rsync")
 
 
+def test_a_no_break_space_does_not_lose_a_protection(load):
+    assert "nightly backup" in load('protected_patterns = ["nightly\u00a0backup"]').protected_patterns
+
+
 def test_the_users_file_is_laid_over_the_systems(load, tmp_path):
     (tmp_path / "system.toml").write_text('protected_patterns = "db"\nmax_kills = 9\nretention_days = 2')
     config = load(TEXT)

@@ -52,9 +52,10 @@ def _texts(value: Any) -> tuple[str, ...]:
 
 
 def _protected_patterns(value: Any) -> tuple[str, ...]:
-    """One string may be one pattern or, as on the command line, several: both readings are protected."""
-    parts = value.split(",") if isinstance(value, str) else ()
-    return tuple(dict.fromkeys((*_texts(value), *(part.strip() for part in parts if part.strip()))))
+    """Every reading is protected: one string may be several patterns, and a pasted space may be a no-break one."""
+    patterns = (*_texts(value), *(value.split(",") if isinstance(value, str) else ()))
+    readings = (reading for pattern in patterns for reading in (pattern.strip(), " ".join(pattern.split())))
+    return tuple(dict.fromkeys(filter(None, readings)))
 
 
 def _one_of(choices: Collection[str]) -> Reader:
