@@ -83,7 +83,9 @@ def test_a_long_failure_is_cut_to_fit_but_keeps_its_code():
 
 def test_json_lines_hold_the_head_then_each_row():
     head, *rows = map(json.loads, render_json(PLAN, Shape(as_lines=True, verbose=True)).splitlines())
-    assert head["summary"]["candidates_found"] == len(rows)
+    assert head["summary"]["candidates_found"] == head["row_counts"]["candidates"] == len(rows)
+    validate(head, "plan")
+    validate(rows[0], "plan")
     assert [(row["pid"], row["session_id"]) for row in rows] == [(each.pid, SESSION_ID) for each in PLAN.candidates]
 
 

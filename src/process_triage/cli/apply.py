@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from process_triage.cli import values
 from process_triage.cli.options import (
@@ -19,7 +20,7 @@ from process_triage.cli.options import (
 )
 from process_triage.cli.output import emit
 from process_triage.cli.progress import progress
-from process_triage.model.errors import bad_argument
+from process_triage.model.errors import TriageError, bad_argument
 from process_triage.model.replies import Event
 from process_triage.model.settings import ACTIONS, Action
 
@@ -42,13 +43,26 @@ def request_from_flags(context: "Context", session_id: str | None, action: Actio
 
     return ApplyRequest(
         session_id=session_id,
-        selection=chosen_selection(context) if session_id is None else None,
+        selection=chosen_selection(context),
         narrow=None if session_id is None else narrowing(),
         action=action,
         dry_run=dry_run,
         limits=chosen_limits(context),
         include_root=current().selection.get("include_root"),
     )
+
+
+def _within_goal(context: "Context", request: "ApplyRequest") -> "ApplyRequest":
+    """`--goal` with a stored plan narrows the recommended targets to those that `plan` shows for it."""
+    if not (request.session_id and request.recommended and request.narrow and request.narrow.goal):
+        return request
+    from process_triage.workflow.narrowing import narrow_plan
+    from process_triage.workflow.plan import plan_session
+
+    plan = narrow_plan(context, plan_session(context, request.session_id, chosen_selection(context)), request.narrow)
+    if error := plan.error:
+        raise TriageError(error.code, error.message, error.recovery_action, session_id=plan.session_id, **error.details)
+    return replace(request, only_start_ids={candidate.start_id for candidate in plan.candidates})
 
 
 def session_tracker() -> Callable[[Event], None]:
@@ -91,8 +105,6 @@ def apply(
 
     Exits 2 when it acted, 0 when there was nothing to do, 3 when an action failed and 4 when a gate refused one.
     """
-    from msgspec.structs import replace
-
     from process_triage.workflow import apply as workflow
 
     if resume and session_id is None:
@@ -112,6 +124,7 @@ def apply(
             request = request_from_flags(context, session_id, action, dry_run)
             named = {"pids": values.joined(pids), "start_ids": values.joined(targets)}
             request = replace(request, recommended=recommended, **named)
+            request = _within_goal(context, request)
             reply = workflow.apply(context, request, on_event=session_tracker())
     emit(reply)
 

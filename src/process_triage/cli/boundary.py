@@ -158,7 +158,7 @@ def _report_without_libraries(invocation: Invocation, failure: BaseException) ->
         import json
 
         error = {"code": "INTERNAL_ERROR", "message": message, "details": {}, "recoverable": False}
-        envelope = {
+        envelope: dict[str, object] = {
             "schema_version": SCHEMA_VERSION,
             "command": "error",
             "session_id": None,

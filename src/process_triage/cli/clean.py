@@ -13,6 +13,7 @@ from process_triage.cli.options import (
     command,
     current,
     limit_options,
+    narrowing,
     open_context,
     selection_options,
     session_option,
@@ -99,10 +100,9 @@ def kill(
     asks_on = None if yes or dry_run else _terminal_or_refuse()
     with open_context() as context:
         with progress(LOOKING):
-            selection = replace(chosen_selection(context), min_age_s=0)
-            named = cleanup.name_families(context, subjects, selection, session_id)
-        request = replace(request_from_flags(context, named.session_id, action, dry_run), pids=named.pids)
-        _confirm_and_act(context, request, named.families, asks_on, settle_s)
+            request = request_from_flags(context, session_id, action, dry_run)
+            request, families = cleanup.aim(context, replace(request, narrow=narrowing()), subjects)
+        _confirm_and_act(context, request, families, asks_on, settle_s)
 
 
 def _terminal_or_refuse() -> int:
@@ -125,13 +125,13 @@ def _confirm_and_act(
         with progress("Checking the gates"):
             preview = apply(context, replace(request, dry_run=True, confirmed_at_terminal=True))
         if not preview.actions:
-            emit(cleanup.verified(context, preview, settle_s))
+            emit(replace(cleanup.verified(context, preview, settle_s), dry_run=False))
             return
         if not _person_agrees(families, preview, asks_on):
             declined = replace(cleanup.verified(context, preview, settle_s), error=None)
             emit(declined, lambda page: "Nothing was done.")
             return
-        request = replace(request, confirmed_at_terminal=True)
+        request = cleanup.as_confirmed(request, preview)
     with progress("Acting"):
         applied = apply(context, request, on_event=session_tracker())
     with progress("Verifying"):

@@ -1,7 +1,6 @@
 """The commands that look and judge: `pt`, and `pt agent snapshot`, `plan` and `explain`."""
 
 import click
-from msgspec.structs import replace
 
 from process_triage.cli import values
 from process_triage.cli.options import (
@@ -56,7 +55,7 @@ def plan(session_id: str | None) -> None:
 
     Exits 1 when the plan has a kill or a review, and 0 when there is nothing to do.
     """
-    from process_triage.judge.selection import select
+    from process_triage.workflow.narrowing import narrow_plan
     from process_triage.workflow.plan import make_plan, plan_session
 
     with open_context() as context, progress(LOOKING):
@@ -65,7 +64,7 @@ def plan(session_id: str | None) -> None:
         else:
             reply = plan_session(context, session_id, chosen_selection(context))
             if narrow := narrowing():
-                reply = replace(reply, candidates=tuple(select(reply.candidates, narrow)))
+                reply = narrow_plan(context, reply, narrow)
     emit(reply)
 
 

@@ -25,9 +25,7 @@ class Group(Command, click.Group):
         self.table = table or {}
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        from importlib.util import find_spec
-
-        return [name for name, place in self.table.items() if find_spec(place.split(":")[0])] or list(self.commands)
+        return list(self.table or self.commands)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in self.table and cmd_name not in self.commands:
@@ -94,7 +92,9 @@ def _begin(ctx: click.Context) -> None:
     invocation.path = _path_of(ctx)
     for option in SELECTION_OPTIONS:  # given before the subcommand, where `pt` accepts them for itself
         if option.field in invocation.selection and option not in ctx.command.params:
-            ctx.fail(f"{ctx.command_path} does not take {option.opts[0]}.")
+            has_its_own = any(option.opts[0] in param.opts for param in ctx.command.params)
+            where = " before its name" if has_its_own else ""
+            ctx.fail(f"{ctx.command_path} does not take {option.opts[0]}{where}.")
     check_output_flags(invocation)
     if LONG_RUNNING.intersection(invocation.path):
         gc.enable()

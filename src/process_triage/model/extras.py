@@ -22,3 +22,5 @@ class Extras(Struct, frozen=True):
     fields: tuple[str, ...] | UnsetType = UNSET  # the ones that --fields kept
     truncated: Truncated | UnsetType = UNSET
     estimated_tokens: int | UnsetType = UNSET
+    row_counts: dict[str, int] | UnsetType = UNSET  # on the first line of --format jsonl: the rows that follow
+    row_of: str | UnsetType = UNSET  # on each later line: the list that this row belongs to

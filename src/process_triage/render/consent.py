@@ -13,11 +13,7 @@ from process_triage.render.table import candidates_table
 def consent_list(families: Sequence[Candidate], preview: Applied, page: Page) -> str:
     """Every family, uncut, then the cautions and what the dry run's gates refused."""
     notes = [f"PID {family.pid}: {caution}" for family in families for caution in cautions(family)]
-    notes += [
-        f"PID {result.target.pid} will be left alone: {result.error.message}"
-        for result in preview.results
-        if result.error
-    ]
+    notes += [f"Left alone: {result.error.message}" for result in preview.results if result.error]
     return blocks(candidates_table(families, page), "\n".join(page.paragraph(note, "yellow") for note in notes))
 
 

@@ -23,6 +23,7 @@ class Column(Struct, frozen=True):
     narrowest: int | None = None  # how far it is cut to fit the page
     drop_order: int = 0  # on a page that is still too narrow, the highest goes first; 0 stays
     is_coloured: bool = False
+    label: str = ""  # stands in for the title of a remark that goes under its row
 
 
 def cell_width(text: str) -> int:
@@ -117,9 +118,9 @@ class Page(Struct, frozen=True):
             parts = [self._cell(row[at], columns[at], width) for at, width in widths.items()]
             line = gap.join((*parts, row[-1] if is_beside else "")).rstrip()
             lines.append(self.paint(line, "bold" if is_title else None))
-            if row[-1] and not is_beside:
-                wrapped = _wrap(row[-1], self.width - indent)
-                lines.extend(" " * indent + self.paint(part, "bold" if is_title else "dim") for part in wrapped)
+            if row[-1] and not (is_beside or is_title):
+                wrapped = _wrap(columns[-1].label + row[-1], self.width - indent)
+                lines.extend(" " * indent + self.paint(part, "dim") for part in wrapped)
         return "\n".join(lines)
 
     def _layout(self, columns: Sequence[Column], needed: list[int]) -> tuple[dict[int, int], str, bool]:

@@ -18,7 +18,7 @@ from process_triage.render.shaping import ENVELOPE_FIELDS, STAMP_FIELDS, VERBOSE
 Schema = dict[str, Any]
 
 REFERENCE = "#/$defs/"
-MARKS_OF_A_CUT = ("fields", "truncated", "estimated_tokens")
+MARKS_OF_A_CUT = ("fields", "truncated", "estimated_tokens", "row_counts", "row_of")
 NEVER_CUT = ("Problem", "Truncated")
 
 

@@ -105,6 +105,7 @@ def _lines(document: Document) -> list[Document]:
     lists = [name for name in ROW_FIELDS if isinstance(document.get(name), list)]
     stamp = {name: document[name] for name in STAMP_FIELDS}
     head = {name: value for name, value in document.items() if name not in lists}
+    head |= {"row_counts": {name: len(document[name]) for name in lists}} if lists else {}
     return [head, *({**stamp, "row_of": name, **row} for name in lists for row in document[name])]
 
 

@@ -17,7 +17,7 @@ COLUMNS = (
     Column("MEMORY", is_numeric=True, drop_order=1),
     Column("PORTS", widest=11, drop_order=2),
     Column("VERDICT", is_coloured=True),
-    Column("WHY"),
+    Column("WHY", label="why: "),
 )
 
 

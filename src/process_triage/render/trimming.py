@@ -7,10 +7,10 @@ from typing import Any
 from process_triage.render.shaping import ENVELOPE_FIELDS, ROW_FIELDS, Document
 
 # Least missed first. Each is dropped from the reply, and from each of its rows.
-DETAIL = (
+DETAIL: tuple[tuple[str, ...], ...] = (
     ("members", "ancestor_names", "derivation", "stacks", "candidate"),
     ("uncertainty", "reversibility", "selection", "recommended.actions", "blast_radius.dependent_processes"),
-    ("evidence", "cmd_full", "supervisor", "stdout_tail", "stderr_tail", "actions"),
+    ("evidence", "cmd_full", "supervisor", "stdout_tail", "stderr_tail", "introspections", "actions"),
     ("blast_radius", "posterior", "signature", "uid", "ppid", "recommendation", "action_rationale"),
 )
 LAST_RESORTS = (

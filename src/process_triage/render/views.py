@@ -185,7 +185,9 @@ def _document_text(document: Document, page: Page) -> str:
     parts = []
     for name, rows in lists.items():
         if titles := list(dict.fromkeys(path for row in rows for path in row)):
-            columns = [Column(title, widest=page.width, narrowest=max(len(title), 10)) for title in titles]
+            columns = [
+                Column(title, widest=page.width, narrowest=max(len(title), 10), label=f"{title}: ") for title in titles
+            ]
             parts += [page.heading(name)] if len(lists) > 1 else []
             parts += [page.table(columns, [[row.get(title, "") for title in titles] for row in rows])]
     return blocks(*parts) or "No rows."

@@ -1,0 +1,23 @@
+"""Selection flags that are given with a stored plan. They can only take away from it."""
+
+from msgspec.structs import replace
+
+from process_triage.host import sockets
+from process_triage.judge.goal import pursue
+from process_triage.judge.selection import select
+from process_triage.model.replies import Plan
+from process_triage.model.settings import Selection
+from process_triage.workflow.context import Context
+
+
+def narrow_plan(context: Context, plan: Plan, narrow: Selection) -> Plan:
+    """Fewer candidates, and a goal's progress. `summary` and `recommended` still describe the whole plan."""
+    candidates = select(plan.candidates, narrow)
+    if narrow.goal is None or plan.session_id is None:
+        return replace(plan, candidates=tuple(candidates))
+    # A plan that had no goal did not record the ports in use.
+    held_ports = context.store.sessions.snapshot(plan.session_id).listening_ports or sockets.listening_ports()
+    kills = [each for each in candidates if each.recommended_action == "kill"]
+    chosen, progress, error = pursue(narrow.goal, kills, held_ports)
+    others = [each for each in candidates if each.recommended_action != "kill"]
+    return replace(plan, candidates=(*chosen, *others), goal=progress, error=error)
