@@ -86,7 +86,12 @@ def test_usage_errors_exit_10(arguments, command, hint):
 
 
 def test_people_get_one_line_and_a_suggestion():
-    for typed, meant in {"claen": "pt clean", "plan": "pt agent plan", ":3000": "pt why :3000"}.items():
+    for typed, meant in {
+        "claen": "pt clean",
+        "help": "pt --help",
+        "plan": "pt agent plan",
+        ":3000": "pt why :3000",
+    }.items():
         reply = pt(typed, expect=10)
         assert (reply.stdout, reply.stderr) == (
             "",

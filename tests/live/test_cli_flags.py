@@ -60,6 +60,14 @@ def test_a_goal_narrows_a_stored_plan_and_its_targets():
     assert (alive(server), alive(plain)) == (False, True)
 
 
+def test_cwd_works_from_inside_a_removed_folder():
+    os.mkdir("worktree")
+    pid, _ = leak(cwd="worktree"), leak()
+    os.chdir("worktree")
+    os.rmdir("../worktree")
+    assert pids(plan("--cwd", ".", expect=1)) == {pid}
+
+
 def test_apply_judges_a_bare_snapshot_under_the_flags_given():
     pid = leak()
     apply(pt("agent", "snapshot", "--sample", "0.2"), "--recommended", "--min-age", "0", expect=2)

@@ -105,7 +105,7 @@ def test_sessions_tells_a_running_apply_from_an_interrupted_one(number):
 
 def test_a_timeout_names_the_session_to_resume():
     leak(STUBBORN)
-    reply = pt("agent", "apply", *QUICK, "--recommended", "--yes", "--grace", "10m", "--timeout", "4", expect=22)
+    reply = pt("agent", "apply", *QUICK, "--recommended", "--yes", "--grace", "10m", "--timeout", "5", expect=22)
     assert f"--session {reply['session_id']} --resume" in reply.stderr
     assert status(reply["session_id"])["state"] == "interrupted"
 

@@ -50,6 +50,7 @@ class Group(Command, click.Group):
         known |= {name: f"{here} {name}" for name in (*self.table, *self.commands)}
         if typed.lstrip(":").isdigit():
             return f" Did you mean 'pt why {typed}'?"
+        known |= {"help": f"{here} --help", "version": "pt --version"}
         nearest = get_close_matches(typed.lower(), known, n=1)
         return f" Did you mean '{known[nearest[0]]}'?" if nearest else ""
 

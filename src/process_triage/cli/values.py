@@ -99,7 +99,12 @@ def _uid(text: str) -> int:
 def _folder(text: str) -> str:
     if not text:
         raise ValueError("the folder's name is empty")
-    return _valid_text(os.path.realpath(os.path.expanduser(text)))
+    path = os.path.expanduser(text)
+    try:
+        return _valid_text(os.path.realpath(path))
+    except FileNotFoundError:  # pt runs in a removed worktree, and getcwd fails there
+        here = os.readlink("/proc/self/cwd").removesuffix(" (deleted)")
+        return _valid_text(os.path.realpath(os.path.join(here, path)))
 
 
 def _goal(text: str) -> Goal:

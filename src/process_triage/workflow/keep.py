@@ -36,7 +36,7 @@ def keep(context: Context, *, add: Sequence[int] = (), remove: Sequence[int] = (
 
 
 def _live_pins(context: Context) -> list[Pin]:
-    """The rest are kept, not deleted: they may be alive in another PID namespace, or on a host that shares this home."""
+    """The rest are not deleted: they may be alive in another PID namespace, or on a host that shares this home."""
     boot_id = procfs.boot_id()
 
     def is_alive(start_id: str) -> bool:

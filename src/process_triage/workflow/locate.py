@@ -29,7 +29,8 @@ def holders_of(subject: Subject) -> list[Holding]:
         return []
     shown = redact_text(procfs.decode(os.fsencode(subject.path)))
     if uses := holders.find_path_users(subject.path):
-        return [Holding(pid, f"{use} {shown}") for pid, use in uses.items()]
+        inside = "something under " if os.path.isdir(subject.path) else ""
+        return [Holding(pid, f"{use} {'' if use == 'works in' else inside}{shown}") for pid, use in uses.items()]
     if not os.path.lexists(subject.path):
         raise bad_argument(
             f"There is no {shown}, and no process holds one that was deleted.", "Give a PID, :PORT or path."
