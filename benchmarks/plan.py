@@ -77,9 +77,8 @@ def main():
         return 0
     starts = sandbox.run(interpreter_starts_per_version)
     print(f"\npt --version: {starts:.1f} bare interpreter starts (target {MOST_INTERPRETER_STARTS})")
-    print(
-        f"Ending 50 families that ignore TERM, with a grace of 5 s: {sandbox.run(seconds_to_end_50_deaf_families):.1f} s"
-    )
+    ending_s = sandbox.run(seconds_to_end_50_deaf_families)
+    print(f"Ending 50 families that ignore TERM, with a grace of 5 s: {ending_s:.1f} s")
     return int(bool(misses) or starts > MOST_INTERPRETER_STARTS)
 
 

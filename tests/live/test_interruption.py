@@ -93,6 +93,14 @@ def test_a_second_apply_is_locked_out_and_reading_is_not():
     assert query("SELECT COUNT(*) FROM actions WHERE charge > 0") == [(1,)]
 
 
+def test_resuming_with_the_first_flags_starts_a_run_that_never_began():
+    pid, planned = leak(), plan()
+    pt("agent", "apply", "--session", planned["session_id"], "--resume", expect=0)
+    assert alive(pid)
+    apply(planned, "--recommended", "--resume", expect=2)
+    assert not alive(pid)
+
+
 def test_a_closed_output_pipe_does_not_stop_the_work():
     pid, session_id = leak(), plan()["session_id"]
     reader, writer = os.pipe()

@@ -81,8 +81,12 @@ def test_5000_zombies_are_one_row():
 
 
 def test_2000_threads():
-    threads = "import _thread; _thread.stack_size(1 << 16)\nfor _ in range(2000): _thread.start_new_thread(time.sleep, (600,))"
-    pid = leak(f"{threads}\n{SLEEP}")
+    pid = leak(f"""
+        import _thread
+        _thread.stack_size(1 << 16)
+        for _ in range(2000): _thread.start_new_thread(time.sleep, (600,))
+        {SLEEP}
+    """)
     wait_until(lambda: psutil.Process(pid).cpu_percent(0.1) == 0)
     assert_ended_whole(pid, 1)
 

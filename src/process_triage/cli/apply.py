@@ -20,7 +20,7 @@ from process_triage.cli.options import (
 )
 from process_triage.cli.output import emit
 from process_triage.cli.progress import progress
-from process_triage.model.errors import TriageError, bad_argument
+from process_triage.model.errors import bad_argument
 from process_triage.model.replies import Event
 from process_triage.model.settings import ACTIONS, Action
 
@@ -50,19 +50,6 @@ def request_from_flags(context: "Context", session_id: str | None, action: Actio
         limits=chosen_limits(context),
         include_root=current().selection.get("include_root"),
     )
-
-
-def _within_goal(context: "Context", request: "ApplyRequest") -> "ApplyRequest":
-    """`--goal` with a stored plan narrows the recommended targets to those that `plan` shows for it."""
-    if not (request.session_id and request.recommended and request.narrow and request.narrow.goal):
-        return request
-    from process_triage.workflow.narrowing import narrow_plan
-    from process_triage.workflow.plan import plan_session
-
-    plan = narrow_plan(context, plan_session(context, request.session_id, chosen_selection(context)), request.narrow)
-    if error := plan.error:
-        raise TriageError(error.code, error.message, error.recovery_action, session_id=plan.session_id, **error.details)
-    return replace(request, only_start_ids={candidate.start_id for candidate in plan.candidates})
 
 
 def session_tracker() -> Callable[[Event], None]:
@@ -114,6 +101,9 @@ def apply(
     if not (resume or recommended or pids or targets):
         raise bad_argument("No target is named.", "Give --recommended, --pids A,B or --targets START_ID.")
     with open_context() as context, progress("Applying"):
+        # A run cut off before its consent was journalled left nothing to resume; the same flags start it again.
+        if resume and session_id is not None and yes and (recommended or pids or targets):
+            resume = workflow.was_applied(context, session_id)
         if resume and session_id is not None and dry_run:
             from process_triage.workflow.sessions import preview_resume
 
@@ -124,7 +114,6 @@ def apply(
             request = request_from_flags(context, session_id, action, dry_run)
             named = {"pids": values.joined(pids), "start_ids": values.joined(targets)}
             request = replace(request, recommended=recommended, **named)
-            request = _within_goal(context, request)
             reply = workflow.apply(context, request, on_event=session_tracker())
     emit(reply)
 

@@ -14,7 +14,7 @@ from process_triage.model.errors import ErrorCode, Problem, problem
 from process_triage.model.outcomes import Order, Terms
 from process_triage.model.replies import Gate
 from process_triage.model.settings import DEFAULT_MAX_KILLS, RISKS, Action, Budget, Classification
-from process_triage.model.units import format_duration, format_size
+from process_triage.model.units import count_of, format_duration, format_size
 
 CLASS_THAT_FITS: dict[Action, Classification] = {"reap": "zombie", "throttle": "useful_bad", "pause": "useful_bad"}
 ENDING_ACTIONS = ("kill", "stop")
@@ -203,7 +203,7 @@ class Gatekeeper:
                 f"would take the run over {format_size(limits.max_total_blast_radius_mb)}",
             )
         elif order.action in ENDING_ACTIONS and max_kills is not None and self._kills >= max_kills:
-            flag, cause = "--max-kills", f"would take the run over its limit of {max_kills} kills"
+            flag, cause = "--max-kills", f"would take the run over its limit of {count_of(max_kills, 'kill')}"
         elif RISKS.index(risk) > RISKS.index(limits.max_risk):
             flag, cause = "--max-risk", f"has risk {risk}, above {limits.max_risk} ({now.blast_radius.summary})"
         else:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -42,16 +43,19 @@ def running_on(session_folder: str) -> Iterator[None]:
     except OSError as error:
         raise storage_error(session_folder, error) from error
     with _opened(session_folder, "running.lock") as descriptor:
-        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _whole_file(fcntl.F_RDLCK))
         yield
 
 
 def is_running(session_folder: str) -> bool:
+    """Asks without taking the lock, or two askers would see each other."""
     try:
         with open(os.path.join(session_folder, "running.lock"), "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
+            blocker = fcntl.fcntl(file, fcntl.F_OFD_GETLK, _whole_file(fcntl.F_WRLCK))
     except OSError:
         return False
-    return False
+    return bool(struct.unpack_from("h", blocker)[0] != fcntl.F_UNLCK)
+
+
+def _whole_file(lock_type: int) -> bytes:
+    return struct.pack("h30x", lock_type)  # a struct flock whose other fields are 0

@@ -15,6 +15,7 @@ from process_triage.workflow.clearance import clear, look_again
 from process_triage.workflow.context import Context, stamp
 from process_triage.workflow.execution import Report, execute
 from process_triage.workflow.interruption import Interrupted, deferred_interruption
+from process_triage.workflow.narrowing import narrow_plan
 from process_triage.workflow.orders import ApplyRequest as ApplyRequest
 from process_triage.workflow.orders import orders_for
 from process_triage.workflow.plan import make_plan, plan_session
@@ -38,7 +39,10 @@ def apply(context: Context, request: ApplyRequest, on_event: OnEvent = None) -> 
         else:
             plan = make_plan(context, selection, named=named)
         session_id = plan.session_id or ""
-        if plan.error and request.recommended and not request.session_id:  # its goal is out of reach
+        has_new_goal = request.narrow is not None and request.narrow.goal is not None
+        if request.narrow and request.recommended and has_new_goal:
+            plan = narrow_plan(context, plan, request.narrow)
+        if plan.error and request.recommended and (has_new_goal or not request.session_id):  # out of the goal's reach
             return applied(context, session_id, (), would_do=() if request.dry_run else None, error=plan.error)
         held.enter_context(locks.running_on(context.store.sessions.folder(session_id)))
         orders, missing = orders_for(context, request, plan, session_id)
@@ -73,6 +77,11 @@ def resume(context: Context, session_id: str, on_event: OnEvent = None) -> Appli
             context.warn("This session has no interrupted run, so there was nothing to resume.")
             return applied(context, session_id, ())
         return _Runs(context, session_id, plan.selection, on_event, check).finish(unfinished, (), is_resumed=True)
+
+
+def was_applied(context: Context, session_id: str) -> bool:
+    """Whether any run got as far as the journal."""
+    return bool(context.store.journal.runs(session_id))
 
 
 def _paid_for(context: Context, session_id: str) -> set[str]:
