@@ -40,7 +40,8 @@ def status_of(result: Result, verified: ActionOutcome | None = None) -> Status:
     if verified is None:
         return Status("unverified", "faint", notes)
     freed = verified.resources_freed
-    gains = " and ".join(filter(None, (freed.memory_mb and format_size(freed.memory_mb), ports_text(freed.ports))))
+    memory = format_size(freed.memory_mb) if freed.memory_mb else ""
+    gains = " and ".join(filter(None, (memory, ports_text(freed.ports))))
     found = filter(None, (gains and f"Freed {gains}.", verified.note))
     return Status(*VERIFIED[verified.outcome], (*found, *notes))
 
