@@ -150,7 +150,10 @@ def _be_init(function, uid, keep, sender):
 
 def _serve_admin(requests):
     while True:
-        function, args = requests.recv()
+        try:
+            function, args = requests.recv()
+        except EOFError:
+            return
         try:
             function(*args)
             requests.send(None)
