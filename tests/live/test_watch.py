@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support import sandbox
+from tests.support import sandbox, seccomp
 from tests.support.cli import PT, QUICK, pt, validate, write_config
 from tests.support.processes import PIPES, alive, leak, orphan, python, read_line, start, state, wait_until
 
@@ -122,6 +122,16 @@ def test_a_lasting_refusal_is_logged_once_stores_nothing_and_can_lift():
     assert [change["change"] for change in killing["changes"]] == ["killed"]
     stop(watcher)
     assert stored_sessions() == [killing["session_id"]]
+
+
+def test_a_failed_kill_is_not_tried_again():
+    pid = leak()
+    seccomp.deny(seccomp.PIDFD_SEND_SIGNAL)
+    seccomp.deny(seccomp.KILL)
+    once("--apply")
+    assert once("--apply", "--grace", "0.1", expect=12) == [("failed", pid)]
+    assert once("--apply") == []
+    assert alive(pid)
 
 
 def test_term_during_a_kill_ends_it_and_leaves_a_session_to_resume():

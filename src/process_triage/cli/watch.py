@@ -26,6 +26,8 @@ from process_triage.model.watch import WatchMemory, WatchRound
 if TYPE_CHECKING:
     from process_triage.render.page import Page
 
+ACTED = ("killed", "failed")
+
 
 def _metrics_path(text: str) -> str:
     path = os.path.realpath(text)
@@ -109,7 +111,7 @@ def _changes_text(round_: WatchRound, page: "Page") -> str:
     lines = []
     for each in round_.changes:
         verdict = f" [{each.recommended_action}]" if each.change in ("new", "changed") else ""
-        session = f" (session {round_.session_id})" if each.change in ("killed", "failed") else ""
+        session = f" (session {round_.session_id})" if round_.session_id and each.change in ACTED else ""
         what = f"{each.change} {each.target.pid} {each.target.cmd_short}{verdict}: {each.detail}{session}"
         lines.append(page.line(f"{'- ' * page.is_markdown}{round_.generated_at} {what}"))
     return "\n".join(lines)

@@ -20,7 +20,7 @@ from process_triage.workflow.apply import ApplyRequest, apply
 from process_triage.workflow.context import Context, stamp, this_moment
 from process_triage.workflow.plan import make_plan
 
-# A refusal is free, and may lift. A failure costs budget and a stored session, so it is not tried again.
+# A refusal is free, and may lift. A failure can cost budget and a stored session, so it is not tried again.
 FAILED = "failed"
 
 
