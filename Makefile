@@ -3,12 +3,12 @@ RUN_ENV := .venv-run
 DEV_ENV := .venv
 BIN := $(DEV_ENV)/bin
 
-.PHONY: run test lint programs accuracy fit bench generated
+.PHONY: run test lint programs accuracy fit bench generated compiled
 
 run: $(RUN_ENV)/.installed
 	@$(RUN_ENV)/bin/pt $(ARGS)
 
-test: $(DEV_ENV)/.installed
+test: compiled
 	$(BIN)/pytest -n auto $(ARGS)
 
 lint: $(DEV_ENV)/.installed
@@ -17,6 +17,25 @@ lint: $(DEV_ENV)/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+programs:
+	.ci/install-programs
+
+accuracy: compiled
+	$(BIN)/python -m tests.zoo.accuracy $(ARGS)
+
+fit: compiled
+	$(BIN)/python -m scripts.fit_model $(ARGS)
+
+generated: $(DEV_ENV)/.installed
+	$(BIN)/python scripts/generate.py
+
+bench: compiled
+	$(BIN)/python -m benchmarks.plan $(ARGS)
+
+# The sandbox's user cannot write to the checkout, so it would compile pt anew on every run.
+compiled: $(DEV_ENV)/.installed
+	@$(BIN)/python -m compileall -q src
+
 $(RUN_ENV)/.installed: pyproject.toml
 	@$(PYTHON) scripts/make_venv.py $(RUN_ENV) .
 	@touch $@
@@ -24,18 +43,3 @@ $(RUN_ENV)/.installed: pyproject.toml
 $(DEV_ENV)/.installed: pyproject.toml
 	@$(PYTHON) scripts/make_venv.py $(DEV_ENV) '.[dev]'
 	@touch $@
-
-programs:
-	.ci/install-programs
-
-accuracy: $(DEV_ENV)/.installed
-	$(BIN)/python -m tests.zoo.accuracy $(ARGS)
-
-fit: $(DEV_ENV)/.installed
-	$(BIN)/python -m scripts.fit_model $(ARGS)
-
-generated: $(DEV_ENV)/.installed
-	$(BIN)/python scripts/generate.py
-
-bench: $(DEV_ENV)/.installed
-	$(BIN)/python -m benchmarks.plan $(ARGS)

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from types import FrameType
 from typing import TYPE_CHECKING, NoReturn
 
@@ -23,6 +24,7 @@ EXIT_INTERNAL = 20
 REPORT_A_BUG = "This is a bug in pt or a damaged installation; please report it."
 # Commands whose callers read exit codes differently: any failure gives this code, and one line on standard output.
 FAILURE_EXIT_CODES = {"check": 2}
+MONITOR_LINE_BYTES = 79  # with its newline, all that node-problem-detector keeps
 
 
 class Interrupted(BaseException):
@@ -91,9 +93,10 @@ def _report(invocation: Invocation, failure: BaseException) -> None:
 
 def _report_to_monitor(invocation: Invocation, line: str) -> None:
     invocation.exit_code = FAILURE_EXIT_CODES[str(invocation.first_word)]
-    try:
-        streams.write_text(line)
-    except OSError:
+    short_line = line.encode(errors="replace")[:MONITOR_LINE_BYTES].decode(errors="ignore")
+    with suppress(OSError):
+        streams.write_text(short_line)
+    if short_line != line:  # the next step is at the end
         streams.tell(line)
 
 

@@ -108,8 +108,6 @@ class Sessions:
         rows = self._database.query("SELECT id FROM sessions WHERE expired = 0 AND created_at < ?", cutoff)
         if not rows:
             return []
-        import shutil
-
         with self._database.transaction():
             self._database.execute_many("DELETE FROM runs WHERE session_id = ?", rows)
             self._database.execute_many(
@@ -121,5 +119,16 @@ class Sessions:
                 "DELETE FROM sessions WHERE expired = 1 AND created_at < ?", cutoff - EXPIRED_IDS_KEPT_S
             )
         for (session_id,) in rows:
-            shutil.rmtree(self.folder(session_id), ignore_errors=True)
+            self._remove_folder(session_id)
         return [session_id for (session_id,) in rows]
+
+    def delete(self, session_id: str) -> None:
+        with self._database.transaction():
+            self._database.query("DELETE FROM runs WHERE session_id = ?", session_id)
+            self._database.query("DELETE FROM sessions WHERE id = ?", session_id)
+        self._remove_folder(session_id)
+
+    def _remove_folder(self, session_id: str) -> None:
+        import shutil  # slow to import, and most plans remove nothing
+
+        shutil.rmtree(self.folder(session_id), ignore_errors=True)

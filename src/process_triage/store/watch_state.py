@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import time
 from contextlib import suppress
 
@@ -53,7 +52,5 @@ def discard_unless_acted(store: Store, session_id: str) -> bool:
     with store.database.transaction():
         if any(entry.members for entry in store.journal.session_entries(session_id)):
             return False
-        store.database.query("DELETE FROM runs WHERE session_id = ?", session_id)
-        store.database.query("DELETE FROM sessions WHERE id = ?", session_id)
-    shutil.rmtree(store.sessions.folder(session_id), ignore_errors=True)
+        store.sessions.delete(session_id)
     return True
