@@ -25,6 +25,12 @@ from tests.zoo.stage import NULL, Stage
 
 DOCUMENTED = ("table", "tui", "report")
 SHOP = sandbox.HOME / "shop"
+OTHER_TERMINALS = {
+    "tui-wide": (170, 24, "", ["Down"]),
+    "tui-narrow": (48, 16, "", ["/", "py"]),
+    "tui-no-colour": (81, 24, "NO_COLOR=1", ["Space"]),
+    "tui-zoomed": (82, 24, "", ["Down", "Down", "z"]),
+}
 TERMINAL_PAGE = """<!DOCTYPE html><meta charset="utf-8"><body style="margin: 0">
 <pre style="display: inline-block; margin: 0; padding: 12px; width: {width}ch; background: #121212; color: #e0e0e0;
 font: 15px/18px 'DejaVu Sans Mono', monospace">{code}</pre>"""
@@ -92,10 +98,17 @@ def stage_leaks():
 
 def terminal_screens():
     """Each screen's width, and its text with colours."""
-    wide = Pane(100, 30)
+    wide = Pane(88, 30)
     wide.run("pt")
     processes.wait_until(lambda: "Next:" in (screen := wide.screen()) and screen.rstrip().endswith("$"))
-    screens = {"table": (100, wide.screen(colours=True).rstrip().removesuffix("$").rstrip())}
+    screens = {"table": (88, wide.screen(colours=True).rstrip().removesuffix("$").rstrip())}
+    for name, (width, height, prefix, keys) in OTHER_TERMINALS.items():
+        other = Pane(width, height)
+        other.run(f"{prefix} pt tui")
+        other.wait_for("to kill")
+        other.press(*keys)
+        screens[name] = (width, wait_until_still(other).removesuffix("\n"))
+        other.press("C-c")
     terminal = Pane(80, 24)
     terminal.run("pt tui")
     steps = {

@@ -1,6 +1,7 @@
 """`pt tui` on real processes: through Textual's pilot, and on a real terminal."""
 
 import os
+import re
 import signal
 import socket
 import sys
@@ -197,6 +198,16 @@ def test_filter_sort_and_rescan():
     assert review(script).acted_in == []
 
 
+def test_enlarged_details_keep_their_own_row_in_view():
+    *_, last = leak(), leak(), orphan(["sleep", "600"])
+
+    async def script(person):
+        await person.press("end", "z")
+        await person.until(lambda: re.findall(r"(?m)^ +(\d+)  ", person.screen()) == [str(last)])
+
+    review(script)
+
+
 @pytest.mark.parametrize("size", [(80, 24), (40, 12), (200, 50)])
 def test_every_page_shows_hostile_text_as_text(size):
     script_name, log = "[i]\x1b[2J.py", Path("job.log")
@@ -233,6 +244,13 @@ def test_on_a_real_terminal_it_cleans_and_names_the_report():
     terminal.type("x").wait_for("Kill 1 family?").type("y").wait_for("Verified").type("\x03")
     assert "pt report --session pt-" in terminal.finish().rpartition(LEAVES_ALTERNATE_SCREEN)[2]
     assert not alive(pid)
+
+
+def test_a_filter_typed_in_one_burst_runs_no_commands():
+    leak(), leak(command=["sh", "-c", "echo; exec /bin/sleep 600"])
+    terminal = Terminal("tui", *cli.QUICK).wait_for("2 to kill")
+    terminal.type("/bin/sleep\r").wait_for("1 of 2 shown").type("\x03").finish()
+    assert cli.pt("keep", "--list", "--format", "json")["pins"] == []
 
 
 def test_term_restores_the_terminal_and_lets_the_action_finish():

@@ -37,7 +37,8 @@ class ReviewScreen(Screen[None]):
         Binding("p", "pin"),
         Binding("r", "scan"),
         Binding("s", "sort"),
-        Binding("slash", "filter"),
+        # With priority, or letters typed right behind it would be taken for commands.
+        Binding("slash", "filter", priority=True),
         Binding("escape", "back"),
         Binding("left,h", "turn_page(-1)"),
         Binding("right,l", "turn_page(1)"),
@@ -58,7 +59,9 @@ class ReviewScreen(Screen[None]):
         self.table, self.details = FamilyTable(), DetailPane(calls)
         self._failure = ""
         self._summary = Static(id="summary", markup=False)
-        self._filter = Input(placeholder="Filter by program, PID, :port, verdict or directory", compact=True)
+        self._filter = Input(
+            placeholder="Filter by program, PID, :port, verdict or directory", compact=True, select_on_focus=False
+        )
 
     def compose(self) -> ComposeResult:
         yield self._summary
@@ -149,6 +152,9 @@ class ReviewScreen(Screen[None]):
             self._draw_rows()
         self._filter.display = bool(self._filter.value)
         self.table.focus()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "filter" or self.focused is not self._filter  # in the filter, a slash is text
 
     def action_filter(self) -> None:
         self._filter.display = True

@@ -18,9 +18,10 @@ from process_triage.model.units import format_size
 from process_triage.render.family import cautions, evidence_sections, particulars, process_tree
 from process_triage.render.text import printable
 from process_triage.tui.calls import Calls
+from process_triage.tui.colours import GREEN, RED, YELLOW
 
 PAGES = ("Evidence", "Tree", "Diagnosis", "Output")
-EVIDENCE_STYLES = ("bold red", "bold green", "bold")
+EVIDENCE_STYLES = (RED, GREEN, "bold")
 LOOK_DELAY_S = 0.15  # a held arrow key must not start a look at every row
 
 
@@ -39,7 +40,7 @@ def section(label: str, style: str, texts: Sequence[str]) -> list[tuple[str, str
 
 
 def evidence_page(family: Candidate) -> RenderableType:
-    rows = section("Caution", "bold yellow", cautions(family))
+    rows = section("Caution", YELLOW, cautions(family))
     for (label, texts), style in zip(evidence_sections(family).items(), EVIDENCE_STYLES, strict=True):
         rows += section(label, style, texts)
     rows += [(label, "bold", value) for label, value in particulars(family)]
@@ -67,7 +68,7 @@ def diagnosis_page(look: Introspection) -> RenderableType:
             [
                 *section("State", "bold", [diagnosis.state]),
                 *section("Seen", "bold", diagnosis.evidence),
-                *section("Errors", "bold red", [", ".join(errors)] if errors else []),
+                *section("Errors", RED, [", ".join(errors)] if errors else []),
                 *section("Next", "bold", diagnosis.next_steps),
             ]
         ),

@@ -24,10 +24,11 @@ from process_triage.render.family import UNSAVED_DATA, ports_text, size_text
 from process_triage.render.outcomes import Status, status_of
 from process_triage.render.text import printable
 from process_triage.tui.calls import Calls
+from process_triage.tui.colours import GREEN, RED, YELLOW
 from process_triage.tui.keys import key_hints
 
 Stage = Literal["checking", "asking", "acting", "verifying", "done"]
-TONE_STYLES = {"good": "bold green", "refused": "bold yellow", "bad": "bold red", "faint": "bold"}
+TONE_STYLES = {"good": GREEN, "refused": YELLOW, "bad": RED, "faint": "bold"}
 MEANINGS: dict[Action, str] = {
     "kill": "TERM, then KILL after {grace_s:g} s. This cannot be undone.",
     "pause": "STOP. It keeps its memory and ports until it is resumed.",
@@ -37,6 +38,7 @@ MEANINGS: dict[Action, str] = {
     "reap": "Asks the parent to collect its zombies. The parent lives on.",
 }
 PROGRESS_FRAME_S = 0.1
+MOST_LIVE_ROWS = 50  # redrawing more would take the time of the thread that acts
 WAITING = Status("waiting", "faint")
 
 
@@ -70,6 +72,7 @@ class ActionDialog(ModalScreen[bool]):
         self._statuses: dict[str, Status] = {}  # by start id
         self._family_of = {member.pid: family.start_id for family in families for member in family.members}
         self._has_acted = False
+        self._finished_count = 0
         self._headline = Static(id="headline", markup=False)
         self._rows = Static(id="rows", markup=False)
         self._hints = Static(classes="hints")
@@ -148,7 +151,7 @@ class ActionDialog(ModalScreen[bool]):
     @work
     async def _act(self) -> None:
         """Sends only what the dialog showed as allowed, even if a gate would now let more through."""
-        progress = self.set_interval(PROGRESS_FRAME_S, self._draw_rows)
+        progress = self.set_interval(PROGRESS_FRAME_S, self._draw_progress)
         try:
             applied = await asyncio.to_thread(
                 self._calls.apply, self._session_id, self._allowed, self._action, dry_run=False, on_event=self._note
@@ -179,6 +182,7 @@ class ActionDialog(ModalScreen[bool]):
         if event.event == "signalling" and not only_wakes:
             word, pids = f"sent {details['signal']}", details["pids"]
         elif event.event == "action_finished":
+            self._finished_count += 1
             word, pids = "done" if details["outcome"] == "success" else details["outcome"], [details["pid"]]
         elif event.event == "action_started":
             word, pids = "started", [details["pid"]]
@@ -186,6 +190,11 @@ class ActionDialog(ModalScreen[bool]):
             return
         for start_id in filter(None, map(self._family_of.get, pids)):
             self._statuses[start_id] = Status(word, "faint")
+
+    def _draw_progress(self) -> None:
+        self._headline.update(f"Running {self._action}: {self._finished_count} of {_families(self._allowed)} done…")
+        if len(self._families) <= MOST_LIVE_ROWS:
+            self._draw_rows()
 
     def _enter(self, stage: Stage, headline: str) -> None:
         self.stage = stage

@@ -12,8 +12,9 @@ from process_triage.model.candidate import Candidate
 from process_triage.model.units import format_size
 from process_triage.render.family import age_text, name_text, ports_text
 from process_triage.render.text import printable
+from process_triage.tui.colours import GREEN, RED, YELLOW
 
-VERDICT_STYLES = {"kill": "bold red", "review": "bold yellow", "spare": "green"}
+VERDICT_STYLES = {"kill": RED, "review": YELLOW, "spare": GREEN}
 ORDERS: dict[str, Callable[[Candidate], float | str]] = {
     "verdict": lambda _: 0,  # the plan's own ranking
     "memory": lambda family: -(family.blast_radius.memory_mb or 0),
@@ -114,6 +115,7 @@ class FamilyTable(DataTable[Text]):
     def on_resize(self) -> None:
         if self.size.width != self._fitted_width:
             self.show(self.families, self._marked)
+        self.call_after_refresh(self._scroll_cursor_into_view)
 
 
 def _texts(family: Candidate) -> dict[str, str]:
