@@ -262,14 +262,13 @@ def test_term_restores_the_terminal_and_lets_the_action_finish():
     assert not alive(stubborn)
 
 
-def test_a_closed_terminal_ends_it():
-    master, slave = os.openpty()
-    child = processes.start(["setsid", "--ctty", cli.PT, "tui"], stdin=slave, stdout=slave, stderr=slave)
-    seen = b""
-    while b"Nothing to clean" not in seen:
-        seen += os.read(master, 65536)
-    os.close(master)
-    assert child.wait(30) == 6
+def test_a_closed_terminal_ends_it_once_the_action_has_finished():
+    stubborn = leak(DEAF_TO_TERM)
+    terminal = Terminal("tui", *cli.QUICK, "--grace", "2").wait_for("1 to kill")
+    terminal.type("x").wait_for("Kill 1 family?").type("y").wait_for("sent TERM")
+    os.close(terminal._master)
+    assert terminal.process.wait(30) == 6
+    assert not alive(stubborn)
 
 
 def test_it_refuses_to_start_without_a_terminal():
