@@ -17,21 +17,31 @@ SHORTEST_POLL_S, LONGEST_POLL_S = 0.005, 0.1
 class Job:
     id: int
     members: list[Member]  # the top first
-    own_groups: frozenset[int] = frozenset()  # process groups that hold nobody else
+    # The process groups that hold nobody else, each with its leader's start time if it still had a leader.
+    own_groups: dict[int, int | None] = field(default_factory=dict)
     own_outputs: frozenset[str] = frozenset()  # dead pipes and sockets that nobody else holds, as /proc links
     warnings: list[str] = field(default_factory=list)
     failure: Problem | None = None
     exit_code: int | None = None
     living: list[Member] = field(init=False)
+    groups_in_use: set[int] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.living = list(self.members)
+        self.living, self.groups_in_use = list(self.members), set(self.own_groups)
 
     def refresh(self) -> list[Member]:
-        self.living = [member for member in self.living if liveness.is_alive(member)]
+        rows = [(member, row) for member in self.living if (row := liveness.current(member)) and not row.is_zombie]
+        self.living, self.groups_in_use = [member for member, _ in rows], {row.pgid for _, row in rows}
         if self.exit_code is None and self.members[0] not in self.living[:1]:
             self.exit_code = liveness.exit_code(self.members[0])
         return self.living
+
+    def owns_group(self, group: int) -> bool:
+        """Once a group is empty its number is free, and a stranger may lead a new group under it."""
+        if group not in self.own_groups:
+            return False
+        leader = procfs.read_process(group)
+        return leader is None or leader.start_ticks == self.own_groups[group]
 
 
 class Stage:
@@ -73,8 +83,11 @@ class Stage:
             if job and not process.is_zombie and (member := self._admit(job, process)):
                 job.members.append(member)
                 job.living.append(member)
+                job.groups_in_use.add(process.pgid)
                 job_of[member.pid] = job, member
                 joined.append((job, member))
+        for job in jobs:
+            job.own_groups = {group: ticks for group, ticks in job.own_groups.items() if group in job.groups_in_use}
         for job in {job.id: job for job, _ in joined}.values():
             self.recorder.enrol(job.id, job.members)
         return joined
@@ -84,7 +97,7 @@ def _job_that_left(jobs: Iterable[Job], process: Process) -> Job | None:
     """A child whose parent has already ended is known by something that only its family had."""
     outputs = {procfs.read_link(f"{process.pid}/fd/{fd}") for fd in (1, 2)}
     for job in jobs:
-        if process.ppid in (1, job.members[0].ppid) and (process.pgid in job.own_groups or outputs & job.own_outputs):
+        if process.ppid in (1, job.members[0].ppid) and (job.owns_group(process.pgid) or outputs & job.own_outputs):
             return job
     return None
 

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from process_triage.act import kill, pause, reap
 from process_triage.act.jobs import Job, Stage
 from process_triage.host import liveness
+from process_triage.host.descriptors import find_holders
 from process_triage.host.identity import read_identity
 from process_triage.host.watchdog import read_each
 from process_triage.judge.candidates import member_of
-from process_triage.judge.gates import ENDING_ACTIONS
+from process_triage.judge.gates import ENDING_ACTIONS, survivors
 from process_triage.judge.protection import protection_of
 from process_triage.judge.supervisors import supervision_of
 from process_triage.judge.view import View
@@ -75,8 +76,7 @@ def execute(
         return _admit(view, job, process, include_root=terms.include_root or by_id[job.id].entry.order.named)
 
     stage = Stage(JournalRecorder(store.journal, report), view.table, admit, check_interruption, terms.limits.grace_s)
-    group_sizes = Counter(process.pgid for process in view.table.values())
-    for job in _perform(action, stage, [_job(view, each, group_sizes) for each in cleared], view):
+    for job in _perform(action, stage, _jobs(view, cleared), view):
         result = _result(job, by_id[job.id], since_boot_s() - begun_s)
         store.journal.finish(job.id, result, since_boot_s())
         report("action_finished", pid=result.target.pid, action=action, outcome=result.outcome)
@@ -100,26 +100,34 @@ def _perform(action: Action, stage: Stage, jobs: list[Job], view: View) -> Itera
         )
 
 
-def _job(view: View, cleared: Clearance, group_sizes: Counter[int]) -> Job:
-    members = cleared.verdict.members
-    pids = {
-        member.pid for member in members if member.pid in view.table and view.start_id(member.pid) == member.start_id
-    }
-    groups = Counter(view.table[pid].pgid for pid in pids)
-    outputs = {
-        (end.kind, end.inode) for pid in pids for fd in (1, 2) if (end := view.stdio(pid, fd)) and end.far_end == "dead"
-    }
-    return Job(
-        cleared.entry.id,
-        list(members),
-        own_groups=frozenset(group for group, size in groups.items() if group and size == group_sizes[group]),
-        own_outputs=frozenset(
-            f"{'pipe' if kind == 'pipe' else 'socket'}:[{inode}]"
-            for kind, inode in outputs
-            if kind in ("pipe", "unix") and all(holder.pid in pids for holder in view.holders.get(inode, ()))
-        ),
-        warnings=list(cleared.verdict.warnings),
-    )
+def _jobs(view: View, cleared: Sequence[Clearance]) -> list[Job]:
+    families = [survivors(view, each.verdict.members) for each in cleared]
+    outputs = [_dead_outputs(view, pids) for pids in families]
+    # The look does not trace dead ends, and whoever started a family may have given others the same output.
+    inodes = {inode for links in outputs for inode in links.values()}
+    shared = find_holders(view.table.keys() - set().union(*families), inodes) if inodes else {}
+    group_sizes = Counter(process.pgid for process in view.table.values())
+    return [
+        Job(
+            each.entry.id,
+            list(each.verdict.members),
+            own_groups={
+                group: view.table[group].start_ticks if group in view.table else None
+                for group, size in Counter(view.table[pid].pgid for pid in pids).items()
+                if group and size == group_sizes[group]
+            },
+            own_outputs=frozenset(link for link, inode in links.items() if inode not in shared),
+            warnings=list(each.verdict.warnings),
+        )
+        for each, pids, links in zip(cleared, families, outputs, strict=True)
+    ]
+
+
+def _dead_outputs(view: View, pids: Sequence[int]) -> dict[str, int]:
+    """The inode of each, by its /proc link."""
+    ends = (end for pid in pids for fd in (1, 2) if (end := view.stdio(pid, fd)) and end.far_end == "dead")
+    kinds = {"pipe": "pipe", "unix": "socket"}
+    return {f"{kinds[end.kind]}:[{end.inode}]": end.inode for end in ends if end.kind in kinds}
 
 
 def _admit(view: View, job: Job, newborn: Process, *, include_root: bool) -> Member | None:
