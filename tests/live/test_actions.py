@@ -194,3 +194,9 @@ def test_signals_go_through_pidfds():
     seccomp.deny(seccomp.KILL)
     apply(plan(), "--recommended", expect=2)
     assert not alive(pid)
+
+
+def test_reap_goes_on_when_the_parent_collects_the_youngest_first():
+    parent, zombie = zombie_under("signal.signal(signal.SIGCHLD, lambda *_: os.waitpid(pids.pop(), 0))")
+    apply(plan(), "--pids", zombie, "--action", "reap", expect=2)
+    assert children(parent.pid) == []
