@@ -43,6 +43,13 @@ def pursue(
             min(same_risk, key=lambda each: (-round(each.posterior.abandoned, 2), _size_mb([each])), default=kill)
         )
         missing_mb -= _size_mb(chosen[-1:])
+    # A large family that had to be taken may make the safer, smaller ones before it needless.
+    needless = set()
+    for kill in reversed(chosen):
+        if not set(kill.evidence.ports) & set(goal.ports) and missing_mb + _size_mb([kill]) <= 0:
+            needless.add(kill.pid)
+            missing_mb += _size_mb([kill])
+    chosen = [kill for kill in chosen if kill.pid not in needless]
     reached_mb = round(_size_mb(chosen), 1)
     progress = GoalProgress(missing_mb <= 0 and not held_ports, goal.memory_mb, reached_mb, goal.ports, held_ports)
     pids = {kill.pid for kill in chosen}
