@@ -29,11 +29,11 @@ def show_plan() -> None:
 
 
 @command("pt agent snapshot", "pt agent snapshot --deep")
-@selection_options
+@some_selection_options("min_age_s", "include_root", "sample_s", "deep")
 def snapshot() -> None:
     """Start a session, and record the process table and evidence.
 
-    `plan --session` judges it later.
+    It records every process, whatever its age. `plan --session` judges it later, and takes the filters.
     """
     from process_triage.workflow.plan import take_snapshot
 

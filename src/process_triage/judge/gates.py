@@ -33,6 +33,9 @@ class Verdict(NamedTuple):
     charge: float = 0.0
 
 
+COVERED = Verdict(warnings=("It is part of an earlier target's family.",))
+
+
 def identity_refusal(view: View, members: Sequence[Member]) -> Refusal | None:
     for planned in members:
         if planned.pid in view.table and (what := _difference(view, planned)):
@@ -104,21 +107,25 @@ class Gatekeeper:
             alive = [pid for pid in alive if not view.table[pid].is_zombie]
         if not alive or not (order.whole_family or order.candidate.pid in alive):
             return Verdict(warnings=("It is already gone.",))
-        if view.start_id(alive[0]) in self._taken:
-            return Verdict(warnings=("It is part of an earlier target's family.",))
+        if all(view.start_id(pid) in self._taken for pid in alive):
+            return COVERED
         found = self._assess(order, alive)
         now = candidate_of(found)
+        # No process belongs to two actions: many programs take a second TERM as an order to skip their cleaning.
+        members = tuple(member for member in now.members if member.start_id not in self._taken)
+        if not members:
+            return COVERED
         if order.action == "resume":
-            return Verdict(now.members)
+            return Verdict(members)
         warnings = self._supervisor_warnings(order, now)
         charge = 0.0 if is_paid else self._charge(order, now)
         refusal = (
             self.protection_refusal(order, found.family.members)
             or self._posterior_refusal(order, alive, now)
-            or self._blast_radius_refusal(order, now)
+            or self._blast_radius_refusal(order, now, members)
             or self._budget_refusal(charge)
         )
-        return Verdict((), refusal, warnings) if refusal else Verdict(now.members, None, warnings, charge)
+        return Verdict((), refusal, warnings) if refusal else Verdict(members, None, warnings, charge)
 
     def check_survivors(self, order: Order, journalled: Sequence[Member]) -> Verdict:
         """A half-ended family is finished without being judged again, unless it has been protected since."""
@@ -185,8 +192,8 @@ class Gatekeeper:
         unread = (table[member.pid].rss_pages for member in members if member.memory_mb is None and member.pid in table)
         return sum(member.memory_mb or 0 for member in members) + sum(unread) * mb_per_page
 
-    def _blast_radius_refusal(self, order: Order, now: Candidate) -> Refusal | None:
-        limits, size_mb, risk = self._limits, self._size_mb(now.members), now.blast_radius.risk_level
+    def _blast_radius_refusal(self, order: Order, now: Candidate, members: Sequence[Member]) -> Refusal | None:
+        limits, size_mb, risk = self._limits, self._size_mb(members), now.blast_radius.risk_level
         max_kills = limits.max_kills
         if max_kills is None and not self._terms.confirmed_at_terminal:
             max_kills = DEFAULT_MAX_KILLS

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from process_triage.judge.plans import planned_actions
-from process_triage.model.candidate import Target, target_of
+from process_triage.model.candidate import target_of
 from process_triage.model.errors import ErrorCode, Problem, TriageError, bad_argument, problem
 from process_triage.model.outcomes import Applied, Order, Result, Terms
 from process_triage.model.replies import Event
@@ -45,13 +45,7 @@ def apply(context: Context, request: ApplyRequest, on_event: OnEvent = None) -> 
         if plan.error and request.recommended and (has_new_goal or not request.session_id):  # out of the goal's reach
             return applied(context, session_id, (), would_do=() if request.dry_run else None, error=plan.error)
         held.enter_context(locks.running_on(context.store.sessions.folder(session_id)))
-        orders, missing = orders_for(context, request, plan, session_id)
-        absent = [
-            untouched(
-                Target(pid, named[pid] or "", ""), request.action, warnings=["There is no such process."], is_gone=True
-            )
-            for pid in missing
-        ]
+        orders, absent = orders_for(context, request, plan, session_id)
         include_root = plan.selection.include_root if request.include_root is None else request.include_root
         terms = Terms(request.limits or context.config.limits, include_root, request.confirmed_at_terminal)
         if request.dry_run:

@@ -40,10 +40,10 @@ def clear(
 ) -> list[Clearance]:
     """For each entry that has no result yet. `paid_for` holds the targets that an unfinished run was charged for."""
     open_entries = [entry for entry in entries if entry.state != "done"]
-    if stopped := _stop_on_identity(view, open_entries, is_resumed):
+    signalled = {entry.id for entry in entries if entry.members and context.store.journal.signals(entry.id)}
+    if stopped := _stop_on_identity(view, open_entries, signalled, is_resumed):
         return stopped
     keeper = gates.Gatekeeper(view, terms, context.config.budget, context.store.ledger.balance(this_moment()))
-    signalled = {entry.id for entry in entries if entry.members and context.store.journal.signals(entry.id)}
     for entry in entries:
         if entry.id in signalled:
             keeper.count(entry.order, entry.members)
@@ -61,13 +61,13 @@ def clear(
     return cleared
 
 
-def _stop_on_identity(view: View, entries: Sequence[Entry], is_resumed: bool) -> list[Clearance]:
+def _stop_on_identity(view: View, entries: Sequence[Entry], signalled: set[int], is_resumed: bool) -> list[Clearance]:
     """One mismatch stops the whole run. To a resumed run, a reused PID only means gone."""
     refusals = {}
     for entry in entries:
         members = entry.order.candidate.members
         if is_resumed:
-            same = set(gates.survivors(view, members)) if entry.state == "pending" else set()
+            same = set() if entry.id in signalled else set(gates.survivors(view, members))
             members = tuple(member for member in members if member.pid in same)
         if refusal := gates.identity_refusal(view, members):
             refusals[entry.id] = refusal

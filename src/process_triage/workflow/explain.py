@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from process_triage.host import procfs
 from process_triage.judge.candidates import Judgement, candidate_of
 from process_triage.judge.view import View
 from process_triage.model.candidate import Candidate
@@ -31,7 +32,17 @@ def identity_mismatch(expected: str, actual: str, session_id: str | None) -> Tri
     )
 
 
+def thread_mistake(pid: int) -> TriageError | None:
+    """Tools such as htop show thread ids where a PID would stand."""
+    owner = procfs.number_after(procfs.read_small(f"{pid}/status"), b"Tgid")
+    if owner in (None, pid):
+        return None
+    return bad_argument(f"{pid} is a thread of PID {owner}, not a process.", f"Name the process: {owner}.")
+
+
 def not_there(pid: int, session_id: str | None) -> TriageError:
+    if mistake := thread_mistake(pid):
+        return mistake
     if session_id:
         return bad_argument(f"PID {pid} is not in session {session_id}.", "Leave out --session for a fresh look.")
     return bad_argument(f"There is no process {pid}.", "Run pt to see the candidates.")
