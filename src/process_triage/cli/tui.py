@@ -44,7 +44,7 @@ def tui(settle_s: float) -> None:
     app = ReviewApp(calls)
     ending_signal = _run_until_signalled(app)
     for session_id in app.acted_in:
-        streams.write_text(f"What was done: pt report --session {session_id}")
+        streams.tell(f"What was done: pt report --session {session_id}")
     if ending_signal:
         signal.raise_signal(ending_signal)
     if app.crash:
