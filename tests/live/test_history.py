@@ -207,3 +207,13 @@ def test_planted_secrets_appear_nowhere():
     for text in (outputs, stored_bytes(), gzip.decompress(Path("bundle").read_bytes()).decode()):
         assert "--password=[REDACTED]" in text
         assert "PLANTED" not in text
+
+
+def test_a_family_that_is_only_outranked_is_not_resolved():
+    small = leak()
+    base = plan("--limit", "1")["session_id"]
+    large = leak("ballast = b'x' * 50_000_000; print('ready'); time.sleep(600)")
+    for compare in ([], ["--compare", plan("--limit", "1")["session_id"]]):
+        found = pt("agent", "diff", "--base", base, *compare, expect=0)
+        pids = {kind: [each["pid"] for each in found[kind]] for kind in ("new", "resolved", "persisting")}
+        assert pids == {"new": [large], "resolved": [], "persisting": [small]}

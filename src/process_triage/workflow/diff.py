@@ -8,20 +8,27 @@ from process_triage.model.history import Diff, DiffSummary
 from process_triage.model.replies import Plan
 from process_triage.model.settings import Selection
 from process_triage.workflow.context import Context, stamp
-from process_triage.workflow.plan import make_plan
+from process_triage.workflow.plan import observe
 
 
 def diff(context: Context, base_id: str, compare_id: str | None = None) -> Diff:
     """Without `compare_id`, against a fresh look under the base's selection. Stores no session and no plan."""
     base = _plan_of(context, base_id, replace(context.config.selection, min_age_s=0))
     if compare_id is None:
-        compared = make_plan(context, base.selection, save="never")
+        snapshot, policy = observe(context, base.selection)
+        compared = plan_from(snapshot, policy, base.selection, stamp("plan"))
     else:
         compared = _plan_of(context, compare_id, base.selection)
+        snapshot = context.store.sessions.snapshot(compare_id)
+        policy = context.policy(include_root=compared.selection.include_root)
         if _filters(compared.selection) != _filters(base.selection):
             context.warn("The two plans have different selections, so a family may only seem new or resolved.")
     before = {each.start_id: each for each in base.candidates}
     after = {each.start_id: each for each in compared.candidates}
+    # A family that was only outranked, under a cap or for a goal, is not resolved.
+    if (uncapped := replace(compared.selection, max_candidates=None, goal=None)) != compared.selection:
+        everyone = plan_from(snapshot, policy, uncapped, stamp("plan")).candidates
+        after |= {each.start_id: each for each in everyone if each.start_id in before and each.start_id not in after}
     changes = {key: differences(before[key], each) for key, each in after.items() if key in before}
     new = tuple(each for key, each in after.items() if key not in before)
     resolved = tuple(each for key, each in before.items() if key not in after)
