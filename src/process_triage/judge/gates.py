@@ -31,6 +31,7 @@ class Verdict(NamedTuple):
     refusal: Refusal | None = None
     warnings: tuple[str, ...] = ()
     charge: float = 0.0
+    judged: Candidate | None = None  # the target as the gates saw it
 
 
 COVERED = Verdict(warnings=("It is part of an earlier target's family.",))
@@ -125,7 +126,7 @@ class Gatekeeper:
             or self._blast_radius_refusal(order, now, members)
             or self._budget_refusal(charge)
         )
-        return Verdict((), refusal, warnings) if refusal else Verdict(members, None, warnings, charge)
+        return Verdict((), refusal, warnings) if refusal else Verdict(members, None, warnings, charge, now)
 
     def check_survivors(self, order: Order, journalled: Sequence[Member]) -> Verdict:
         """A half-ended family is finished without being judged again, unless it has been protected since."""

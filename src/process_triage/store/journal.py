@@ -86,6 +86,9 @@ class Journal:
         sql = "UPDATE actions SET state = 'begun', members = ?, charge = ?, begun_uptime_s = ? WHERE id = ?"
         self._database.query(sql, pack(members), charge, uptime_s, entry_id)
 
+    def set_order(self, entry_id: int, order: Order) -> None:
+        self._database.query("UPDATE actions SET consented = ? WHERE id = ?", pack(order), entry_id)
+
     def set_members(self, entry_id: int, members: Sequence[Member]) -> None:
         self._database.query("UPDATE actions SET members = ? WHERE id = ?", pack(members), entry_id)
 

@@ -57,8 +57,15 @@ def clear(
         result = _result_without_acting(view, order, verdict, is_under_way=entry.id in signalled)
         if result is None and entry.id not in signalled:
             keeper.count(order, verdict.members, verdict.charge)
-        cleared.append(Clearance(entry, verdict, result))
+        cleared.append(Clearance(entry._replace(order=_described(order, verdict)), verdict, result))
     return cleared
+
+
+def _described(order: Order, verdict: gates.Verdict) -> Order:
+    """A snapshot holds only the table row of a healthy process, and `verify` needs its command and ports."""
+    if order.whole_family or verdict.judged is None:
+        return order
+    return replace(order, candidate=replace(verdict.judged, members=order.candidate.members, derivation=None))
 
 
 def _stop_on_identity(view: View, entries: Sequence[Entry], signalled: set[int], is_resumed: bool) -> list[Clearance]:

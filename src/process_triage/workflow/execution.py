@@ -66,6 +66,7 @@ def execute(
         for entry, verdict, _ in cleared:
             if verdict.charge:
                 store.ledger.charge(verdict.charge, this_moment())
+            store.journal.set_order(entry.id, entry.order)
             store.journal.begin(
                 entry.id, verdict.members, entry.charge + verdict.charge, entry.begun_uptime_s or begun_s
             )
