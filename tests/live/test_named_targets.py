@@ -93,3 +93,19 @@ def test_a_resumed_run_checks_the_executable_of_a_target_that_it_had_not_signall
     wait_until(lambda: Path(f"/proc/{pid}/comm").read_text() == "sleep\n")
     assert pt("agent", "apply", "--session", session_id, "--resume", expect=4)["error"]["code"] == "IDENTITY_MISMATCH"
     assert alive(pid)
+
+
+def test_an_unset_shell_variable_does_not_widen_what_is_reached():
+    pid = leak()
+    pt("agent", "apply", "--session", "", "--recommended", "--yes", "--min-age", "0", expect=15)
+    pt("agent", "apply", "--config", "", "--recommended", "--yes", "--min-age", "0", expect=10)
+    pt("agent", "explain", "--session", "", "--pid", pid, expect=15)
+    assert alive(pid)
+
+
+def test_verify_knows_the_command_of_a_process_that_the_plan_did_not_examine():
+    keeper = start(["sh", "-c", "while true; do sleep 600; done"])
+    (pid,) = wait_until(lambda: descendants(keeper.pid))
+    done = apply(plan(), "--pids", pid, expect=2)
+    verified = pt("agent", "verify", "--session", done["session_id"], "--settle", "20", expect=3)
+    assert verified["action_outcomes"][0]["outcome"] == "respawned"

@@ -2,12 +2,15 @@
 
 import os
 
+from process_triage.model.errors import bad_argument
 from process_triage.model.settings import Config
 from process_triage.store import paths
 
 
 def config_files(named: str | None = None) -> list[str]:
     """In the order they apply. A file that was named must exist; a default one need not."""
+    if named == "":  # a script's unset variable must not drop the protections of the file that it meant
+        raise bad_argument("The config file's name is empty.", "Name a file, or leave out --config.")
     named = named or os.environ.get("PT_CONFIG")
     defaults = (paths.SYSTEM_CONFIG, None if named else paths.user_config())
     return [*(path for path in defaults if path and _may_exist(path)), *([os.path.expanduser(named)] if named else [])]

@@ -30,7 +30,7 @@ def apply(context: Context, request: ApplyRequest, on_event: OnEvent = None) -> 
         raise bad_argument("No targets.", "Pass --recommended, --pids or --targets.")
     selection = request.selection or context.config.selection
     with ExitStack() as held:
-        if request.session_id:
+        if request.session_id is not None:  # an empty one, from a script's unset variable, must not plan afresh
             context.store.sessions.require(request.session_id)
         if not request.dry_run:
             held.enter_context(locks.sole_apply(context.store.folder))

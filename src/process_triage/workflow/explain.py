@@ -63,7 +63,7 @@ def explain(
         raise bad_argument("Nothing to explain.", "Name a process with --pid, --pids or --target.")
     selection = selection or context.config.selection
     known: dict[int, Candidate] = {}
-    if session_id:
+    if session_id is not None:
         plan, snapshot = context.store.sessions.plan(session_id), context.store.sessions.snapshot(session_id)
         selection = plan.selection if plan else selection
         known = {member.pid: each for each in (plan.candidates if plan else ()) for member in each.members}
