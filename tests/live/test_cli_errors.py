@@ -155,7 +155,9 @@ def test_a_crash_exits_20_even_in_a_library_that_reports_crashes(module):
     assert "hunter2" not in reply.stdout + reply.stderr
     assert pt(env=env, expect=20).stdout == ""
     checked = pt("check", env=env, expect=2)
-    assert len((checked.stdout + checked.stderr).splitlines()) == 1
+    (line,) = checked.stdout.splitlines()
+    assert len(checked.stdout.encode()) <= 80
+    assert not checked.stderr or checked.stderr.startswith(line)  # only a line that was cut is repeated whole
 
 
 def test_a_stray_exit_is_a_crash():
