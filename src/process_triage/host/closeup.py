@@ -1,19 +1,12 @@
 """The dearer facts about one process: memory, mappings, waits and running totals."""
 
-import os
-import re
-import stat
 import time
 
 from process_triage.host import procfs, waits
-from process_triage.model.snapshot import Closeup, Counters, Identity, Process
+from process_triage.model.snapshot import Closeup, Counters, Process
 from process_triage.redact import redact_text
 
-STARTUP_S = 1.0  # files written this early are PID files and readiness marks
 SILENT_CALLS_PER_TICK = 10
-RECENT_WRITE_S = 86400.0
-MOST_NAMED_FILES, LONGEST_SCRIPT_BYTES = 64, 16384
-SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".rb", ".pl")
 
 
 def read_counters(process: Process, *, count_descriptors: bool = False) -> Counters | None:
@@ -72,39 +65,3 @@ def _lasts(folder: str, mapping: procfs.Mapping) -> bool:
         return mapping.path.startswith("/")
     status = procfs.stat_link(f"{folder}/root{mapping.path}")
     return mapping.path.startswith("/SYSV") or (status is not None and status.st_ino == mapping.inode)
-
-
-def named_files_written(process: Process, identity: Identity, age_s: float) -> tuple[str, ...]:
-    """Files that its command or script names and that changed lately: a loop may open, write and close them."""
-    if age_s <= STARTUP_S:
-        return ()
-    arguments = (identity.argv or ())[1:]
-    scripts = [_read_script(process, argument) for argument in arguments[:3] if argument.endswith(SCRIPT_SUFFIXES)]
-    words = re.findall(r"[\w./~-]+", " ".join((*arguments, *scripts)))
-    # Its own script is input, and the kernel's files always look new.
-    names = (word for word in words if word != arguments[0] and not word.startswith(("/proc/", "/sys/")))
-    written = []
-    for name in list(dict.fromkeys(sorted(names, key=lambda name: "." not in name)))[:MOST_NAMED_FILES]:
-        status = procfs.stat_link(_as_seen_by(process, name))
-        is_file = status is not None and stat.S_ISREG(status.st_mode)
-        if status and is_file and time.time() - status.st_mtime < min(age_s - STARTUP_S, RECENT_WRITE_S):
-            written.append(redact_text(name))
-    return tuple(written)
-
-
-def _as_seen_by(process: Process, path: str) -> str:
-    return f"{process.pid}/root{path}" if path.startswith("/") else f"{process.pid}/cwd/{path}"
-
-
-def _read_script(process: Process, path: str) -> str:
-    status = procfs.stat_link(_as_seen_by(process, path))
-    if status is None or not stat.S_ISREG(status.st_mode) or b"LEASE" in (procfs.read("locks") or b""):
-        return ""  # opening a file under a lease signals the lease's holder
-    try:
-        descriptor = os.open(f"{procfs.ROOT}/{_as_seen_by(process, path)}", os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-        try:
-            return procfs.decode(os.pread(descriptor, LONGEST_SCRIPT_BYTES, 0))
-        finally:
-            os.close(descriptor)
-    except OSError:
-        return ""

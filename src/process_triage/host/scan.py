@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from process_triage.host import closeup, descriptors, procfs, waits
+from process_triage.host import closeup, descriptors, procfs, traces, waits
 from process_triage.host.identity import read_identity, read_uid
 from process_triage.host.sockets import SocketTables
 from process_triage.host.watchdog import read_each
@@ -50,8 +50,8 @@ class Scan:
         self._lock_waits = waits.read_lock_waits()
 
     @cached_property
-    def _scheduler_now_s(self) -> float | None:
-        return waits.scheduler_now_s()
+    def _scheduler_epochs(self) -> dict[int, float]:
+        return waits.scheduler_epochs()
 
     def elapsed_s(self) -> float:
         return time.monotonic() - self._started_s
@@ -144,20 +144,37 @@ class Scan:
         self._descriptors.update(dict.fromkeys(self._blocked.intersection(tried)))
         return bool(tried)
 
-    def read_closeups(self, pids: Iterable[int]) -> None:
+    def read_closeups(self, pids: Iterable[int], *, with_traces: bool = False) -> None:
+        parents = {process.ppid for process in self.table.values()} if with_traces else set()
+
         def read(process: Process) -> Closeup:
-            found = closeup.read_closeup(process, self._scheduler_now_s)
-            latest = self._counters.get(process.pid, [None])[-1]
-            if latest and latest.written_bytes and process.pid in self._identities:
-                age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - process.start_ticks / self.machine.ticks_per_s
-                named = closeup.named_files_written(process, self._identities[process.pid], age_s)
-                return replace(found, named_files_written=named)
-            return found
+            found = closeup.read_closeup(process, waits.scheduler_now_s(self._scheduler_epochs))
+            counters, identity = self._counters.get(process.pid), self._identities.get(process.pid)
+            if not (with_traces and counters and identity):
+                return found
+            changed = traces.changed_paths(
+                process,
+                identity,
+                counters[-1],
+                age_s=time.clock_gettime(time.CLOCK_BOOTTIME) - process.start_ticks / self.machine.ticks_per_s,
+                epochs=self._scheduler_epochs,
+                ran_in_sample=process.pid in self._cpu_used_s,
+                has_children=process.pid in parents,
+            )
+            return replace(found, named_files_written=changed)
 
         wanted = list(pids)
         self.sample_counters((pid for pid in wanted if pid not in self._counters), reread=False)
         for pid in self._read_missing(self._closeups, wanted, read):
-            self._closeups.setdefault(pid, Closeup())
+            sleeping_in = self._closeups.setdefault(pid, Closeup()).waits
+            if sleeping_in and not any(wait.channel for wait in sleeping_in) and self._woke_since_the_sample(pid):
+                self._cpu_used_s.setdefault(pid, 0.0)
+
+    def _woke_since_the_sample(self, pid: int) -> bool:
+        """A sleeper caught in its waking moment shows no wait, just as if the kernel hid it."""
+        now = procfs.read_process(pid)
+        is_awake = now is None or now.state != "S" or procfs.cpu_time_s(pid) != self._first_cpu_s.get(pid)
+        return self.table[pid].state == "S" and is_awake
 
     def read_holders(self, inodes: Collection[int]) -> None:
         """One pass over the descriptors of every process that has not been read yet."""

@@ -9,6 +9,7 @@ from process_triage.host import procfs
 from process_triage.model.snapshot import Process, Wait
 
 MOST_CPUS_COMPARED = 64
+LAST_CPU_FIELD = 36  # of stat, counted from the state
 CHANNELS_ON_A_DESCRIPTOR = ("pipe_", "wait_woken", "unix_stream", "sock_alloc_send", "n_tty", "sk_wait")
 
 
@@ -49,20 +50,38 @@ def read_waits(process: Process) -> tuple[Wait, ...]:
     return tuple(dict.fromkeys(read_wait(folder) for folder in thread_folders(process)))
 
 
-def scheduler_now_s() -> float | None:
-    """The scheduler's clock. It drifts between CPUs; the lowest reading keeps idleness a lower bound."""
+def scheduler_epochs() -> dict[int, float]:
+    """For each CPU, the time of day at which its scheduler clock stood at zero. They drift apart by seconds."""
     allowed = os.sched_getaffinity(0)
-    readings = []
+    epochs = {}
     try:
         for cpu in sorted(allowed)[:MOST_CPUS_COMPARED]:
             with contextlib.suppress(OSError):
                 os.sched_setaffinity(0, {cpu})
             time.thread_time()  # makes the scheduler bring this thread's time up to date
-            readings.append(procfs.parse_sched(procfs.read_small("thread-self/sched") or b""))
+            if reading_s := procfs.parse_sched(procfs.read_small("thread-self/sched") or b""):
+                epochs[cpu] = time.time() - reading_s
     finally:
         with contextlib.suppress(OSError):
             os.sched_setaffinity(0, allowed)
-    return min(filter(None, readings), default=None)
+    return epochs
+
+
+def scheduler_now_s(epochs: dict[int, float] | None = None) -> float | None:
+    """The scheduler's clock. The lowest of the CPUs' readings keeps idleness a lower bound."""
+    epochs = scheduler_epochs() if epochs is None else epochs
+    return time.time() - max(epochs.values()) if epochs else None
+
+
+def last_run_times(process: Process, epochs: dict[int, float]) -> list[float]:
+    """The time of day at which each of its threads last ran, by the clock of the CPU that it ran on."""
+    times = []
+    for folder in thread_folders(process):
+        ran_s = procfs.parse_sched(procfs.read_small(f"{folder}/sched") or b"")
+        fields = (procfs.read_small(f"{folder}/stat") or b"").rpartition(b")")[2].split()
+        if ran_s and len(fields) > LAST_CPU_FIELD and (epoch := epochs.get(int(fields[LAST_CPU_FIELD]))):
+            times.append(epoch + ran_s)
+    return times
 
 
 def since_last_run_s(process: Process, scheduler_now: float | None) -> float | None:

@@ -101,7 +101,7 @@ def unseen_writing(view: View, pids: list[int], ties: Ties) -> str | None:
     for pid in pids:
         closeup, held = view.closeup(pid), view.descriptors(pid)
         if closeup.named_files_written:
-            return f"{closeup.named_files_written[0]}, which it names, changed lately"
+            return f"it seems to have changed {closeup.named_files_written[0]} lately"
         if not closeup.counters:
             continue
         baseline = _baseline(view, pid)

@@ -94,7 +94,10 @@ class Assessment:
             return ("spare",)
         if self.is_clear_leak:
             return ("review",) if self.protection or self.supervision else ("kill", "review")
-        is_cleared = not self.trouble and not self.is_zombie and (self.is_served or self.makes_progress)
+        # Bytes that went to no known place may only have crossed a polling loop's own pipelines.
+        has_output = self.ties.outputs or any(self.view.closeup(pid).named_files_written for pid in self.family.members)
+        is_productive = self.makes_progress and (has_output or not self.grounds)
+        is_cleared = not self.trouble and not self.is_zombie and (self.is_served or is_productive)
         return ("spare",) if is_cleared and not self.pile_size else ("review",)
 
     @cached_property

@@ -87,6 +87,8 @@ def real_program(view: View, family: Family) -> int:
         ]
         if len(running) != 1 or running[0] == family.top:
             break
+        if view.age_s(running[0]) < view.snapshot.sample_s:  # one passing command of a loop
+            break
         pid = running[0]
     return pid
 

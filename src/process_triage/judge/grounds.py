@@ -29,6 +29,12 @@ def servant_of(view: View, family: Family) -> int | None:
     return None if any(view.table[other].comm == "sleep" for other in others) else pid
 
 
+def may_have_a_ground(view: View, family: Family) -> bool:
+    """Whether it is worth finding out who else holds its pipes. Every ground needs a dead end, or a pool."""
+    has_dead_end = any(held.far_end == "dead" for pid in family.members for held in view.descriptors(pid))
+    return family.owner == "gone" and (has_dead_end or len(family.roots) > 1 or view.closeup(family.top).maps_semaphore)
+
+
 def find_grounds(view: View, family: Family, ties: Ties, idle_s: float | None) -> list[Fact]:
     grounds = (
         _futile(view, family),

@@ -49,6 +49,16 @@ def _may_be_adopted_browser(process: Process) -> bool:
     return process.sid == process.pid and process.threads > 1 and not process.tty
 
 
+def witnesses(view: View, roots: list[int]) -> list[int]:
+    """The processes whose descriptors decide whether these suspects are owned, or were run over ssh."""
+    free = [root for root in roots if not supervision_of(view, root)]
+    parents = (
+        parent.pid for root in free if (parent := view.parent(root)) and not was_adopted(view.table[root], parent)
+    )
+    ssh_leaders = (view.table[root].sid for root in free if "SSH_CONNECTION" in (view.identity(root).environment or ()))
+    return [*free, *parents, *ssh_leaders]
+
+
 def owner_of(view: View, pid: int, reaping: set[int]) -> Owner:
     process, parent = view.table[pid], view.parent(pid)
     if parent is None:

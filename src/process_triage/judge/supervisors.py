@@ -100,3 +100,10 @@ def _supervisorctl(environment: dict[str, str], arguments: tuple[str, ...], cwd:
     if url := environment.get("SUPERVISOR_SERVER_URL"):
         argv += ["-s", url]
     return (*argv, "stop", f"{group}:{name}")
+
+
+def unclaimed_service_cgroups(view: View, tops: list[int]) -> set[str]:
+    """The units of which only systemd can say whether one of these is the main process."""
+    under_systemd = (pid for pid in tops if (parent := view.parent(pid)) and parent.comm == "systemd")
+    unclaimed = (pid for pid in under_systemd if not supervision_of(view, pid))
+    return {cgroup for pid in unclaimed if (cgroup := service_cgroup(view, pid))}

@@ -36,7 +36,7 @@ def find_vetoes(view: View, family: Family, ties: Ties, grounds: list[Fact], ser
     has_futile_ground = any(ground.name == "futile" for ground in grounds)
     if activity.is_computing(view, purposeful if has_futile_ground else free):
         vetoes.append(Fact("computing", "it uses real CPU, and may save its result at the end"))
-    vetoes += _meant_to_stay(view, family, ties, living, free)
+    vetoes += _nohup(view, living, is_futile=has_futile_ground) + _meant_to_stay(view, family, ties, free)
     unexplained = [*ties.unexplained, *_waits_on_outsiders(view, living), *_gaps(view, family, living)]
     vetoes += [Fact("unexplained", text) for text in unexplained[:MOST_EXAMPLES]]
     return vetoes + _perhaps_meant_to_stay(view, family, ties, grounds)
@@ -50,10 +50,17 @@ def _works_for(view: View, pid: int, servant: int) -> bool:
     return pid == servant or is_own_fork or role in SERVANT_ROLES or role in ("helper", "wrapper")
 
 
-def _meant_to_stay(view: View, family: Family, ties: Ties, living: list[int], free: list[int]) -> list[Fact]:
+def _nohup(view: View, living: list[int], *, is_futile: bool) -> list[Fact]:
+    for pid in living:
+        # nohup takes its command's output off the terminal. A spinner that is still on one only ignored the hang-up.
+        outlived_terminal = is_futile and (output := view.stdio(pid, 1)) is not None and output.kind == "terminal"
+        if owners.has_nohup_mark(view, pid) and view.program(pid).role != "helper" and not outlived_terminal:
+            return [Fact("meant_to_stay", "it was started with nohup")]
+    return []
+
+
+def _meant_to_stay(view: View, family: Family, ties: Ties, free: list[int]) -> list[Fact]:
     reasons = []
-    if any(owners.has_nohup_mark(view, pid) for pid in living if view.program(pid).role != "helper"):
-        reasons.append("it was started with nohup")
     if any(owners.is_ssh_command(view, root) for root in family.roots):
         reasons.append("it was run over ssh without a terminal")
     for pid in free:

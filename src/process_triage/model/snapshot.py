@@ -134,7 +134,7 @@ class Closeup(Struct, frozen=True, omit_defaults=True):
     shared_mappings: tuple[str, ...] | None = None  # writable, of files that still exist
     maps_semaphore: bool = False
     silent_cpu_share: float | None = None  # of all its CPU time, the most that one thread used with hardly a call
-    named_files_written: tuple[str, ...] = ()  # named by its command or script, and changed since it started
+    named_files_written: tuple[str, ...] = ()  # files and folders that it seems to have changed since it started
     counters: tuple[Counters, ...] = ()  # oldest first
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from process_triage.host import sockets, systemd
 from process_triage.host.scan import Scan
-from process_triage.judge import families, misbehaviour, owners, supervisors
+from process_triage.judge import families, grounds, misbehaviour, owners, supervisors
 from process_triage.judge.candidates import MOST_ANCESTORS
 from process_triage.judge.families import Family
 from process_triage.judge.ties import channels_to_trace
@@ -41,11 +41,11 @@ def look(
     scan.wait_until(started_s + sample_s)
     scan.look_again()
     suspects = funnel.read_suspects()
-    scan.read_closeups(_members(suspects))
+    scan.read_closeups(_members(suspects), with_traces=True)
     funnel.read_the_troubled()
     scan.forget_the_dead()
     view = funnel.view()
-    traceable = (family for family in suspects if name_peers or _may_have_a_ground(view, family))
+    traceable = (family for family in suspects if name_peers or grounds.may_have_a_ground(view, family))
     scan.read_holders(
         {inode for family in traceable for inode in channels_to_trace(view, family, name_peers=name_peers)}
     )
@@ -60,11 +60,6 @@ def look(
 
 def _members(found: Iterable[Family]) -> list[int]:
     return list(dict.fromkeys(pid for family in found for pid in family.members))
-
-
-def _may_have_a_ground(view: View, family: Family) -> bool:
-    has_dead_end = any(held.far_end == "dead" for pid in family.members for held in view.descriptors(pid))
-    return family.owner == "gone" and (has_dead_end or len(family.roots) > 1 or view.closeup(family.top).maps_semaphore)
 
 
 class _Funnel:
@@ -100,21 +95,10 @@ class _Funnel:
             view = self.view()
             if all(pid in reaping for pid, identity in view.snapshot.identities.items() if identity.is_namespace_init):
                 break
-        free = [root for root in roots if not supervisors.supervision_of(view, root)]
-        parents = (
-            parent
-            for root in free
-            if (parent := view.parent(root)) and not owners.was_adopted(view.table[root], parent)
-        )
-        ssh_leaders = (
-            view.table[root].sid for root in free if "SSH_CONNECTION" in (view.identity(root).environment or ())
-        )
-        self.scan.read_descriptors([*free, *(parent.pid for parent in parents), *ssh_leaders])
+        self.scan.read_descriptors(owners.witnesses(view, roots))
 
     def _ask_systemd(self, view: View, tops: list[int]) -> None:
-        under_systemd = (pid for pid in tops if (parent := view.parent(pid)) and parent.comm == "systemd")
-        unclaimed = (pid for pid in under_systemd if not supervisors.supervision_of(view, pid))
-        cgroups = {cgroup for pid in unclaimed if (cgroup := supervisors.service_cgroup(view, pid))} - self._units_asked
+        cgroups = supervisors.unclaimed_service_cgroups(view, tops) - self._units_asked
         self._units_asked |= cgroups
         self.unit_main_pids.update(systemd.main_pids(cgroups))
 

@@ -225,10 +225,9 @@ def shell_echoing_to_a_broken_pipe(s):
     return s.left("trap '' PIPE; touch $READY; while true; do echo tick; done")
 
 
-@clear_leak("futile", burns_cpu=True)
-def spin_on_a_closed_terminal(s):
-    code = """
-        signal.signal(signal.SIGHUP, lambda *_: None)
+def spin_past_a_hangup(s, handler):
+    code = f"""
+        signal.signal(signal.SIGHUP, {handler})
         ready()
         while True:
             try: os.read(0, 1)
@@ -240,6 +239,23 @@ def spin_on_a_closed_terminal(s):
     [job] = processes.children(terminal.pid)
     os.close(terminal.master)
     os.waitpid(terminal.pid, 0)
+    return job
+
+
+@clear_leak("futile", burns_cpu=True)
+def spin_on_a_closed_terminal(s):
+    return spin_past_a_hangup(s, "lambda *_: None")
+
+
+@clear_leak("futile", burns_cpu=True)
+def spin_that_ignored_the_hangup(s):
+    return spin_past_a_hangup(s, "signal.SIG_IGN")
+
+
+@wanted("futile")
+def resting_job_that_ignored_the_hangup(s):
+    job = s.logout(s.python("signal.signal(signal.SIGHUP, signal.SIG_IGN); rest()"))
+    s.remove_folder()
     return job
 
 
