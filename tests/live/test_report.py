@@ -107,6 +107,7 @@ def test_bad_input_gets_a_clear_error_and_no_file():
         ((*session, "--min-age", "0"), 10),
         ((*session, "--out", ""), 10),
         (("--session", "pt-20260301-091500-ab12"), 15),
+        (("--session", "pt-20260301-091500-ab12", "--format", "md", "--out", "report.md"), 15),
         ((*session, "--out", "missing/report.html"), 21),
         ((*session, "--out", "."), 21),
     ):

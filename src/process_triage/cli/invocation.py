@@ -47,4 +47,5 @@ class Invocation:
         """A usage error can come before `--format` is parsed, so this reads the raw arguments."""
         words = [part.lower() for word in self.arguments for part in word.split("=", 1)]
         named = [words[at] for at in range(1, len(words)) if words[at - 1] == "--format" and words[at] in FORMATS]
-        return named[-1] if named else self.format
+        is_for_the_document = self.verb == "report" and named[-1:] == ["md"]  # not for the reply about it
+        return named[-1] if named and not is_for_the_document else self.format

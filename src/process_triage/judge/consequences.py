@@ -78,7 +78,7 @@ def reversibility(found: Assessment) -> Reversibility:
     options = [f"Start it again through {found.supervision.type}."] if found.supervision else []
     options += [signature.restart] if signature and signature.restart else []
     if identity.cwd and not identity.cwd_is_deleted:
-        options.append(f"Run its command (cmd_full) again in {identity.cwd}.")
+        options.append(f"Run its command again in {identity.cwd}.")
     at_risk = _has_data_at_risk(found)
     return Reversibility(bool(options) and not at_risk and found.ties.is_whole, tuple(options), at_risk)
 

@@ -81,7 +81,7 @@ def _servant(view: View, family: Family, ties: Ties, idle_s: float | None) -> Fa
     if signature.role == "shim":
         is_long_idle = idle_s is not None and idle_s >= view.policy.patience.long_idle_s
         if len(family.members) == 1 and is_long_idle and not ties.clients:
-            return Fact("servant", "it is a container shim with no container and no engine, long idle")
+            return Fact("servant", "it is a long-idle shim with neither a container nor an engine")
         return None
     line_is_dead = {
         "stdio_server": stdin and stdout,
@@ -89,7 +89,7 @@ def _servant(view: View, family: Family, ties: Ties, idle_s: float | None) -> Fa
         "worker": stdout or extra_line,
         "browser": stdout or _is_dead_line(view.stdio(pid, 2)),
     }[signature.role]
-    return Fact("servant", f"{signature.name} only serves its owner, and that line is dead") if line_is_dead else None
+    return Fact("servant", f"it ({signature.name}) has lost the only client that it serves") if line_is_dead else None
 
 
 def _starved_pool(view: View, family: Family, ties: Ties) -> Fact | None:
@@ -109,7 +109,7 @@ def _starved_pool(view: View, family: Family, ties: Ties) -> Fact | None:
         return None  # a lone daemon may wait on its own pipe for a signal
     if not all(_queues_behind(view, pid, takers[0]) for pid in set(workers).difference(readers)):
         return None
-    return Fact("servant", "they are pool workers, waiting for tasks that only their dead owner could send")
+    return Fact("servant", "its pool workers wait for tasks that cannot come")
 
 
 def _helper_listeners(view: View, living: list[int], workers: list[int]) -> set[int]:

@@ -10,7 +10,7 @@ BRIEF_GROUNDS = {
     "cut_off": "owner gone, cut off",
     "homeless": "folder deleted",
     "futile": "spins on a dead end",
-    "servant": "its owner is gone",
+    "servant": "nobody left to serve",
 }
 BRIEF_VETOES = {
     "in_use": "still connected",

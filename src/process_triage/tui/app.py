@@ -246,7 +246,11 @@ class ReviewApp(App[None]):
         return self.review
 
     def on_mount(self) -> None:
-        self.set_interval(SIGNAL_POLL_S, lambda: self._is_told_to_leave and self.exit())
+        self.set_interval(SIGNAL_POLL_S, self._leave_if_told)
+
+    def _leave_if_told(self) -> None:
+        if self._is_told_to_leave:
+            self.exit()
 
     def leave_soon(self) -> None:
         """Safe in a signal handler. An action that is under way still runs to its end, in its own thread."""
