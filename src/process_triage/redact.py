@@ -37,49 +37,75 @@ _DESCRIBING_LAST_WORDS = frozenset(
 )
 _DESCRIBING_FIRST_WORDS = frozenset({"no", "max", "min", "num", "ask", "skip", "use", "has", "enable", "disable"})
 _HARMLESS_KEYS = frozenset({"public", "pub", "sort", "cache", "primary", "foreign", "partition", "idempotency", "host"})
-_NOT_VALUES = frozenset({"true", "false", "null", "none"})
+# Switches, and the words that start a complaint: "cannot refresh token: connection refused".
+_NOT_VALUES = frozenset(
+    "true false null none nil undefined yes no on off not expired invalid missing required failed error connection "  # noqa: SIM905
+    "timeout unexpected unauthorized cannot { } < ) ]".split()
+)
 _SHORTEST_UNNAMED_SECRET = 16
 
 # Flags that carry a secret for one program only: `-p` is a port or a PID for most others.
 _MYSQL_CLIENTS = ("mysql", "mysqldump", "mysqladmin", "mysqlimport", "mysqlsh", "mariadb", "mariadb-dump")
 _PROGRAM_FLAGS = {
-    **dict.fromkeys((*_MYSQL_CLIENTS, "sshpass", "mongo", "mongosh", "mongodump", "mongorestore", "login"), ("-p",)),
+    **dict.fromkeys(
+        (*_MYSQL_CLIENTS, "sshpass", "mongo", "mongosh", "mongodump", "mongorestore", "login", "twine"), ("-p",)
+    ),
     **dict.fromkeys(("redis-cli", "valkey-cli", "redis-benchmark"), ("-a",)),
     **dict.fromkeys(("ldapsearch", "ldapmodify", "ldapadd"), ("-w",)),
     **dict.fromkeys(("sqlcmd", "mosquitto_pub", "mosquitto_sub", "ipmitool", "zip", "unzip"), ("-P",)),
+    "smbclient": ("-U",),
     "curl": ("-u", "-U", "--user", "--proxy-user", "-b"),
 }
 
+# A token starts a word, or follows a line break or space that is escaped for JSON or a URL.
+_WORD_START = r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 # Substrings that the lower-cased text must hold, then an expression whose group 1 is kept and whose rest is masked.
 _SHAPES = (
     (("private key",), r"(?s)(-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,8}-----\n?)(?:(?!\n?-----END ).)++"),
-    (("://",), r"(://[^\s/:@\"'\[]*+:)(?!\d++[/?#\"',])(?:[^\s/\"]+|[^\s@\"]{1,128}+)(?=@)"),
+    (
+        ("://",),
+        r"(://[^\s/:@\"'\[]*+(?:@[\w.-]++(?=:\d*+[^\d\s/]))?:)(?!\d++[/?#\"',])(?:[^\s/\"]+|[^\s@\"]{1,128}+)(?=@)",
+    ),
     (("://",), r"(://)[\w.~%-]{16,}+(?=@|:[^\s/@]*+@)"),
     (("@tcp(",), r"((?<![\w.-])[\w.-]++:)[^\s@]{1,128}+(?=@tcp\()"),
     (("hooks",), r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]++"),
     (
         ("authorization",),
-        r"(?i)(authorization\\?[\"']?[ \t]*+[:=][ \t]*+\\?[\"']?+(?:(?:bearer|basic|token|digest) ++)?+)[^\s\"'\\]++",
+        r"(?i)(authorization\\?[\"']?[ \t]*+[:=][ \t]*+(?:\[(?!REDACTED))?+\\?[\"']?+"
+        r"(?:(?:bearer|basic|token|digest|bot|apikey) ++)?+)(?!\[REDACTED)[^\s\"'\\\]]++",
     ),
     (("cookie:",), r"(?i)((?<!\w)cookie:[ \t]*+)[^\r\n\"'\\]++"),
     (("bearer ",), r"(?i)(\bbearer ++)(?=[a-z]*+[\d._~+/-]\w|[a-z]{20})[\w.~+/=-]{8,}+"),
-    (("eyj",), r"()(?<![\w-])eyJ[\w-]{6,}+\.[\w-]{6,}+\.[\w-]*+"),
-    (("sk-", "k_live_", "k_test_"), r"()(?<![\w/-])(?:sk-|[sr]k_(?:live|test)_)[\w-]{16,}+"),
+    (("eyj",), rf"(){_WORD_START}" r"eyJ[\w-]{6,}+\.[\w-]{6,}+\.[\w-]*+"),
+    (
+        ("sk-", "k_live_", "k_test_"),
+        rf"(){_WORD_START}" r"(?:(?<!/)sk-|sk-(?:ant|proj)-|[sr]k_(?:live|test)_)[\w-]{16,}+",
+    ),
+    (("sudo -s", "-stdin"), r"(\becho [\"']?+)[^\s|\"']++(?=[\"']? ?\| ?(?:sudo -S|[^|\n]{0,200}?--password-stdin))"),
+    (("/bot",), r"(/bot\d{6,12}+:)[\w-]{30,}+"),
+    (
+        ("password '", "identified by '"),
+        r"(?i)(\b(?:with password|encrypted password|login password|identified by) ')[^'\n]++",
+    ),
     (("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"), r"()(?:gh[pousr]|github_pat)_\w{16,}+"),
     (("xox", "xapp-", "glpat-", "pypi-age"), r"()(?:xox[abeprs]-|xapp-\d|glpat-|pypi-AgE)[\w-]{10,}+"),
     (("akia", "asia"), r"()(?<![A-Z0-9])A[KS]IA[A-Z0-9]{16}(?![A-Z0-9])"),
-    (("aiza", "ya29.", "hvs.", "sg."), r"()(?<![\w.-])(?:AIza|ya29\.|hvs\.|SG\.)[\w.-]{24,}+"),
-    (("hf_", "npm_", "gsk_", "xai-", "whsec_"), r"()(?<![\w-])(?:hf_|npm_|gsk_|xai-|whsec_)[A-Za-z0-9]{24,}+"),
+    (("aiza", "ya29.", "hvs.", "sg."), rf"(){_WORD_START}" r"(?<!\.)(?:AIza|ya29\.|hvs\.|SG\.)[\w.-]{24,}+"),
+    (("hf_", "npm_", "gsk_", "xai-", "whsec_"), rf"(){_WORD_START}" r"(?:hf_|npm_|gsk_|xai-|whsec_)[A-Za-z0-9]{24,}+"),
 )
 
 _ALL_HINTS = (*_NAME_HINTS, *_PROGRAM_FLAGS, *(hint for hints, _ in _SHAPES for hint in hints))
 
 _NAME_THEN_SEPARATOR = (
     r"(?<![\w.-])(?P<name>[\w.-]++)"
-    r"(?:(?P<assigns>(?P<closed>\\?[\"']\]?)?[ \t]*+(?:=>|=|:(?![:/]))(?:(?<=[=:>])(?<![\w\"']=)[ \t]++)?+)"
-    r"|[\"'],[ \t]*+|[ \t]++)"
+    r"(?>(?P<assigns>(?P<closed>\\{0,7}[\"']\]?)?[ \t]*+(?:=>|=|:(?![:/]))(?:(?<=[=:>])(?<![\w\"']=)[ \t]++)?+)"
+    r"|(?P<paired>\\?\",[ \t]*+\\?\"value\\?\":[ \t]*+|>(?=[^<>\n]{1,256}+</))"  # a name and value record; XML
+    r"|(?P<listed>[\"'],[ \t]*+)|[ \t]++)"
+    r"(?:\[(?=\\?[\"']))?"  # a header's list of values
+    r"(?!\[REDACTED\]\s)"  # so that the second pass costs little
 )
-_QUOTED_VALUE = r"""\\"((?:(?!\\")[^\n])*+)|b?"((?:[^"\\\n]|\\.)*+)|b?'([^'\n]*+)"""
+_GENERATED_VALUE = r"(?=[\w+/=-]{16})(?=[\w+/=-]{0,40}?[a-zA-Z]\d++[a-zA-Z])\w[\w+/=.-]++"
+_QUOTED_VALUE = r"""\\{1,7}"((?:(?!\\{1,7}")[^\n])*+)|b?"((?:[^"\\\n]|\\.)*+)|b?'([^'\n]*+)"""
 _BARE_VALUE = r"""(?:\\ |(?!\\?["'](?:[\s,;)}\]]|$)|[;,](?:\s|$))\S)++"""
 _QUERY_VALUE = r"""[^\s&#"'\\]++"""
 _JSON_SCALAR = r"""(?![{\[])[^\s,}]++"""
@@ -157,23 +183,38 @@ def _value_span(text: str, position: int, bare: str = _BARE_VALUE) -> _Span | No
 def _named_secrets(text: str) -> Iterator[_Span]:
     position = 0
     while found := _compiled(_NAME_THEN_SEPARATOR).search(text, position):
-        name, position, spaced = found["name"], found.end(), not found["assigns"]
+        name, position, spaced = found["name"], found.end(), not (found["assigns"] or found["paired"])
         before = text[found.start() - 1 : found.start()]
         in_query = before in ("?", "&") and found["assigns"] == "="
         is_path = before == "/" and found["assigns"] != "="  # /etc/passwd: No such file
-        if is_path or (spaced and not name.startswith("-")):
+        if is_path:
             continue
         always = in_query and name.lower().endswith(("key", "sig", "signature"))
         if not always and not _secret_words(name):
             continue
-        bare = _QUERY_VALUE if in_query else _JSON_SCALAR if found["closed"] else _BARE_VALUE
-        if span := _value_span(text, position, bare):
+        if span := _value_after(found, in_query=in_query):
             value = text[span[0] : span[1]]
             is_scheme = name.lower().endswith("authorization") and f" {MASK}" in text[span[0] : span[1] + 1 + len(MASK)]
             # A long value is masked unread: going through it again from each name inside it would be quadratic.
             if len(value) > 256 or (not is_scheme and (always or _holds_secret(name, value, spaced=spaced))):
                 yield span
                 position = span[1]
+
+
+def _value_after(found: re.Match[str], *, in_query: bool) -> _Span | None:
+    """Where the value that goes with a name lies, by the syntax that joins them."""
+    text, position = found.string, found.end()
+    if found["paired"] == ">":
+        return position, text.index("</", position)
+    if found["assigns"] or found["paired"] or found["name"].startswith("-"):
+        in_json = found["closed"] or found["paired"]
+        return _value_span(text, position, _QUERY_VALUE if in_query else _JSON_SCALAR if in_json else _BARE_VALUE)
+    if found["listed"]:  # ("x-api-key", "..."), but not a list of column names
+        is_pair = text.endswith(("('", '("', "(b'"), 0, found.start())
+        return _value_span(text, position, "(?!)") if is_pair else None
+    # After a mere space, as in prose, only something that no person would write is a secret.
+    generated = _compiled(_GENERATED_VALUE).match(text, position)
+    return generated.span() if generated else None
 
 
 def _program_secrets(text: str) -> Iterator[_Span]:
@@ -236,7 +277,7 @@ def _secret_words(name: str) -> tuple[str, ...]:
 
 def _holds_secret(name: str, value: str, *, spaced: bool = False) -> bool:
     words = _secret_words(name)
-    if not words or not value or (len(value) <= 5 and value.lower() in _NOT_VALUES):
+    if not words or not value or value[:16].lower() in _NOT_VALUES:
         return False
     if spaced and (value.startswith("--") or (value.startswith("-") and len(value) == 2)):
         return False  # the next flag: this one took no value

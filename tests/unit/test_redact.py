@@ -29,6 +29,7 @@ COMMANDS = [
     "sudo /usr/bin/mysqldump -p§ shop",
     "sshpass -p § ssh -p 22 host",
     "redis-cli -p 6379 -a § ping",
+    "smbclient -U § //host/share",
     "redis-server --requirepass §",
     "sh -c 'export TOKEN=§; mysql -p§ shop && ssh -p 22 host'",
     "bash -lc 'API_KEY=§ run --fast'",
@@ -44,6 +45,15 @@ LOG_LINES = [
     "Command '['app', '--token', '§']' returned 1",
     "os.environ['OPENAI_API_KEY'] = '§'",
     "Set-Cookie: §",
+    "[(b'x-api-key', b'§'), (b'accept', b'*/*')]",
+    '{"X-Api-Key":["§"],"Authorization":["Bearer §"]}',
+    "map[Authorization:[Bearer §]]",
+    '{"name":"DB_PASSWORD","value":"§"}',
+    r'{"msg":"{\\\"token\\\":\\\"§\\\"}"}',
+    "+ echo § | sudo -S ls",
+    "smtp://me@example.test:§@mail:587",
+    "<password>§</password>",
+    "ALTER USER app WITH PASSWORD '§';",
     "-----BEGIN RSA PRIVATE KEY-----\n§\n-----END RSA PRIVATE KEY-----\nnext",
     "-----BEGIN OPENSSH PRIVATE KEY-----\n§",
 ]
@@ -60,6 +70,13 @@ HARMLESS = [
     "node /srv/task-runner-with-a-long-name/keyboard.js --author me",
     "cat: /etc/passwd: Permission denied",
     "KeyError: name",
+    "cannot refresh token: connection refused",
+    "SyntaxError: Unexpected token: }",
+    "ssh -o PasswordAuthentication=no host",
+    "kubectl get secret my-app-tls-2026-production",
+    "ssh://git@example.test:22/repo@v1",
+    "columns ['password', 'email']",
+    "usage: login <token> <user>",
     "input_tokens=429 token_count: 12",
 ]
 secrets = st.text("abcdefXYZ0123456789_+-.", min_size=6, max_size=40).map("s3{}Z".format)
@@ -90,6 +107,13 @@ def test_leaves_look_alikes(line):
 )
 def test_masks_a_known_prefix_without_a_name(prefix):
     assert redact_text(f"sent {prefix}{'a1B2' * 9} twice") == f"sent {MASK} twice"
+
+
+@pytest.mark.parametrize(
+    "before", [r"one\nsk-ant-", "Bearer%20sk-ant-", "/keys/sk-ant-", "/bot12345678:", "set aws_secret_access_key "]
+)
+def test_masks_a_token_wherever_it_starts(before):
+    assert "a1B2" not in redact_text(before + "a1B2" * 9)
 
 
 @pytest.mark.parametrize("token", ["AKIA" + "A1B2" * 4, "eyJhbGciOiJub25lIn0.eyJzdWIiOiIxIn0.c2ln"])
