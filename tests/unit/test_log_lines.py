@@ -1,5 +1,7 @@
 """Which lines count as which error. The examples are model-written, after the shapes that common libraries print."""
 
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -104,6 +106,7 @@ LOOK_ALIKES = [
     "If the rate limit is exceeded, the server answers 429 Too Many Requests.",
     "    except RateLimitError:",
     "attempt 1/3",
+    "No new jobs; trying again in 5s",
 ]
 TRACES = {
     "python": 'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\nKeyError: 1\n\n'
@@ -115,6 +118,11 @@ TRACES = {
     "Caused by: java.io.IOException\n\tat a.B.d(B.java:2)\n\t... 1 more",
     "rust": "thread 'main' panicked at src/main.rs:2:5:\nboom\nstack backtrace:\n   0: a::main\n      at ./main.rs:2:5",
     "python in json": r'{"exc":"Traceback (most recent call last):\n  File \"a.py\"\nKeyError"}',
+    "python group": "  + Exception Group Traceback (most recent call last):\n  | ExceptionGroup: x\n"
+    "  +-+---- 1 ----\n    | Traceback (most recent call last):\n    | ValueError",
+    "node under compose": "web-1  | Error: x\nweb-1  |     at f (/a.js:1:2)\nweb-1  |     at g (/a.js:3:4)",
+    "java in logfmt": r'level=error stack="java.lang.Error: x\n\tat a.B.c(B.java:1)"',
+    "one frame in json": r'{"err":{"stack":"Error: x\n    at f (/a.js:1:2)"},"msg":"no"}',
     "node in json": r'{"level":50,"err":{"stack":"Error: x\n    at f (/a.js:1:2)\n    at g (/a.js:3:4)"},"msg":"no"}',
 }
 
@@ -122,6 +130,24 @@ TRACES = {
 @pytest.mark.parametrize(("kind", "line"), [(kind, line) for kind, lines in COUNTED.items() for line in lines])
 def test_counts(kind, line):
     assert error_kinds(clean_line(line.encode())) == {kind}
+
+
+def test_a_corpus_of_clients_servers_and_agents():
+    """In the file, `## KINDS` says what the lines below it report."""
+    wrong, expected = {}, set()
+    for line in Path(__file__).with_name("log_lines.txt").read_text().splitlines():
+        if line.startswith("## "):
+            expected = set(line.split()[1:]) - {"none"}
+        elif (found := error_kinds(line)) != expected:
+            wrong[line] = found
+    assert wrong == {}
+
+
+@pytest.mark.parametrize("padding", [0, 50_000])
+def test_a_file_that_an_agent_read_reports_nothing(padding):
+    content = r"Traceback (most recent call last):\n HTTP 429, retrying in 48 minutes" + " x" * padding
+    line = clean_line(f'{{"type":"user","content":[{{"type":"tool_result","content":"{content}"}}]}}'.encode())
+    assert (error_kinds(line), TraceCounter().starts_trace(line)) == (set(), False)
 
 
 @pytest.mark.parametrize("line", LOOK_ALIKES)

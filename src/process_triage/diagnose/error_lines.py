@@ -20,22 +20,25 @@ ERROR_KINDS = (
 # Every expression here is for lower-cased text, and repeats only a bounded number of times or possessively.
 _UNIT = r"(?:ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|milliseconds?)\b"
 _COUNTED = rf"{_UNIT}|(?:[kmg]i?b|b|bytes?|tokens?|lines?|rows?|items?|files?|records?|requests?|errors|times)\b|%"
-_STATUS = re.compile(rf"(?<![\w.,/#+$-])(?:429|401|5\d\d)(?![\w/-]|[.,:]\d| ?(?:{_COUNTED}))")
+_STATUS = re.compile(rf"(?<![\w.,/#+$-])(?:429|401|5\d\d)(?![\w/-]|[.,:]\d| ?(?:{_COUNTED})(?![=:]))")
 _MOST_STATUSES = 12  # a line with more is a table of numbers
 _BEFORE_STATUS = re.compile(
     r"(?:(?<![a-z])(?:https?(?:/[\d.]{1,3}\"?)?|status|status[ _]?code|(?<!exit )(?<!exit_)code|response"
-    r"|responded(?: with)?"
-    r"|returned|got|received|failed with)|error|exception|(?:get|post|put|patch|delete) \S{1,200}(?: -+>| -)?)"
+    r"|responded(?: with)?|(?P<may_count>returned|got|received)|failed with)|error|exception)"
     r"(?: an?)?[ :=(\[\"']{1,4}$"
 )
+_REQUEST = re.compile(r"(?:get|post|put|patch|delete) \S++(?: -+>| -)?[ :=(\[\"']{1,4}$")
+_PLURAL = re.compile(r" [a-z]{2,20}[^\Wsu]s\b")  # received 500 messages
+_MARKED_STATUS = re.compile(r"(?:code e|\[gin\][ |-]{1,6}+|<-- )(429|401|5\d\d)\b")  # npm, Gin, OkHttp
 _AFTER_STATUS = re.compile(
     r"[ :(\"'-]{1,4}(?:too many|unauthori[sz]ed|internal server|server error|client error|bad gateway|overloaded"
     r"|service (?:temporarily )?unavailable|gateway time|not implemented"
-    r"|rate.?limit|status code|error(?: from|\W*+$)|response\b)"
+    r"|rate.?limit|status code|error(?: from|\W*+$)|response\b|type=error)"
 )
 _PHRASES = {
-    "rate_limit": r"rate_?limit_?(?:error|exceeded|reached)|too ?many ?requests|resource_exhausted|throttlingexception"
-    r"|(?:rate|usage)[ -]limit (?:error|exceeded|reached|hit)|quota exceeded for|insufficient_quota"
+    "rate_limit": r"rate_?limit_?(?:error|exceeded|reached)|too ?many ?requests|resource_?exhausted|throttlingexception"
+    r"|(?:rate|usage|hour|weekly)[ -]limit (?:error|exceeded|reached|hit)|quota exceeded for|insufficient_quota"
+    r"|limiting requests, excess"
     r"|(?:^\W*+|(?:error|warn|warning|being|got|was|been)\W{1,4})rate[ -]?limited\b"
     r"|(?:hit|exceeded|reached) (?:\w++ ){0,3}(?:rate|usage)[ -]limit\b|rate[ -]limited[,.;:] ",
     "http_5xx": r"overloaded_?error|internal ?server ?error|bad gateway|service ?unavailable|gateway time-?out"
@@ -44,48 +47,90 @@ _PHRASES = {
     r"(?:failed|errored|timed out|raised|returned an error|exited with (?:exit )?(?:code |status )?[1-9])"
     r"|\btool[ _]?(?:use[ _]?|call[ _]?|execution[ _]?)?(?:error|failure|exception)\b|is_?error[\"']?[:=] ?true"
     r"|(?:error|failed) (?:executing|calling|running|invoking|in|to (?:execute|call|run)) (?:the |mcp )?tool\b"
-    r"|\btool(?:\b|_)[^\n]{0,120}?(?:exit[ _]?(?:code|status)|returncode)[ :=]{1,2}-?[1-9]",
-    "retry": r"\bretrying\b|\b(?:will|to) retry\b|\bretry (?:in|after|#|attempt )\s?\d|\bretry \d++ ?(?:/|of)"
+    r"|\btool(?:\b|_)[^\n]{0,120}?(?:exit[ _]?(?:code|status)|returncode)[ :=]{1,2}-?[1-9]"
+    r"|\bmcp error -\d| exited [1-9]\d*+ in [\d.]++m?s:",
+    "retry": r"\bretrying\b(?![=<>-]=|-\d)|\b(?:will|to) retry\b|\bretry (?:in|after|#|attempt )\s?\d"
+    r"|\bretry \d++ ?(?:/|of)"
     r"|\battempt[ :=#]{1,2}(?:[2-9]|\d\d++) ?(?:/|of) ?\d|\battempt[ :=#]{1,2}\d++(?: ?(?:/|of) ?\d++)?\W{1,3}failed"
-    r"|\bbacking[ -]off\b|\bback-?off(?: for|:)? \d|back-off restarting|before (?:retry|next attempt|trying again)"
-    r"|\btrying again\b|\breconnecting\b|\bapi_retry\b|(?:event|type|msg|message)=retry\b",
+    r"|\bbacking[ -]off\b|\bback-?off(?: for|:)? \d|back-off restarting|before (?:retry|next attempt)"
+    r"|\b(?:re)?tries remaining|(?<!please wait before )\btrying again\b|\breconnecting\b"
+    r"|\bapi_retry\b|(?:event|type|msg|message)=retry\b",
     "auth": r"authentication_?(?:error| failed| error)|(?:invalid|incorrect|expired|missing)[ _](?:x-)?(?:api[ _-]?key"
     r"|(?:access|auth|bearer)[ _]token|credentials)|(?:api[ _-]?key|token) (?:is |has )?(?:not valid|expired|revoked)"
-    r"|api[ _-]?key (?:is )?invalid|bad credentials|error\W{1,4}unauthori[sz]ed|permission denied \(publickey",
+    r"|api[ _-]?key (?:is )?invalid|bad credentials|error\W{1,4}unauthori[sz]ed|permission denied \(publickey"
+    r"|\bexpired_?token|code ?= ?unauthenticated|access denied for user"
+    r"|\(unauthorized\)|\bnoauth authentication",
     "network": r"\be(?:connrefused|connreset|connaborted|timedout|addrinuse|hostunreach|netunreach|notfound|ai_again)\b"
     r"|connection (?:was )?(?:refused|reset|timed out|aborted|error)|connect(?:ion)?(?:refused|reset)?error"
-    r"|address (?:already |is )?in use|port \d++ is (?:already )?in use|(?:read|request|connect|operation) timed out"
+    r"|address (?:already |is )?in use|port \d++ (?:is|was) (?:already )?in use"
+    r"|(?:read|request|connect|operation) timed out|(?:server|stream) disconnected|empty reply from server"
+    r"|timeout of \d++ms exceeded|client\.timeout exceeded|handshake timeout|error: fetch failed"
+    r"|no such host|(?:unknownhost|\bconnect)exception|\bhttp(?:x|core)\.(?:readerror|pooltimeout)"
     r"|(?:read|connect|api)timeout(?:error)?\b(?![=\"'])|i/o timeout|urlopen error|socket hang up|socket\.timeout"
     r"|timeouterror: timed out|(?:could not|couldn't|failed to) (?:resolve host|connect to)|no route to host"
     r"|network is unreachable|name or service not known|failure in name resolution|remote end closed connection",
-    "out_of_memory": r"out of memory|(?:\b|outof)memoryerror|cannot allocate memory|\benomem\b|bad_alloc"
-    r"|oom[ -]?kill(?:ed|er)?\b(?!=false)|memory allocation of \d++ bytes failed",
+    "out_of_memory": r"out of memory|(?<!dumponoutof)memoryerror|cannot allocate memory|\benomem\b|bad_alloc"
+    r"|oom[ -]?kill(?:ed|er)?\b|memory allocation of \d++ bytes failed",
     "context_length": r"context_?(?:length|window)_?exceeded|maximum context length|(?:prompt|input) is too long"
     r"|context (?:length|window|limit) (?:was |is )?(?:exceeded|overflow)"
-    r"|exceed(?:s|ed)? (?:[\w']++ ){0,3}context (?:length|window|limit|size)",
+    r"|exceed(?:s|ed)? (?:[\w']++ ){0,3}context (?:length|window|limit|size)"
+    r"|exceeds the maximum number of tokens",
 }
 # A plain substring test is several times faster than an expression, and nearly every line fails it.
 _HINTS = {
     "rate_limit": ("limit", "many", "exhausted", "throttl", "quota"),
     "http_5xx": ("overloaded", "internal", "gateway", "unavailable"),
-    "tool_failure": ("tool", "is_error", "iserror"),
-    "retry": ("try", "attempt", "back", "reconnecting"),
-    "auth": ("auth", "key", "token", "credentials"),
-    "network": ("conn", "time", "use", "reach", "found", "again", "urlopen", "socket", "host", "name "),
+    "tool_failure": ("tool", "is_error", "iserror", "mcp ", "exited"),
+    "retry": ("try", "tries", "attempt", "back", "reconnecting"),
+    "auth": ("auth", "key", "token", "credentials", "denied"),
+    "network": (
+        "conn",
+        "time",
+        "use",
+        "reach",
+        "found",
+        "again",
+        "urlopen",
+        "socket",
+        "host",
+        "name ",
+        "reply",
+        "fetch",
+        "httpx",
+        "httpcore",
+    ),
     "out_of_memory": ("mem", "alloc", "oom"),
-    "context_length": ("context", "too long"),
+    "context_length": ("context", "too long", "maximum"),
 }
 _PATTERNS = {kind: re.compile(phrases) for kind, phrases in _PHRASES.items()}
 _ZERO_COUNT = re.compile(
-    r"\b(?:0|no|zero|without) (?:[\w-]++ ){0,3}(?:errors?|failures?|retries)\b|\b[\w-]{1,40}+[=:] ?0(?![\w.])"
+    r"\b(?:0|no|zero|without) (?:[\w-]++ ){0,3}(?:errors?|failures?|retries)\b|\b0 tools?\b"
+    r"|\b[\w-]{1,40}+\"?[=:] ?(?:0|false)(?![\w.])"
 )
 _PROSE = re.compile(
-    r"\b(?:if|when|whenever|in case|should|would|how to|to avoid|to handle|handles?|handling (?:of|for)|i'll|let me"
-    r"|let's|i will|i need|explains?|docs?|documentation|implement(?:s|ed|ing)?|add(?:s|ed|ing)?|passed)\b"
+    r"(?<![\w./=-])(?:if|when(?! \w+ing\b)|whenever|in case|should|would|how to|to avoid|to handle|handles?"
+    r"|handling (?:of|for)|i'll|let me|let's|i will|i need|explains?|docs?|documentation"
+    r"|implement(?:s|ed|ing)?|add(?:s|ed|ing)?|fix(?:es|ed)?|passed)(?![^\s,])"
 )
-_SOURCE_CODE = re.compile(r"\s*+(?:# |// |(?:except|catch|class|import|from \S++ import|def|raise|throw) )")
+# Source code, also in a diff or from grep; a test that passed; a metric's sample.
+_NOT_AN_EVENT = re.compile(
+    r"(?:[+-]|[\w./-]++:\d++:)?\s*+(?:# |// |(?:except|catch|class|import|from \S++ import|def|raise|throw) )"
+    r"|\s*+(?:[✓✔] |ok \d++ - |--- pass: |\w++\{[^}]*+\} [\d.e+]++$)"
+)
+_NOTHING_TO_DO = re.compile(
+    r"\bno (?:new|pending|jobs?|work|tasks?|messages?)\b|nothing (?:to|new)|queue (?:is )?empty"
+)
+# An agent's record of a call, a thought or its answer quotes files and pages: it reports nothing unless it failed.
+_AGENT_RECORD = re.compile(
+    r'"type": ?"(?:tool_use|tool_result|command_execution|mcp_tool_call|function_call|thinking|reasoning)"'
+    r'|"subtype": ?"success"'
+)
+_CALL_FAILED = re.compile(
+    r'"(?:is_error|isError)": ?true|"(?:success|ok)": ?false|"status": ?"(?:error|failed)"|"exit_code": ?-?[1-9]'
+    r'|"error": ?(?:\{"|"[^"])'
+)
 _REPORTS_FAULT = re.compile(
-    r"(?:error|exception)(?::|\]| code)|\b(?:warn|warning|fatal|failed)\b|^\W*+error\b|level=(?:error|[456]0)"
+    r"(?:error|exception)(?::|\]| code| occurred)|\b(?:warn|warning|fatal|failed)\b|^\W*+error\b|level=(?:error|[456]0)"
 )
 _DELAY = re.compile(
     r"(?:retry\w*+|again|reconnecting|back(?:ing)?[ -]?off|sleeping|waiting)\b[^\n]{0,120}?"
@@ -96,31 +141,56 @@ _AMOUNT = re.compile(r"([\d.]++) ?(ms|mil|[smh])")
 _SECONDS_IN = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600}
 
 _TRACE_HEAD = re.compile(
-    r"Traceback \(most recent call last\)|^panic: |^fatal error: |\bpanic serving "
+    r"Traceback \(most recent call last\)|^panic: |^fatal error: (?!too many errors)|\bpanic serving "
     r"|thread '[^']{0,200}'(?: \(\d++\))? panicked at"
 )
 _FRAME = re.compile(
     r"\s++at (?:[\w$.<>/]++\(|[^\n]{0,400}?:\d++:\d++\)?(?: \{)?$|[^\n]{0,200}?\((?:<anonymous>|native)\))"
 )
+# A whole trace inside one JSON or logfmt string.
+_QUOTED_TRACE = re.compile(
+    r"Traceback \(most recent call last\):\\n|\\n(?: ++|\\t)at [^\\]{1,400}?:\d|(?:\"|\\n)goroutine \d++ \[running\]"
+)
+_SERVICE_PREFIX = re.compile(r"^[\w.-]++ ++\| ")  # Compose, foreman
 _JOINS_TRACES = ("During handling of the above exception", "The above exception was the direct cause")
 
 
 def error_kinds(line: str) -> set[str]:
     """The kinds that this line reports, apart from `traceback`, which takes a `TraceCounter`."""
-    text = _flattened(line).lower()
-    kinds = set()
-    for found in islice(_STATUS.finditer(text), _MOST_STATUSES):
-        if _AFTER_STATUS.match(text, found.end()) or _BEFORE_STATUS.search(
-            text, max(0, found.start() - 220), found.start()
-        ):
-            kinds.add({"429": "rate_limit", "401": "auth"}.get(found[0], "http_5xx"))
+    if _only_quotes(line):
+        return set()
+    kinds = _kinds_in(_flattened(line).lower())
+    return kinds | {"tool_failure"} if _AGENT_RECORD.search(line) else kinds
+
+
+def _only_quotes(line: str) -> bool:
+    # Read as text, because a long record has lost its middle and no longer parses.
+    return bool(_AGENT_RECORD.search(line)) and not _CALL_FAILED.search(line)
+
+
+def _kinds_in(text: str) -> set[str]:
+    kinds = {{"429": "rate_limit", "401": "auth"}.get(status, "http_5xx") for status in _statuses(text)}
     hinted = [kind for kind, hints in _HINTS.items() if any(map(text.__contains__, hints))]
     if hinted := [kind for kind in hinted if _PATTERNS[kind].search(text)]:
         without_zeros = _ZERO_COUNT.sub(" ", text)
         kinds.update(kind for kind in hinted if _PATTERNS[kind].search(without_zeros))
-    if kinds and (_SOURCE_CODE.match(text) or (_PROSE.search(text) and not _REPORTS_FAULT.search(text))):
+    if kinds and (_NOT_AN_EVENT.match(text) or (_PROSE.search(text) and not _REPORTS_FAULT.search(text))):
         return set()
-    return kinds
+    return set() if kinds == {"retry"} and _NOTHING_TO_DO.search(text) else kinds
+
+
+def _statuses(text: str) -> Iterator[str]:
+    """The numbers that stand where an HTTP status does."""
+    yield from _MARKED_STATUS.findall(text)
+    for found in islice(_STATUS.finditer(text), _MOST_STATUSES):
+        start, end = found.span()
+        before = _BEFORE_STATUS.search(text, max(0, start - 24), start)
+        if (
+            _AFTER_STATUS.match(text, end)
+            or (before and not (before["may_count"] and _PLURAL.match(text, end)))
+            or _REQUEST.search(text, max(0, start - 220), start)
+        ):
+            yield found[0]
 
 
 def announced_delay_s(line: str) -> float | None:
@@ -142,18 +212,19 @@ class TraceCounter:
         self._in_rust_trace = False
 
     def starts_trace(self, line: str) -> bool:
-        if line.startswith("{") and "\\n" in line:  # a whole trace inside one JSON string
-            inner = TraceCounter()
-            return (
-                any(inner.starts_trace(part) for part in _flattened(line).split("\n")[1:]) or "Traceback (most" in line
-            )
+        if "\\n" in line and _QUOTED_TRACE.search(line):
+            return not _only_quotes(line)
+        if "| " in line:
+            if line.startswith("  ") and line.lstrip().startswith("| "):  # a member of a Python exception group
+                return False
+            line = _SERVICE_PREFIX.sub("", line)
         stripped = line.strip()
         if stripped.startswith(_JOINS_TRACES):
             self._continues = True
         elif ("Traceback" in line or "panic" in line or "fatal" in line) and _TRACE_HEAD.search(line):
             continued, self._continues = self._continues, False
             self._in_rust_trace = "panicked at" in line
-            return not continued
+            return not continued and not _only_quotes(line)
         elif stripped.startswith("at ") and _FRAME.match(line):
             started, self._in_frames = not self._in_frames and not self._in_rust_trace, True
             return started
