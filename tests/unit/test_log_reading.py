@@ -23,6 +23,16 @@ FORMS = {
     "date": lambda at: f"{at:%a %b %e %H:%M:%S %Y} x",
     "access log": lambda at: f'10.0.0.1 - - [{at:%d/%b/%Y:%H:%M:%S %z}] "GET /"',
     "glog": lambda at: f"E{at:%m%d %H:%M:%S}.000000 1 a.go:1] x",
+    "glog with year": lambda at: f"E{at:%Y%m%d %H:%M:%S}.000000 1 a.cc:1] x",
+    "gin": lambda at: f"[GIN] {at:%Y/%m/%d - %H:%M:%S} | 200 |",
+    "vllm": lambda at: f"INFO {at:%m-%d %H:%M:%S} a.py:1] x",
+    "spark": lambda at: f"{at:%y/%m/%d %H:%M:%S} INFO x",
+    "tornado": lambda at: f"[I {at:%y%m%d %H:%M:%S} web:1] x",
+    "compact": lambda at: f"{at:%Y%m%dT%H%M%S} x",
+    "after a colon": lambda at: f"INFO:root:{at:%Y-%m-%d %H:%M:%S} x",
+    "python dict": lambda at: str({"event": "x", "timestamp": at.isoformat()}),
+    "opentelemetry": lambda at: json.dumps({"timeUnixNano": f"{int(at.timestamp())}000000000"}),
+    "json that holds an older object": lambda at: json.dumps({"job": {"created": 10**9}, "time": at.isoformat()}),
     "american": lambda at: f"{at:%m/%d/%Y, %I:%M:%S %p} x",
     "european": lambda at: f"{at:%d.%m.%Y %H:%M:%S} x",
     "clock": lambda at: f"[{at:%H:%M:%S}] x",
@@ -166,3 +176,29 @@ def test_any_bytes_give_a_tail_without_control_codes(data, lines):
     tail = read_log(Output(data, "file", None, NOW, len(data)), Writer(NOW, 0.25), NOW, lines).tail
     assert not {"\x1b", "\r", "\0"} & set(tail)
     assert len(tail.split("\n")) <= max(1, lines)
+
+
+@pytest.mark.parametrize(
+    ("template", "loops"),
+    [
+        ("Tool bash failed: no such file (took #7ms)", True),
+        ('{"type":"tool_use","id":"t#","input":{"command":"make"},"usage":{"input_tokens":#},"uuid":"a#"}', True),
+        ("Action: search", True),
+        ('{"type":"tool_use","id":"t#","input":{"issue_id":#}}', False),
+        ("reconcile ok, action: none", False),
+        ("stats tool_calls=0", False),
+    ],
+)
+def test_a_loop_is_one_step_whatever_its_ids_and_timings(template, loops):
+    lines = [template.replace("#", str(turn)) for turn in range(8)]
+    assert bool(read(lines, age_s=5).loop_line) == loops
+
+
+def test_a_server_that_refuses_its_clients_is_not_retrying():
+    found = read(['10.0.0.9 - - "GET /admin HTTP/1.1" 401 12'] * 8, age_s=5)
+    assert (found.signals["auth"], found.retry_line, found.loop_line) == (8, None, None)
+
+
+def test_a_screen_drawn_below_a_retry_notice_does_not_end_it():
+    screen = ["Retrying in 48 minutes", "╭────╮", "│ >  │", "╰────╯", "? for shortcuts"]
+    assert read(screen, quiet_s=600).retry_due_in_s == 38 * 60

@@ -16,6 +16,7 @@ STARTUP_S = 1
 RATE_LINES = 5000
 RATE_BYTES = 768 * 1024
 _VERDICT_LINES = 60
+_LINES_AFTER_NOTICE = 3  # more than its details or a status line: the work has gone on
 _LOOP_REPEATS = 4
 _LONGEST_LOOP_LINES = 12
 _TRANSIENT = {"rate_limit", "http_5xx", "network", "auth"}
@@ -24,10 +25,17 @@ _OVER = re.compile(
     r"(?i)\b(?:succe\w++|recovered|200 ok|(?:http|status)\W{1,3}2\d\d|connected|giving up|gave up|ok\W*+$)"
 )
 _ACTION = re.compile(
-    r"(?i)tool[ _]?(?:call|use)|\b(?:calling|running|executing|invoking|using) tool|\btool[\"']?[:=]|\baction:"
+    r"(?i)tool[ _]?(?:call|use)(?!s\W{1,3}\d)|\b(?:calling|running|executing|invoking|using) tool|\btool[\"']?[:=]"
+    r"|^\W*+action:|\"command_execution\""
 )
 _POLLING = re.compile(r"(?i)poll|heartbeat|health|waiting|no new")
-_COUNTER = re.compile(r"(?i)(?:\b(?:step|turn|iteration)|[\"_]id)\W{1,4}[\w-]++|^\W*+\d++")
+# What differs between two runs of one step. The id of what a call works on, such as issue_id, makes it another step.
+_INCIDENTAL = re.compile(
+    r"(?i)(?:\b(?:step|turn|iteration)|(?:\"|(?:use|call|tool|req|request|message|event|trace|span)_?)id|uuid\""
+    r"|tokens\"?(?=[:=])|(?:duration|elapsed)\w{0,8}+)\W{1,4}[\w.-]++|^\W*+\d++|\b\d++(?:\.\d++)? ?m?s\b"
+)
+_SERVED = re.compile(r"\d - [^\"]{0,60}+\"[A-Z]{3,7} /|^\[GIN\]")  # an access log
+_WORD = re.compile(r"\w")
 _PROMPT = re.compile(r"(?i)(?:[?:>]|[\[(](?:y|yes)/(?:n|no)[^\])]{0,20}[\])])$")
 
 
@@ -46,7 +54,12 @@ def read_log(output: Output, writer: Writer, now: float, lines: int) -> LogReadi
     parsed = _parsed(output, writer, now, lines)
     counts = Counter(kind for line in parsed[-lines:] for kind in line.kinds) if lines else Counter()
     signals = Counter(kind for line in parsed if line.is_recent for kind in line.kinds)
-    spoken = [line for line in parsed[-_VERDICT_LINES:] if line.text]
+    # A server that refuses its clients has errors to count, but it is not the one that retries or loops.
+    spoken = [
+        line._replace(kinds=set()) if _SERVED.search(line.text) else line
+        for line in parsed[-_VERDICT_LINES:]
+        if line.text
+    ]
     last = spoken[-1].text if spoken else ""
     retry, due_in_s = _retry_under_way(spoken, output, writer, now)
     loop, repeats = _loop(spoken)
@@ -163,9 +176,9 @@ def _retry_under_way(
             if line.is_recent and sum(other.is_recent and bool(other.kinds & line.kinds) for other in lines[-9:]) >= 3:
                 notices = (other for other in reversed(lines[-9:]) if "retry" in other.kinds)
                 return quoted(next(notices, line).text), None
-        elif not line.text[0].isspace():  # an indented line is part of a trace
+        elif not line.text[0].isspace() and _WORD.search(line.text):  # not part of a trace, nor a screen's border
             lines_since += not line.kinds
-            if lines_since > 2 or _OVER.search(line.text):
+            if lines_since > _LINES_AFTER_NOTICE or _OVER.search(line.text):
                 break
     return None, None
 
@@ -174,7 +187,7 @@ def _loop(lines: Sequence[_Line]) -> tuple[str | None, int]:
     """The same failure or tool call, over and over. A poller repeats itself too, but neither fails nor acts."""
     if not lines or not lines[-1].is_recent:
         return None, 0
-    shapes = [_COUNTER.sub("", line.text) for line in lines]
+    shapes = [_INCIDENTAL.sub("", line.text) for line in lines]
     for period in range(1, _LONGEST_LOOP_LINES + 1):
         matching = 0
         while matching + period < len(shapes) and shapes[-1 - matching] == shapes[-1 - matching - period]:
