@@ -140,6 +140,40 @@ def test_spinning(step, severity):
     assert (found["state"], found["severity"]) == ("spinning", severity)
 
 
+@pytest.mark.parametrize(("redirection", "expected"), [("<", "waiting_for_input"), (">", "blocked_on_output")])
+def test_opening_a_named_pipe_that_has_no_other_end(redirection, expected):
+    os.mkfifo("fifo")
+    shell = asleep(start(["sh", "-c", f": {redirection} fifo"]).pid, "wait_for_partner", "fifo_open")
+    assert verdict(shell) == (expected, None)
+
+
+def test_a_parent_that_does_not_read_is_not_sent_back_to_itself():
+    parent = start(python("import subprocess; subprocess.Popen(['yes'], stdout=subprocess.PIPE).wait()")).pid
+    asleep(descendant_named(parent, "yes"), "pipe_write")
+    found = diagnosis(parent)
+    assert (found["state"], found["culprit_pid"]) == ("blocked_on_output", parent)
+    assert found["next_steps"] == ["Have the reader drain it while it waits, or send the output to a file."]
+
+
+@pytest.mark.needs("curl")
+def test_a_wait_with_a_timeout_for_a_child_that_waits_on_the_network():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}"
+        parent = start(python(f"import subprocess; subprocess.run(['curl', {url!r}], timeout=600)")).pid
+        connection, _ = server.accept()
+        with connection:
+            connection.recv(4096)
+            assert verdict(parent) == ("waiting_on_network", descendant_named(parent, "curl"))
+
+
+def test_an_idle_parent_mentions_the_child_that_waits_for_it():
+    parent = ready(python("import subprocess; cat = subprocess.Popen('cat', stdin=-1); print(); time.sleep(600)")).pid
+    child = asleep(descendant_named(parent, "cat"), "pipe_read")
+    found = diagnosis(parent)
+    assert (found["state"], found["severity"]) == ("idle", "none")
+    assert f"cat (PID {child}) waits for input" in found["evidence"][-1]
+
+
 def test_disk_wait():
     os.mkfifo("fifo")  # the child opens it before exec, so the parent stays inside vfork
     code = "os.posix_spawn('/bin/true', ['true'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'fifo', os.O_RDONLY, 0)])"

@@ -63,7 +63,24 @@ def _diagnose_one(seen: Observed, below: list[Diagnosis], observation: Observati
         return _busy(seen, say, observation.sample_s)
     if prompt and (not _is_talking(seen) or any(log.ends_in_prompt for log in seen.logs)):
         return say.terminal_input(prompt)
-    return _at_rest(seen, waits, awaited, say)
+    verdict = _at_rest(seen, waits, awaited, say)
+    return _idle_above(seen, verdict, below, say, observation) if verdict.state == "idle" else verdict
+
+
+def _idle_above(
+    seen: Observed, idle: Diagnosis, below: list[Diagnosis], say: verdicts.Verdicts, observation: Observation
+) -> Diagnosis:
+    """An event loop, or a wait with a timeout, does not say whether it waits for a child."""
+    if (
+        len(below) == 1
+        and below[0].state == "waiting_on_network"
+        and not any(one.listening for one in seen.descriptors or ())
+    ):
+        caller = observation.processes[below[0].chain[-1]]
+        if not any(map(is_epoll, caller.threads)):  # else it may be a helper that keeps a connection alive
+            return say.held_up_by(below[0])
+    waiting = [child for child in below if child.state in ("waiting_for_input", "waiting_on_network")]
+    return say.idle_above(idle, waiting[:3])
 
 
 def _blocked(

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from process_triage.diagnose.waits import Waiting
+from process_triage.diagnose.waits import FIFO_OPEN_CHANNELS, Waiting
 from process_triage.model.introspection import Diagnosis, LogReading, Observation, Observed, Severity, State
 from process_triage.model.units import count_of, format_duration
 
@@ -34,7 +34,7 @@ def with_context(diagnosis: Diagnosis, observation: Observation) -> Diagnosis:
             when = "" if log.quiet_s is None else f", {format_duration(log.quiet_s)} ago"
             evidence.append(f"Last output{when}: {log.last_line}")
         elif log.tail == "":
-            evidence.append(f"{log.source} is empty. The program may only be buffering its output.")
+            evidence.append(f"The {log.source} is empty. The program may only be buffering its output.")
     return replace(diagnosis, evidence=tuple(evidence))
 
 
@@ -153,6 +153,9 @@ class Verdicts:
             what = f"cannot write: the terminal {wait.on.path} takes no output"
             step = "Press Ctrl-Q there, or check the program or connection that shows that terminal."
             return self._say("blocked_on_output", "high", what, self._sleeps(wait), step)
+        if wait.thread.channel in FIFO_OPEN_CHANNELS:
+            what = "cannot write: nothing reads the named pipe that it is opening"
+            return self._say("blocked_on_output", "high", what, self._sleeps(wait), "Start that pipe's reader.")
         reader = self._peer(wait)
         full = "socket" if wait.on and wait.on.kind == "unix" else "pipe"
         what = (
@@ -227,6 +230,9 @@ class Verdicts:
             culprit_pid=child.culprit_pid or child.chain[0],
             severity="high" if (child.state, child.severity) == ("waiting_for_input", "medium") else child.severity,
             chain=(self._pid, *child.chain),
+            # The culprit may be this very process, as when it waits for a child whose output it does not read.
+            next_steps=tuple(step for step in child.next_steps if not step.endswith(f"pt why {self._pid}"))
+            or (self._end_it,),
         )
 
     def waiting_on_child(self, child: Diagnosis) -> Diagnosis:
@@ -255,6 +261,16 @@ class Verdicts:
         sleeps = self._sleeps(wait) if wait and wait.thread.channel else []
         severity: Severity = "low" if evidence else "none"
         return self._say("idle", severity, what, self._activity() + sleeps + evidence, *advice[: len(evidence)])
+
+    def idle_above(self, idle: Diagnosis, waiting: list[Diagnosis]) -> Diagnosis:
+        return replace(
+            idle,
+            evidence=(*idle.evidence, *(f"Below it, {child.summary}" for child in waiting)),
+            next_steps=(
+                *idle.next_steps,
+                *(f"If that child should have finished, look at it: pt why {child.chain[0]}" for child in waiting[:1]),
+            ),
+        )
 
     def unknown(self) -> Diagnosis:
         evidence = [*self._activity(), "Its descriptors or its wait channel cannot be read."]

@@ -8,6 +8,8 @@ from process_triage.model.snapshot import Descriptor
 WaitKind = Literal["terminal", "input", "output", "lock", "mutex", "child", "network", "events", "other", "hidden"]
 
 FUTEX_PRIVATE = 128
+O_WRONLY = 1
+FIFO_OPEN_CHANNELS = ("wait_for_partner", "fifo_open")
 _LOCK_CHANNELS = ("locks_lock_inode_wait", "fcntl_setlk", "flock_lock_inode_wait", "posix_lock_inode_wait")
 _SEND_CHANNELS = ("sock_alloc_send", "unix_wait_for_peer")
 _NETWORK_CHANNELS = ("sk_wait_data", "sk_stream_wait", "inet_wait_for_connect", "inet_stream_connect", "tcp_recv")
@@ -46,8 +48,8 @@ def waiting_of(thread: Thread, seen: Observed) -> Waiting:
         return on_descriptor(
             "input", sorted(readable, key=lambda one: not set(seen.peers.get(one.fd, ())) & set(seen.children))
         )
-    if channel in ("wait_for_partner", "fifo_open"):
-        return Waiting("input", thread)
+    if channel in FIFO_OPEN_CHANNELS:
+        return Waiting("output" if _opens_for_writing(thread) else "input", thread)
     unix = [one for one in held if one.kind == "unix" and not one.listening]
     if any(name in channel for name in _SEND_CHANNELS):
         return on_descriptor("output", [one for one in unix if one.fd > 0])
@@ -61,6 +63,14 @@ def waiting_of(thread: Thread, seen: Observed) -> Waiting:
     if any(name in channel for name in _EVENT_CHANNELS):
         return _event_loop(thread, seen)
     return Waiting("other", thread)
+
+
+def _opens_for_writing(thread: Thread) -> bool:
+    if thread.arguments is None:
+        return False
+    # openat starts with a descriptor or AT_FDCWD, and open with the path's address.
+    is_openat = thread.arguments[0] < 4096 or thread.arguments[0] & 0xFFFFFFFF == -100 & 0xFFFFFFFF
+    return bool(thread.arguments[2 if is_openat else 1] & O_WRONLY)
 
 
 def connections_made(seen: Observed) -> list[Descriptor]:
