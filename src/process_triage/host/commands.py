@@ -13,19 +13,25 @@ class CommandOutput(NamedTuple):
 
 
 def run_bounded(
-    argv: Sequence[str], *, timeout_s: float, limit_bytes: int, as_owner: tuple[int, int] | None = None
+    argv: Sequence[str],
+    *,
+    timeout_s: float,
+    limit_bytes: int,
+    as_owner: tuple[int, int] | None = None,
+    keep_variables: Sequence[str] = (),
 ) -> CommandOutput:
     """The start of the program's output. `as_owner` is a uid and gid for root to step down to."""
     import subprocess
 
     uid, gid = as_owner if as_owner and as_owner[0] != 0 and os.geteuid() == 0 else (None, None)
+    kept = {name: os.environ[name] for name in keep_variables if name in os.environ}
     try:
         child = subprocess.Popen(
             argv,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env={"PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8"},
+            env={"PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8", **kept},
             user=uid,
             group=gid,
             extra_groups=None if uid is None else [],

@@ -110,16 +110,15 @@ class Watch:
     def _observed(self, process: Process) -> Observed:
         """The facts whose reading cannot block."""
         before, now = self._counters.get(process.pid), read_counters(process)
-        wakeups = self._wakeups.get(process.pid, {})
-        seen = Observed(process, threads.read_threads(process, wakeups), children=tuple(self._children[process.pid]))
+        first, last = self._wakeups.get(process.pid, {}), threads.read_wakeups(process)
+        seen = Observed(
+            process, threads.read_threads(process, first, last), children=tuple(self._children[process.pid])
+        )
         self._written_bytes[process.pid] = now.written_bytes if now else None
         if before is None or now is None:
             return seen
         cpu_percent = 100 * (now.cpu_s - before.cpu_s) / max(now.at_s - before.at_s, 0.001)
-        ran_throughout = any(
-            state == "R" and wakeups.get(thread_id) == (state, sleeps)
-            for thread_id, (state, sleeps) in threads.read_wakeups(process).items()
-        )
+        ran_throughout = any(mark[0] == "R" and first.get(thread_id) == mark for thread_id, mark in last.items())
         activity = Activity(
             cpu_percent,
             _growth(before.read_bytes, before.written_bytes, now.read_bytes, now.written_bytes),

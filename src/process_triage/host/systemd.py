@@ -2,7 +2,10 @@
 
 from collections.abc import Collection
 
+from process_triage.host.commands import run_bounded
+
 TIMEOUT_S = 2
+BUS_VARIABLES = ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")  # how `systemctl --user` finds its manager
 
 
 def main_pids(cgroups: Collection[str]) -> dict[str, int]:
@@ -16,14 +19,9 @@ def main_pids(cgroups: Collection[str]) -> dict[str, int]:
 
 
 def _show(units: list[str], is_user_unit: bool) -> str:
-    import subprocess
-
     argv = ["systemctl", *(["--user"] if is_user_unit else []), "show", "-p", "MainPID,ControlGroup", "--", *units]
-    try:
-        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIMEOUT_S)
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return done.stdout.decode(errors="replace")
+    shown = run_bounded(argv, timeout_s=TIMEOUT_S, limit_bytes=1 << 20, keep_variables=BUS_VARIABLES)
+    return shown.stdout.decode(errors="replace")
 
 
 def parse_show(text: str) -> dict[str, int]:

@@ -25,10 +25,10 @@ def read_wakeups(process: Process) -> Wakeups:
     return found
 
 
-def read_threads(process: Process, before: Wakeups) -> tuple[Thread, ...]:
+def read_threads(process: Process, before: Wakeups, now: Wakeups) -> tuple[Thread, ...]:
     write_calls = WRITE_CALLS.get(os.uname().machine, (64, 66))
     threads = []
-    for thread_id, (state, sleeps) in read_wakeups(process).items():
+    for thread_id, (state, sleeps) in now.items():
         folder = f"{process.pid}/task/{thread_id}"
         if state not in ("Z", "X"):
             call = waits.parse_syscall(procfs.read_small(f"{folder}/syscall") or b"")
