@@ -159,7 +159,7 @@ def test_a_parent_that_does_not_read_is_not_sent_back_to_itself():
 def test_a_wait_with_a_timeout_for_a_child_that_waits_on_the_network():
     with socket.create_server(("127.0.0.1", 0)) as server:
         url = f"http://127.0.0.1:{server.getsockname()[1]}"
-        parent = start(python(f"import subprocess; subprocess.run(['curl', {url!r}], timeout=600)")).pid
+        parent = start(python(f"import subprocess; subprocess.run(['curl', '-s', {url!r}], timeout=600)")).pid
         connection, _ = server.accept()
         with connection:
             connection.recv(4096)
