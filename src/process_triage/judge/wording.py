@@ -68,7 +68,7 @@ def _reasons(found: Assessment, action: Recommendation) -> tuple[str, str]:
         return found.trouble.brief, found.trouble.detail
     if not found.is_orphan:
         keeper = found.supervision.type if found.supervision else view.describe(view.table[top].ppid)
-        return "owned", f"it belongs to {keeper}, and nothing is wrong with it"
+        return "owned", f"it is no leak: it belongs to {keeper}"
     if action == "spare":
         return _why_cleared(found)
     return _doubt(found)
