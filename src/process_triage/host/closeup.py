@@ -24,7 +24,7 @@ def read_counters(process: Process, *, count_descriptors: bool = False) -> Count
     )
 
 
-def read_closeup(process: Process, scheduler_now_s: float | None) -> Closeup:
+def read_closeup(process: Process, scheduler_epochs: dict[int, float]) -> Closeup:
     """This can block: call it under the watchdog."""
     folder = procfs.live_folder(process)
     maps = procfs.read(f"{folder}/maps")
@@ -35,7 +35,7 @@ def read_closeup(process: Process, scheduler_now_s: float | None) -> Closeup:
     is_running = process.state == "R" or any(not wait.channel for wait in sleeping_in)
     return Closeup(
         pss_kb=procfs.number_after(procfs.read_small(f"{folder}/smaps_rollup"), b"Pss"),
-        since_last_run_s=waits.since_last_run_s(process, scheduler_now_s),
+        since_last_run_s=waits.since_last_run_s(process, scheduler_epochs),
         waits=sleeping_in,
         shared_mappings=None if maps is None else tuple(files),
         maps_semaphore=bool(semaphores),

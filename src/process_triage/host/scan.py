@@ -148,7 +148,7 @@ class Scan:
         parents = {process.ppid for process in self.table.values()} if with_traces else set()
 
         def read(process: Process) -> Closeup:
-            found = closeup.read_closeup(process, waits.scheduler_now_s(self._scheduler_epochs))
+            found = closeup.read_closeup(process, self._scheduler_epochs)
             counters, identity = self._counters.get(process.pid), self._identities.get(process.pid)
             if not (with_traces and counters and identity):
                 return found

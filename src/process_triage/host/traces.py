@@ -36,7 +36,7 @@ def changed_paths(
     if age_s <= SHORTEST_STARTUP_S:
         return ()
     now = time.time()
-    working_since = now - min(age_s - _startup_s(process, age_s), RECENT_WRITE_S)
+    working_since = now - min(age_s - _startup_s(process), RECENT_WRITE_S)
     # A child may act for it at any time. Alone, it changed nothing after it last ran.
     last_ran = max(waits.last_run_times(process, epochs), default=now)
     margin_s = COINCIDENCE_S + CLOCK_DRIFT * (now - last_ran)
@@ -63,12 +63,11 @@ def changed_paths(
     return tuple(map(redact_text, changed))
 
 
-def _startup_s(process: Process, age_s: float) -> float:
+def _startup_s(process: Process) -> float:
     """What it wrote this early is a PID file or a readiness mark. A busy machine stretches a start."""
     stats = (procfs.read_small(f"{folder}/schedstat") or b"" for folder in waits.thread_folders(process))
     runnable_s = max((sum(map(int, raw.split()[:2])) / 1e9 for raw in stats), default=0.0)
-    # A job that writes at intervals has always written in the later half of its life.
-    return min(max(SHORTEST_STARTUP_S + runnable_s, age_s / 3), LONGEST_STARTUP_S)
+    return min(SHORTEST_STARTUP_S + runnable_s, LONGEST_STARTUP_S)
 
 
 def _is_often_shared(process: Process, folder: os.stat_result) -> bool:

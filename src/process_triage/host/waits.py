@@ -84,12 +84,18 @@ def last_run_times(process: Process, epochs: dict[int, float]) -> list[float]:
     return times
 
 
-def since_last_run_s(process: Process, scheduler_now: float | None) -> float | None:
+def since_last_run_s(process: Process, epochs: dict[int, float]) -> float | None:
     """How long ago any of its threads last ran; None if one of them does not say."""
+    scheduler_now = scheduler_now_s(epochs)
     times = [procfs.parse_sched(procfs.read_small(f"{folder}/sched") or b"") for folder in thread_folders(process)]
     if scheduler_now is None or not times or None in times:
         return None
-    return round(max(0.0, scheduler_now - max(filter(None, times))), 3)
+    rested_s = scheduler_now - max(filter(None, times))
+    # The drift between CPUs can swallow a short rest, and only then is each thread's CPU worth a read.
+    if rested_s < max(epochs.values()) - min(epochs.values()):
+        now, exact = time.time(), last_run_times(process, epochs)
+        rested_s = now - max(exact) if len(exact) == len(times) else rested_s
+    return round(max(0.0, rested_s), 3)
 
 
 def parse_locks(raw: bytes) -> dict[int, tuple[int, ...]]:
