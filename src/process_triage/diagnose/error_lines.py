@@ -173,7 +173,7 @@ def _kinds_in(text: str) -> set[str]:
     hinted = [kind for kind, hints in _HINTS.items() if any(map(text.__contains__, hints))]
     if hinted := [kind for kind in hinted if _PATTERNS[kind].search(text)]:
         without_zeros = _ZERO_COUNT.sub(" ", text)
-        kinds.update(kind for kind in hinted if _PATTERNS[kind].search(without_zeros))
+        kinds.update(kind for kind in hinted if without_zeros == text or _PATTERNS[kind].search(without_zeros))
     if kinds and (_NOT_AN_EVENT.match(text) or (_PROSE.search(text) and not _REPORTS_FAULT.search(text))):
         return set()
     return set() if kinds == {"retry"} and _NOTHING_TO_DO.search(text) else kinds

@@ -13,7 +13,7 @@ from process_triage.model.introspection import LogReading, Output, Writer
 WINDOW_S = 60
 STARTUP_S = 1
 # These two keep a look under a second, however fast the log grows.
-RATE_LINES = 5000
+RATE_LINES = 4000
 RATE_BYTES = 768 * 1024
 _VERDICT_LINES = 60
 _LINES_AFTER_NOTICE = 3  # more than its details or a status line: the work has gone on
