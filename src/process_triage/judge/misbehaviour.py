@@ -119,7 +119,7 @@ def _stuck(view: View, pid: int) -> Trouble | None:
         if _reader_may_be_busy(view, pid):
             return None
         detail = f"it has waited {format_duration(rested_s)} to write to a full pipe that nobody reads"
-        return Trouble("blocked_on_output", "stuck on a full pipe", detail, "kill")
+        return Trouble("blocked_on_output", "stuck: pipe full", detail, "kill")
     reads_terminal = wait.channel.startswith(("wait_woken", "n_tty")) and not any(d.kind == "tcp" for d in waited_on)
     at_pty = any(descriptor.kind == "terminal" and not descriptor.path[8:].isdigit() for descriptor in waited_on)
     if reads_terminal and at_pty and not _a_person_is_there(view, pid):

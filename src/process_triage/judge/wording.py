@@ -7,10 +7,10 @@ from process_triage.model.settings import Recommendation
 from process_triage.model.units import count_of, format_duration
 
 BRIEF_GROUNDS = {
-    "cut_off": "owner gone, cut off",
+    "cut_off": "cut off, no owner",
     "homeless": "folder deleted",
-    "futile": "spins on a dead end",
-    "servant": "nobody left to serve",
+    "futile": "spins in vain",
+    "servant": "nobody to serve",
 }
 BRIEF_VETOES = {
     "in_use": "still connected",
@@ -97,5 +97,5 @@ def _doubt(found: Assessment) -> tuple[str, str]:
     lead = "its owner is gone and" if found.family.owner == "gone" else "it may have lost its owner and"
     if found.vetoes:
         return BRIEF_VETOES[found.vetoes[0].name], f"{lead} {suspicion}, but {found.vetoes[0].detail}"
-    brief = "orphan, output dead" if found.dead_output else "idle orphan"
+    brief = "orphan, no reader" if found.dead_output else "idle orphan"
     return brief, f"{lead} {suspicion}, but it may be a job that waits to do its work"
