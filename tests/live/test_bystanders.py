@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import sandbox
 from tests.support.cli import PT
-from tests.support.processes import alive, leak, orphan, python, read_line, start, state, wait_until
+from tests.support.processes import alive, held_still, leak, orphan, python, read_line, start, state, wait_until
 
 pytestmark = pytest.mark.live
 # Outlives TERM, and so keeps the kill open until the test ends it.
@@ -51,8 +51,9 @@ def test_a_new_group_under_the_familys_old_number_is_a_stranger():
     top = leak(f"if os.fork(): time.sleep(600)\nos.setsid(); {STUBBORN}", start_new_session=True)
     running = begin_killing(top)
     wait_until(lambda: state(top) is None)
-    sandbox.as_admin(Path("/proc/sys/kernel/ns_last_pid").write_text, str(top - 2))  # the launcher takes one
-    stranger = orphan(SLEEP, start_new_session=True)
+    with held_still(running.pid):
+        sandbox.as_admin(Path("/proc/sys/kernel/ns_last_pid").write_text, str(top - 2))  # the launcher takes one
+        stranger = orphan(SLEEP, start_new_session=True)
     assert stranger == top
     finish(running, top + 1)
     assert alive(stranger)

@@ -17,6 +17,7 @@ from tests.support.processes import (
     PIPES,
     alive,
     children,
+    held_still,
     leak,
     orphan,
     python,
@@ -155,9 +156,10 @@ def test_clean_after_waits_for_the_process_and_not_its_number(has_pidfd):
     cleaner = start([PT, "clean", *BRISK, "--yes", "--after", str(owner.pid)])
     wait_until(lambda: any(call in wait_channel(cleaner.pid) for call in ("poll", "nanosleep")), "the wait")
     assert alive(pid)
-    owner.kill()
-    owner.wait()
-    heir = reuse_pid(owner.pid)
+    with held_still(cleaner.pid):
+        owner.kill()
+        owner.wait()
+        heir = reuse_pid(owner.pid)
     assert cleaner.wait() == 0
     assert (alive(pid), alive(heir.pid)) == (False, True)
 

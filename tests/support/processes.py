@@ -3,6 +3,7 @@
 import contextlib
 import os
 import select
+import signal
 import subprocess
 import sys
 import textwrap
@@ -110,6 +111,17 @@ def descendants(pid):
 
 def wait_channel(pid):
     return Path(f"/proc/{pid}/wchan").read_text()
+
+
+@contextlib.contextmanager
+def held_still(pid):
+    """Stops a process meanwhile, so that none of its new threads takes a number that the test is about to reuse."""
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: state(pid) == "T", f"PID {pid} to stop")
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def reuse_pid(pid, command=("sleep", "600")):
