@@ -2,6 +2,8 @@ PYTHON ?= python3
 RUN_ENV := .venv-run
 DEV_ENV := .venv
 BIN := $(DEV_ENV)/bin
+# Live tests spend much of their time waiting for a sample, so one more than the cores.
+WORKERS ?= $(shell expr $$(nproc) + 1)
 
 .PHONY: run test lint programs accuracy fit bench generated compiled
 
@@ -9,7 +11,7 @@ run: $(RUN_ENV)/.installed
 	@$(RUN_ENV)/bin/pt $(ARGS)
 
 test: compiled
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 lint: $(DEV_ENV)/.installed
 	$(BIN)/ruff check .
