@@ -54,6 +54,7 @@ _PROGRAM_FLAGS = {
     **dict.fromkeys(("ldapsearch", "ldapmodify", "ldapadd"), ("-w",)),
     **dict.fromkeys(("sqlcmd", "mosquitto_pub", "mosquitto_sub", "ipmitool", "zip", "unzip"), ("-P",)),
     "smbclient": ("-U",),
+    "openssl": ("-passin", "-passout"),
     "curl": ("-u", "-U", "--user", "--proxy-user", "-b"),
 }
 

@@ -29,6 +29,7 @@ COMMANDS = [
     "sudo /usr/bin/mysqldump -p§ shop",
     "sshpass -p § ssh -p 22 host",
     "redis-cli -p 6379 -a § ping",
+    "openssl rsa -passin § -passout § -in server.key",
     "smbclient -U § //host/share",
     "redis-server --requirepass §",
     "sh -c 'export TOKEN=§; mysql -p§ shop && ssh -p 22 host'",
