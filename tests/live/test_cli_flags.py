@@ -105,6 +105,18 @@ def test_snapshot_then_plan_then_explain():
     assert explained["candidates"] == [explained["candidate"], {"pid": os.getpid()}]
 
 
+def test_asking_for_a_replys_size_ends_nothing():
+    pid = leak()
+    for words in (
+        ("agent", "apply", "--recommended", "--yes", "--estimate-tokens"),
+        ("--estimate-tokens", "agent", "apply", "--pids", pid, "--yes"),
+        ("clean", "--estimate-tokens", "--yes"),
+        ("kill", pid, "--yes", "--estimate-tokens"),
+    ):
+        assert json.loads(pt(*words, *QUICK).stdout)["estimated_tokens"] > 0
+        assert alive(pid)
+
+
 def test_output_flags():
     stage()
     again = ("agent", "plan", "--session", plan()["session_id"])

@@ -31,7 +31,13 @@ if TYPE_CHECKING:
 action_option = click.option(
     "--action", type=click.Choice(ACTIONS, case_sensitive=False), default="kill", help="What to do. Default: kill."
 )
-dry_run_option = click.option("--dry-run", is_flag=True, help="Check every gate, and touch nothing.")
+dry_run_option = click.option(
+    "--dry-run",
+    is_flag=True,
+    # Whoever asks for a reply's size will ask again for the reply. Click handles an absent flag after the given ones.
+    callback=lambda _context, _option, given: given or bool(current().common.get("estimate_tokens")),
+    help="Check every gate, and touch nothing. --estimate-tokens implies it.",
+)
 settle_option = click.option(
     "--settle", "settle_s", type=values.DURATION, default=2.0, help="How long to watch for a respawn. Default: 2s."
 )
