@@ -146,13 +146,14 @@ class Scan:
 
     def read_closeups(self, pids: Iterable[int], *, with_traces: bool = False) -> None:
         parents = {process.ppid for process in self.table.values()} if with_traces else set()
+        guesses: dict[int, traces.Guess] = {}
 
         def read(process: Process) -> Closeup:
             found = closeup.read_closeup(process, self._scheduler_epochs)
             counters, identity = self._counters.get(process.pid), self._identities.get(process.pid)
             if not (with_traces and counters and identity):
                 return found
-            changed = traces.changed_paths(
+            trace = traces.changed_paths(
                 process,
                 identity,
                 counters[-1],
@@ -161,7 +162,9 @@ class Scan:
                 ran_in_sample=process.pid in self._cpu_used_s,
                 has_children=process.pid in parents,
             )
-            return replace(found, named_files_written=changed)
+            if trace.guess:
+                guesses[process.pid] = trace.guess
+            return replace(found, named_files_written=trace.paths)
 
         wanted = list(pids)
         self.sample_counters((pid for pid in wanted if pid not in self._counters), reread=False)
@@ -169,6 +172,17 @@ class Scan:
             sleeping_in = self._closeups.setdefault(pid, Closeup()).waits
             if sleeping_in and not any(wait.channel for wait in sleeping_in) and self._woke_since_the_sample(pid):
                 self._cpu_used_s.setdefault(pid, 0.0)
+        self._drop_chance_traces(dict(guesses))
+
+    def _drop_chance_traces(self, guesses: dict[int, traces.Guess]) -> None:
+        """This can wait for a second, so it is done only for what holds a dead end."""
+        pids = [pid for pid in guesses if any(held.far_end == "dead" for held in self._descriptors.get(pid) or ())]
+        if not pids:
+            return
+        traces.wait_for_next_ticks(guesses[pid] for pid in pids)
+        for pid, only_ticked in read_each(pids, lambda pid: traces.only_ticked(self.table[pid], guesses[pid])).items():
+            if only_ticked:
+                self._closeups[pid] = replace(self._closeups[pid], named_files_written=())
 
     def _woke_since_the_sample(self, pid: int) -> bool:
         """A sleeper caught in its waking moment shows no wait, just as if the kernel hid it."""

@@ -7,8 +7,9 @@ import stat
 import time
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import NamedTuple
 
-from process_triage.host import procfs, waits
+from process_triage.host import closeup, procfs, waits
 from process_triage.model.snapshot import Counters, Identity, Process
 from process_triage.redact import redact_text
 
@@ -16,10 +17,25 @@ SHORTEST_STARTUP_S, LONGEST_STARTUP_S = 1.0, 30.0
 RECENT_WRITE_S = 86400.0
 SHORTEST_REST_S = 0.3  # a shorter rest coincides with any busy neighbour's writes, and the sample sees its work anyway
 WINDING_DOWN_S = 0.2  # from a step's last write to its sleep, on a busy machine
+LONGEST_TICK_S = 1.25  # a one-second timer, and time to finish its turn
 COINCIDENCE_S, CLOCK_DRIFT = 0.06, 0.005
 MOST_NAMES, MOST_FOLDER_ENTRIES, LONGEST_SCRIPT_BYTES = 64, 128, 16384
 INTERPRETERS = ("sh", "bash", "dash", "zsh", "python", "node", "ruby", "perl")
 SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".rb", ".pl")
+
+
+class Guess(NamedTuple):
+    """Where a process stood when a change was put down to it by timing alone."""
+
+    names: list[str]
+    last_ran: float
+    cpu_s: float | None
+    standing: object
+
+
+class Trace(NamedTuple):
+    paths: tuple[str, ...] = ()
+    guess: Guess | None = None
 
 
 def changed_paths(
@@ -31,10 +47,10 @@ def changed_paths(
     epochs: dict[int, float],
     ran_in_sample: bool,
     has_children: bool,
-) -> tuple[str, ...]:
+) -> Trace:
     """Files and folders that it seems to have changed since it started up. This can block."""
     if age_s <= SHORTEST_STARTUP_S:
-        return ()
+        return Trace()
     now = time.time()
     working_since = now - min(age_s - _startup_s(process), RECENT_WRITE_S)
     # A child may act for it at any time. Alone, it changed nothing after it last ran.
@@ -42,7 +58,7 @@ def changed_paths(
     margin_s = COINCIDENCE_S + CLOCK_DRIFT * (now - last_ran)
     working_until = math.inf if has_children else last_ran + margin_s
     if working_until < working_since:
-        return ()
+        return Trace()
 
     def coincides(status: os.stat_result) -> bool:
         return max(working_since, last_ran - margin_s - WINDING_DOWN_S) < status.st_mtime <= last_ran + margin_s
@@ -58,9 +74,35 @@ def changed_paths(
     changed = [name for name, status in named if working_since < status.st_mtime <= working_until and is_output(status)]
     # Names that it makes up as it goes cannot be looked up. But what changed just as it last ran is likely its work.
     is_out_of_sample = not ran_in_sample or last_ran <= now - SHORTEST_REST_S
+    guess = None
     if not changed and (totals.write_calls or 0) > 1 and is_out_of_sample:
         changed = [name for name, status in _statuses(process, _places_near(process, names)) if coincides(status)]
-    return tuple(map(redact_text, changed))
+        if changed and now - last_ran < LONGEST_TICK_S:
+            guess = Guess(changed, last_ran, procfs.cpu_time_s(process.pid), _standing(process, changed))
+    return Trace(tuple(map(redact_text, changed)), guess)
+
+
+def wait_for_next_ticks(guesses: Iterable[Guess]) -> None:
+    wait_s = max(guess.last_ran for guess in guesses) + LONGEST_TICK_S - time.time()
+    time.sleep(min(max(0.0, wait_s), LONGEST_TICK_S))
+
+
+def only_ticked(process: Process, guess: Guess) -> bool:
+    """Whether it ran again, to no effect. What wakes that often meets its neighbours' changes by chance."""
+    return procfs.cpu_time_s(process.pid) != guess.cpu_s and _standing(process, guess.names) == guess.standing
+
+
+def _standing(process: Process, names: list[str]) -> object:
+    """All that an empty turn leaves as it was. A step under way shows as another wait or descriptor."""
+    counters = closeup.read_counters(process, count_descriptors=True)
+    # Folders and empty files change without a byte being written.
+    byteless = [
+        status.st_mtime_ns
+        for _, status in _statuses(process, names)
+        if stat.S_ISDIR(status.st_mode) or not status.st_size
+    ]
+    traffic = counters and (counters.read_bytes, counters.written_bytes, counters.descriptor_count)
+    return traffic, waits.read_waits(process), byteless
 
 
 def _startup_s(process: Process) -> float:
