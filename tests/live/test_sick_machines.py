@@ -113,9 +113,9 @@ def test_a_process_whose_main_thread_has_ended_is_alive():
 def test_hostile_names_and_arguments():
     names = [b"a) Z 1 (b", b"new\nline", b"\x1b]0;owned\x07", b"\xff\xfe", b""]
     rename = "open('/proc/self/comm', 'wb', 0).write(os.fsencode(sys.argv[1]) + b'\\0'); " + SLEEP
-    pids = [
-        leak(command=[name, *python(rename, name)[1:]], executable=os.path.realpath("/proc/self/exe")) for name in names
-    ]
+    # With a cwd, Popen keeps clear of posix_spawn, which refuses an empty name.
+    options = {"executable": os.path.realpath("/proc/self/exe"), "cwd": "."}
+    pids = [leak(command=[name, *python(rename, name)[1:]], **options) for name in names]
     huge = leak(command=python(SLEEP, *["x" * 100_000] * 19))
     planned = plan(expect=1)
     assert sorted(planned["recommended"]["preselected_pids"]) == [*pids, huge]
