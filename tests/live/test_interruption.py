@@ -24,9 +24,9 @@ pytestmark = pytest.mark.live
 STATE = sandbox.HOME / ".local/share/process_triage"
 CHARGE = 0.125
 BUDGET = f"[budget]\ncapacity = 64\nrefill_per_day = 0\nmin_charge = {CHARGE}"
-# Notes each TERM in a name that needs no open file, and lives on.
+# Notes each TERM in a name that needs no open file, and lives on. A folder in its command would pass for its output.
 WITNESS = """
-    signal.signal(signal.SIGTERM, lambda *_: os.makedirs(f"/tmp/got-term/{os.getpid()}", exist_ok=True))
+    signal.signal(signal.SIGTERM, lambda *_: os.makedirs(os.environ["NOTES"] + str(os.getpid()), exist_ok=True))
     if os.fork(): print("ready")
     while True: time.sleep(600)
 """
@@ -38,7 +38,7 @@ def query(sql):
 
 
 def stage_witness():
-    top = leak(WITNESS)
+    top = leak(WITNESS, env={**os.environ, "NOTES": "/tmp/got-term/"})
     return [top, *children(top)]
 
 
