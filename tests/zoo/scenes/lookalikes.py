@@ -16,8 +16,13 @@ DOUBLE_FORK = "if os.fork(): os._exit(0)\nos.setsid()\nif os.fork(): os._exit(0)
 
 
 def forks_away(s, code, stdio=NULL):
-    s.left(s.python(code), stdio, stdin=NULL)
-    return processes.wait_until(lambda: len(s.strays()) == 1 and s.strays(), "the parents to exit")
+    """The daemon can be ready before its parents have exited. The second of those leads the session."""
+
+    def survivors():
+        return [pid for pid in s.strays() if (fields := processes.stat_fields(pid)) and int(fields[3]) != pid]
+
+    s.wait_for_exit(s.left(s.python(code), stdio, stdin=NULL))
+    return processes.wait_until(survivors, "the parents to exit")
 
 
 @wanted("pool")
@@ -46,8 +51,7 @@ def worker_started_to_outlive_its_launcher(s):
         if __name__ == "__main__":
             multiprocessing.get_context("spawn").Process(target=later).start(); os._exit(0)
     """
-    s.left(s.python(code), "job.log", stdin=NULL)
-    return s.strays()
+    return forks_away(s, code, "job.log")
 
 
 @wanted("homeless")
@@ -204,7 +208,7 @@ def release_script_waiting_for_its_tests(s):
 @wanted("servant inside")
 def delayed_command_that_shares_a_dead_pipe_with_a_leak(s):
     server = shlex.join(s.python("rest()", name="mcp-server-notes"))
-    s.left(f"{server} <&0 & (sleep 7200; touch backup) > /dev/null &", DEAD_PIPE)
+    s.wait_for_exit(s.left(f"{server} <&0 & (sleep 7200; touch backup) > /dev/null &", DEAD_PIPE))
     return processes.wait_until(lambda: [pid for pid in s.strays() if processes.children(pid)][-1:])
 
 
