@@ -8,7 +8,17 @@ import pytest
 
 from tests.support import sandbox
 from tests.support.cli import PT
-from tests.support.processes import alive, held_still, leak, orphan, python, read_line, start, state, wait_until
+from tests.support.processes import (
+    alive,
+    held_still,
+    leak,
+    orphan,
+    python,
+    read_line,
+    start,
+    wait_for_exit,
+    wait_until,
+)
 
 pytestmark = pytest.mark.live
 # Outlives TERM, and so keeps the kill open until the test ends it.
@@ -50,7 +60,7 @@ def test_a_dead_output_that_only_the_family_holds_marks_its_runaway_child():
 def test_a_new_group_under_the_familys_old_number_is_a_stranger():
     top = leak(f"if os.fork(): time.sleep(600)\nos.setsid(); {STUBBORN}", start_new_session=True)
     running = begin_killing(top)
-    wait_until(lambda: state(top) is None)
+    wait_for_exit(top)
     with held_still(running.pid):
         sandbox.as_admin(Path("/proc/sys/kernel/ns_last_pid").write_text, str(top - 2))  # the launcher takes one
         stranger = orphan(SLEEP, start_new_session=True)

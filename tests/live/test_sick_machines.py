@@ -16,7 +16,7 @@ import pytest
 
 from tests.support import sandbox, seccomp
 from tests.support.cli import QUICK, apply, plan, pt
-from tests.support.processes import PIPES, alive, leak, python, read_line, start, state, wait_until
+from tests.support.processes import PIPES, alive, leak, python, read_line, start, state, wait_for_exit, wait_until
 
 pytestmark = pytest.mark.live
 STATE = sandbox.HOME / ".local/share/process_triage"
@@ -107,7 +107,7 @@ def test_a_process_whose_main_thread_has_ended_is_alive():
     planned = plan(expect=1)
     assert planned.candidate(pid)["classification"] != "zombie"
     apply(planned, "--pids", pid, expect=2)
-    wait_until(lambda: state(pid) is None)
+    wait_for_exit(pid)
 
 
 def test_hostile_names_and_arguments():

@@ -97,6 +97,11 @@ def alive(pid):
     return state(pid) not in (None, "Z", "X")
 
 
+def wait_for_exit(pid, timeout_s=30):
+    """Waits until it has been reaped too, so that its number is free."""
+    wait_until(lambda: state(pid) is None, f"PID {pid} to exit", timeout_s)
+
+
 def children(pid):
     everyone = (int(name) for name in os.listdir("/proc") if name.isdigit())
     return [child for child in everyone if (fields := stat_fields(child)) and int(fields[1]) == pid]
@@ -126,7 +131,7 @@ def held_still(pid):
 
 def reuse_pid(pid, command=("sleep", "600")):
     """Starts an innocent process under the number of one that has just ended."""
-    wait_until(lambda: state(pid) is None, f"PID {pid} to be free")
+    wait_for_exit(pid)
     time.sleep(0.03)  # start times count in 10 ms ticks, and the two must differ
     sandbox.as_admin(Path("/proc/sys/kernel/ns_last_pid").write_text, str(pid - 1))
     innocent = start(command)

@@ -160,7 +160,7 @@ class Stage:
             wait_until(lambda: until(pid), "the program", PATIENCE_S)
 
     def wait_for_exit(self, orphan):
-        wait_until(lambda: processes.state(orphan) is None, f"PID {orphan} to exit", PATIENCE_S)
+        processes.wait_for_exit(orphan, PATIENCE_S)
 
     def settle(self, *tops):
         """Waits until a large program has finished starting: no member runs for many looks in a row."""
