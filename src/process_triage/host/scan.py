@@ -172,7 +172,7 @@ class Scan:
             sleeping_in = self._closeups.setdefault(pid, Closeup()).waits
             if sleeping_in and not any(wait.channel for wait in sleeping_in) and self._woke_since_the_sample(pid):
                 self._cpu_used_s.setdefault(pid, 0.0)
-        self._drop_chance_traces(dict(guesses))
+        self._drop_chance_traces(dict(guesses))  # a copy: a reader that was left behind may still add to it
 
     def _drop_chance_traces(self, guesses: dict[int, traces.Guess]) -> None:
         """This can wait for a second, so it is done only for what holds a dead end."""
