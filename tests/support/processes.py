@@ -8,6 +8,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from tests.support import sandbox
@@ -102,15 +103,24 @@ def wait_for_exit(pid, timeout_s=30):
     wait_until(lambda: state(pid) is None, f"PID {pid} to exit", timeout_s)
 
 
+def _children_by_parent():
+    by_parent = defaultdict(list)
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        if fields := stat_fields(name):
+            by_parent[int(fields[1])].append(int(name))
+    return by_parent
+
+
 def children(pid):
-    everyone = (int(name) for name in os.listdir("/proc") if name.isdigit())
-    return [child for child in everyone if (fields := stat_fields(child)) and int(fields[1]) == pid]
+    return _children_by_parent()[pid]
 
 
 def descendants(pid):
-    found = children(pid)
+    """From one pass over the table, so that a family that keeps forking is not chased."""
+    by_parent = _children_by_parent()
+    found = by_parent.pop(pid, [])
     for member in found:
-        found.extend(children(member))
+        found.extend(by_parent.pop(member, ()))
     return found
 
 
