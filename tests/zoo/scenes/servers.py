@@ -93,8 +93,9 @@ def server_that_has_just_answered_a_request(s):
     code = "server = socket.create_server(('127.0.0.1', PORT)); ready()\nwhile True: server.accept()[0].close()"
     server = s.left(s.python(code), stdin=NULL)
     s.remove_folder()
-    with s.connect() as client:
-        client.recv(1)
+    for _ in range(4):  # now and then a stray reset erases the kernel's record of one
+        with s.connect() as client:
+            client.recv(1)
     return server
 
 

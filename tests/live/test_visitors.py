@@ -1,0 +1,50 @@
+"""Clients that come and go hold no connection. What the kernel remembers of them still keeps a server alive."""
+
+import os
+import socket
+
+import pytest
+
+from tests.support.cli import plan
+from tests.support.processes import PIPES, age_everything, leak, python, read_line, start
+
+pytestmark = pytest.mark.live
+PORT = 8000
+SERVER = f"listener = socket.create_server(('127.0.0.1', {PORT})); print()\nwhile True: listener.accept()[0].close()"
+POLLER = f"""
+    print()
+    while True:
+        with socket.create_connection(('127.0.0.1', {PORT})) as client: client.recv(1)
+        time.sleep(0.05)
+"""
+
+
+def homeless_server():
+    os.mkdir("gone")
+    pid = leak(SERVER, cwd="gone")
+    os.rmdir("gone")
+    return pid
+
+
+def signs_of_use(candidate):
+    return [veto["detail"] for veto in candidate["evidence"]["vetoes"] if veto["name"] == "in_use"]
+
+
+def test_a_visit_during_the_sample_holds_back_the_kill():
+    server = homeless_server()
+    read_line(start(python(POLLER), **PIPES).stdout)
+    candidate = plan("--sample", "1").candidate(server)
+    assert f"tcp port {PORT} was called during the sample" in signs_of_use(candidate)
+    assert candidate["recommended_action"] != "kill"
+
+
+def test_an_earlier_visit_counts_once_the_server_is_past_its_start():
+    server = homeless_server()
+    for _ in range(4):  # now and then a stray reset erases the kernel's record of one
+        with socket.create_connection(("127.0.0.1", PORT)) as client:
+            client.recv(1)
+    assert plan().candidate(server)["recommended_action"] == "kill"
+    age_everything(3600)
+    candidate = plan().candidate(server)
+    assert signs_of_use(candidate) == [f"tcp port {PORT} was called within about the last minute"]
+    assert candidate["recommended_action"] == "review"
