@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import PT, QUICK, SCHEMAS, apply, plan, pt
-from tests.support.processes import age_everything, alive, leak, orphan
+from tests.support.processes import age_everything, alive, homeless_leak, leak, orphan
 
 pytestmark = pytest.mark.live
 SERVER = "import socket, time; s = socket.create_server(('127.0.0.1', 3000)); print(flush=True); time.sleep(600)"
@@ -21,10 +21,8 @@ def pids(reply):
 
 def stage():
     """A leaked server in a deleted folder, a plain leak, and a doubtful orphan."""
-    os.mkdir("shop")
     Path("webshop.py").write_text(SERVER)
-    server = leak(command=["python", os.path.abspath("webshop.py")], cwd="shop")
-    os.rmdir("shop")
+    server = homeless_leak(command=["python", os.path.abspath("webshop.py")], folder="shop")
     return server, leak(), orphan(["sleep", "600"])
 
 

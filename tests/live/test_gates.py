@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import sandbox
 from tests.support.cli import QUICK, apply, plan, pt, write_config
-from tests.support.processes import age_everything, alive, leak, python, reuse_pid, start, wait_until
+from tests.support.processes import age_everything, alive, homeless_leak, leak, python, reuse_pid, start, wait_until
 
 pytestmark = pytest.mark.live
 SLEEP = "print('ready'); time.sleep(600)"
@@ -16,13 +16,6 @@ SLEEP = "print('ready'); time.sleep(600)"
 
 def refusals(reply):
     return [(result["gate"], result["error"] and result["error"]["code"]) for result in reply["results"]]
-
-
-def homeless_server(port):
-    os.mkdir("gone")
-    pid = leak(f"listener = socket.create_server(('127.0.0.1', {port})); {SLEEP}", cwd="gone")
-    os.rmdir("gone")
-    return pid
 
 
 def test_a_reused_pid_stops_the_whole_run():
@@ -64,7 +57,7 @@ def test_a_target_that_is_gone_is_no_failure():
 
 
 def test_a_leak_that_gained_a_client_is_refused():
-    pid = homeless_server(8000)
+    pid = homeless_leak(f"listener = socket.create_server(('127.0.0.1', 8000)); {SLEEP}")
     planned = plan()
     assert planned["recommended"]["preselected_pids"] == [pid]
     with socket.create_connection(("127.0.0.1", 8000)):

@@ -12,7 +12,7 @@ import pytest
 from process_triage.store import locks, paths
 from tests.support import cli, processes
 from tests.support.pilot import review
-from tests.support.processes import alive, leak, orphan, wait_until
+from tests.support.processes import alive, homeless_leak, leak, orphan, wait_until
 from tests.support.terminal import Terminal
 
 pytestmark = pytest.mark.live
@@ -24,11 +24,8 @@ LEAVES_ALTERNATE_SCREEN = "\x1b[?1049l"
 
 
 def leaked_server(port):
-    os.mkdir("worktree")
     code = f"server = socket.create_server(('127.0.0.1', {port})); print('ready'); time.sleep(600)"
-    pid = leak(code, cwd="worktree")
-    os.rmdir("worktree")
-    return pid
+    return homeless_leak(code, folder="worktree")
 
 
 def test_a_clean_up_from_selection_to_verified_result():

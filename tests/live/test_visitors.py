@@ -1,12 +1,11 @@
 """Clients that come and go hold no connection. What the kernel remembers of them still keeps a server alive."""
 
-import os
 import socket
 
 import pytest
 
 from tests.support.cli import plan
-from tests.support.processes import PIPES, age_everything, leak, python, read_line, start
+from tests.support.processes import PIPES, age_everything, homeless_leak, python, read_line, start
 
 pytestmark = pytest.mark.live
 PORT = 8000
@@ -19,19 +18,12 @@ POLLER = f"""
 """
 
 
-def homeless_server():
-    os.mkdir("gone")
-    pid = leak(SERVER, cwd="gone")
-    os.rmdir("gone")
-    return pid
-
-
 def signs_of_use(candidate):
     return [veto["detail"] for veto in candidate["evidence"]["vetoes"] if veto["name"] == "in_use"]
 
 
 def test_a_visit_during_the_sample_holds_back_the_kill():
-    server = homeless_server()
+    server = homeless_leak(SERVER)
     read_line(start(python(POLLER), **PIPES).stdout)
     candidate = plan("--sample", "1").candidate(server)
     assert f"tcp port {PORT} was called during the sample" in signs_of_use(candidate)
@@ -39,7 +31,7 @@ def test_a_visit_during_the_sample_holds_back_the_kill():
 
 
 def test_an_earlier_visit_counts_once_the_server_is_past_its_start():
-    server = homeless_server()
+    server = homeless_leak(SERVER)
     for _ in range(4):  # now and then a stray reset erases the kernel's record of one
         with socket.create_connection(("127.0.0.1", PORT)) as client:
             client.recv(1)

@@ -82,6 +82,14 @@ def leak(code="print('ready'); time.sleep(600)", *, command=None, **options):
     return pid
 
 
+def homeless_leak(*code, folder="gone", **options):
+    """A `leak` whose working folder has been removed."""
+    os.mkdir(folder)
+    pid = leak(*code, cwd=folder, **options)
+    os.rmdir(folder)
+    return pid
+
+
 def stat_fields(pid):
     """The fields of /proc/PID/stat after the name, or None if it is gone."""
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
