@@ -58,11 +58,3 @@ def has_capability(number: int) -> bool:
 def yama_scope() -> int:
     raw = (procfs.read_small("sys/kernel/yama/ptrace_scope") or b"").strip()
     return int(raw) if raw.isdigit() else 0
-
-
-def hidepid() -> str | None:
-    """The option's value on the /proc in use, which is the last one mounted."""
-    mounts = [line.split() for line in procfs.decode(procfs.read("self/mounts") or b"").split("\n")]
-    options = [fields[3].split(",") for fields in mounts if fields[1:3] == [procfs.ROOT, "proc"]]
-    values = (option.partition("=")[2] for last in options[-1:] for option in last if option.startswith("hidepid="))
-    return next((value for value in values if value not in ("0", "off")), None)

@@ -11,6 +11,7 @@ from process_triage.model.snapshot import Machine, Process
 ROOT = "/proc"
 DELETED_SUFFIX = " (deleted)"
 CHUNK_BYTES = 65536
+FIRST_PID_NAMESPACE = "pid:[4026531836]"  # a fixed number in the kernel
 
 
 def decode(raw: bytes) -> str:
@@ -206,6 +207,14 @@ def host_name() -> str:
     return decode(os.fsencode(os.uname().nodename))
 
 
+def hidepid() -> str | None:
+    """The option's value on the /proc in use, which is the last one mounted."""
+    mounts = [line.split() for line in decode(read("self/mounts") or b"").split("\n")]
+    options = [fields[3].split(",") for fields in mounts if fields[1:3] == [ROOT, "proc"]]
+    values = (option.partition("=")[2] for last in options[-1:] for option in last if option.startswith("hidepid="))
+    return next((value for value in values if value not in ("0", "off")), None)
+
+
 def read_machine() -> Machine:
     # A /proc from another PID namespace would have pt judge one process and signal another.
     if read_link("self") != str(os.getpid()):
@@ -223,4 +232,6 @@ def read_machine() -> Machine:
         memory_bytes=page_bytes * os.sysconf("SC_PHYS_PAGES"),
         observer_pid=os.getpid(),
         observer_uid=os.geteuid(),
+        is_sandboxed=read_link("self/ns/pid") != FIRST_PID_NAMESPACE,
+        hides_other_users=os.geteuid() != 0 and hidepid() is not None,
     )

@@ -4,9 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from process_triage.model.settings import Action, Classification, Level, Recommendation, Risk
+from process_triage.model.settings import Action, Classification, LauncherKind, Level, Recommendation, Risk
 
 Relationship = Literal["child", "descendant", "sibling"]
+LauncherState = Literal["running", "ended", "unknown"]
 SupervisorType = Literal["systemd", "supervisord", "runit", "pm2", "docker", "podman", "kubernetes"]
 
 
@@ -66,6 +67,17 @@ class Supervisor(Struct, frozen=True):
     type: SupervisorType | None
     recommended_action: Literal["stop", "kill"]
     supervisor_command: str | None
+
+
+class StartedBy(Struct, frozen=True):
+    """The launcher of a family: a coding agent's session, a CI job, a test run or `pt run`."""
+
+    name: str
+    kind: LauncherKind
+    id: str | None  # of the session, job or test
+    pid: int | None
+    state: LauncherState
+    evidence: str
 
 
 class UncertaintyDriver(Struct, frozen=True):
@@ -142,6 +154,7 @@ class Candidate(Struct, frozen=True):
     suggested_action: Action | None
     action_rationale: str
     reason: str  # the rationale in a few words, for a table
+    started_by: StartedBy | None = None
     members: tuple[Member, ...] = ()  # the top first; shown with --verbose
     ancestor_names: tuple[str, ...] = ()  # shown with --verbose
     derivation: Derivation | None = None  # shown with --galaxy-brain

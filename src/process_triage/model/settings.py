@@ -9,6 +9,7 @@ Recommendation = Literal["kill", "review", "spare"]
 Action = Literal["kill", "pause", "resume", "throttle", "stop", "reap"]
 Risk = Literal["none", "low", "medium", "high", "critical"]
 Level = Literal["low", "medium", "high"]
+LauncherKind = Literal["agent", "ci", "test", "run"]
 Role = Literal[
     "wrapper",  # only starts another program
     "shell",
@@ -55,6 +56,8 @@ class Selection(Struct, frozen=True):
     sample_s: float | None = None
     deep: bool = False
     goal: Goal | None = None
+    started_by: str | None = None  # a launcher's name or id
+    job_over: bool = False  # the CI job that pt runs in counts as ended
 
     @property
     def wait_s(self) -> float:
@@ -96,9 +99,30 @@ class Signature(Struct, frozen=True, forbid_unknown_fields=True):
     restart: str | None = None
 
 
+class Launcher(Struct, frozen=True, forbid_unknown_fields=True):
+    """What a program that starts other programs leaves on them, and how to tell that it has ended."""
+
+    name: str
+    markers: tuple[str, ...]  # environment variables; any one marks a process
+    kind: LauncherKind = "agent"
+    id_variables: tuple[str, ...] = ()  # the first that is set names the session or job
+    pid_variables: tuple[str, ...] = ()  # the last number in each is the launcher's PID
+    programs: tuple[str, ...] = ()  # globs over its own process's names; with none, its end is never known
+    keep_when: tuple[str, ...] = ()  # NAME=VALUE, by which a job says that a process is to outlive it
+    runs_beside: tuple[str, ...] = ()  # programs that show, inside a container, that the launcher ran in there too
+    task_outputs: tuple[str, ...] = ()  # where its own tasks write: globs of a file, "pipe" or "terminal"
+    starts_stdio_servers: bool = False
+    ends_leftovers: bool = False  # when it finishes, it ends all that bears its marker
+    command_pattern: str | None = None  # finds the command inside the shell text that it wraps around one
+    folders: tuple[str, ...] = ()  # of its own files, as $VARIABLE/rest; the first whose variable is set counts
+    session_file: str | None = None  # in that folder; {pid} is its PID
+    handover_files: str | None = None  # a glob in that folder, of jobs that took over an ended session's tasks
+
+
 class Patience(Struct, frozen=True):
     stuck_after_s: float = 120.0
     long_idle_s: float = 600.0
+    dormant_after_s: float | None = None
 
 
 class Config(Struct, frozen=True):
@@ -108,6 +132,7 @@ class Config(Struct, frozen=True):
     patience: Patience = Patience()
     protected_patterns: tuple[str, ...] = ()
     signatures: tuple[Signature, ...] = ()
+    launchers: tuple[Launcher, ...] = ()
     retention_days: float = 14.0
 
 
@@ -126,3 +151,5 @@ class Policy(Struct, frozen=True):
     protected_patterns: tuple[str, ...] = ()
     pinned: frozenset[str] = frozenset()  # start ids
     include_root: bool = False
+    launchers: tuple[Launcher, ...] = ()
+    job_over: bool = False

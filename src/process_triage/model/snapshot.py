@@ -162,6 +162,8 @@ class Machine(Struct, frozen=True):
     memory_bytes: int
     observer_pid: int
     observer_uid: int
+    is_sandboxed: bool = False  # pt runs in a private PID namespace, such as a container's
+    hides_other_users: bool = False  # their processes are missing from the table
 
     def start_id(self, process: Process) -> str:
         return f"{self.boot_id}:{process.start_ticks}:{process.pid}"

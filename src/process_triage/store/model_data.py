@@ -1,11 +1,11 @@
-"""The signatures and likelihoods that ship with pt."""
+"""The signatures, launchers and likelihoods that ship with pt."""
 
 import os
 from functools import cache
 
 import msgspec
 
-from process_triage.model.settings import Likelihoods, Signature
+from process_triage.model.settings import Launcher, Likelihoods, Signature
 
 
 def _read(name: str) -> bytes:
@@ -16,6 +16,11 @@ def _read(name: str) -> bytes:
 @cache
 def builtin_signatures() -> tuple[Signature, ...]:
     return msgspec.json.decode(_read("signatures.json"), type=tuple[Signature, ...])
+
+
+@cache
+def builtin_launchers() -> tuple[Launcher, ...]:
+    return msgspec.json.decode(_read("launchers.json"), type=tuple[Launcher, ...])
 
 
 @cache

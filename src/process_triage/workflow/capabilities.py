@@ -57,7 +57,7 @@ def _reach() -> Iterator[Capability]:
         "only your own processes can be judged in full",
         "For other users' processes, run pt as root, with CAP_SYS_PTRACE and CAP_KILL.",
     )
-    hidepid = abilities.hidepid()
+    hidepid = procfs.hidepid()
     yield _check(
         "hidepid",
         hidepid is None or abilities.has_capability(abilities.CAP_SYS_PTRACE),

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from process_triage.host import procfs
 from process_triage.model.replies import Event, Stamp, make_stamp
-from process_triage.model.settings import Config, Policy
+from process_triage.model.settings import Config, Policy, Selection
 from process_triage.store import events, model_data, paths
 from process_triage.store.config import load_config
 from process_triage.store.database import DamagedError
@@ -36,14 +36,17 @@ class Context:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
-    def policy(self, *, include_root: bool = False, pinned: frozenset[str] | None = None) -> Policy:
+    def policy(self, selection: Selection | None = None, *, pinned: frozenset[str] | None = None) -> Policy:
+        selection = selection or self.config.selection
         return Policy(
             likelihoods=model_data.likelihoods(),
             signatures=self.config.signatures + model_data.builtin_signatures(),
             patience=self.config.patience,
             protected_patterns=self.config.protected_patterns,
             pinned=self.store.pins.start_ids() if pinned is None else pinned,
-            include_root=include_root,
+            include_root=selection.include_root,
+            launchers=self.config.launchers + model_data.builtin_launchers(),
+            job_over=selection.job_over,
         )
 
     def log(self, session_id: str, name: str, **details: Any) -> Event:

@@ -20,7 +20,7 @@ def diff(context: Context, base_id: str, compare_id: str | None = None) -> Diff:
     else:
         compared = _plan_of(context, compare_id, base.selection)
         snapshot = context.store.sessions.snapshot(compare_id)
-        policy = context.policy(include_root=compared.selection.include_root)
+        policy = context.policy(compared.selection)
         if _filters(compared.selection) != _filters(base.selection):
             context.warn("The two plans have different selections, so a family may only seem new or resolved.")
     before = {each.start_id: each for each in base.candidates}
@@ -50,7 +50,7 @@ def diff(context: Context, base_id: str, compare_id: str | None = None) -> Diff:
 
 def _plan_of(context: Context, session_id: str, selection: Selection) -> Plan:
     """A snapshot is judged without storing the plan: a session's first stored plan bounds what `apply` can reach."""
-    stored, policy = context.store.sessions, context.policy(include_root=selection.include_root)
+    stored, policy = context.store.sessions, context.policy(selection)
     return stored.plan(session_id) or plan_from(
         stored.snapshot(session_id), policy, selection, stamp("plan", session_id)
     )

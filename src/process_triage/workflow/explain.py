@@ -67,7 +67,7 @@ def explain(
         plan, snapshot = context.store.sessions.plan(session_id), context.store.sessions.snapshot(session_id)
         selection = plan.selection if plan else selection
         known = {member.pid: each for each in (plan.candidates if plan else ()) for member in each.members}
-        policy = context.policy(include_root=selection.include_root)
+        policy = context.policy(selection)
     else:
         snapshot, policy = observe(context, selection, named=wanted)
     view = View(snapshot, policy)

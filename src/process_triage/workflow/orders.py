@@ -55,9 +55,7 @@ def orders_for(
             by_pid[candidate.pid] = Order(candidate, action, named=candidate.pid in named, whole_family=True)
     passed_over = []
     if others := [pid for pid in named if pid not in by_pid]:
-        view = View(
-            context.store.sessions.snapshot(session_id), context.policy(include_root=plan.selection.include_root)
-        )
+        view = View(context.store.sessions.snapshot(session_id), context.policy(plan.selection))
         judgement = Judgement(view)
         for pid in others:
             if pid in view.table:

@@ -40,7 +40,7 @@ def observe(
         context.warn(f"Pins are not shown. {error}")
         context.close()
         pinned, baselines = frozenset(), {}
-    policy = context.policy(include_root=selection.include_root, pinned=pinned)
+    policy = context.policy(selection, pinned=pinned)
     snapshot = look(
         policy,
         selection.wait_s,
@@ -85,7 +85,7 @@ def plan_session(context: Context, session_id: str, selection: Selection) -> Pla
     sessions = context.store.sessions
     plan = sessions.plan(session_id)
     if plan is None:
-        policy = context.policy(include_root=selection.include_root)
+        policy = context.policy(selection)
         plan = plan_from(sessions.snapshot(session_id), policy, selection, stamp("plan", session_id))
         sessions.save_plan(session_id, plan)
         plan = sessions.plan(session_id) or plan  # another process may have planned it meanwhile
