@@ -97,6 +97,7 @@ class Signature(Struct, frozen=True, forbid_unknown_fields=True):
     holds_unsaved_state: bool = False
     scratch: tuple[str, ...] = ()  # globs of its own cache or profile, which are not output
     restart: str | None = None
+    holds: tuple[str, ...] = ()  # globs of files; it matches only a process that has such a file open
 
 
 class Launcher(Struct, frozen=True, forbid_unknown_fields=True):

@@ -99,6 +99,7 @@ SIGNATURE_KEYS: dict[str, Reader] = {
     "holds_unsaved_state": _flag,
     "scratch": _texts,
     "restart": _text,
+    "holds": _texts,
 }
 
 
