@@ -13,6 +13,12 @@ run: $(RUN_ENV)/.installed
 test: compiled
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
+# The agents are large, so only this installs them. The umask lets the sandbox's user run them.
+.PHONY: test-agents
+test-agents: compiled
+	cd tests/agents && umask 022 && { npm ls --depth=0 >/dev/null 2>&1 || npm install --no-package-lock --no-audit --no-fund --loglevel=error; }
+	$(BIN)/python -m tests.agents.measure $(ARGS)
+
 lint: $(DEV_ENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
