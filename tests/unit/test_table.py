@@ -77,7 +77,7 @@ def test_max_tokens_cuts_text_at_a_line():
 
 def test_the_next_command_selects_the_same_families():
     selection = Selection(
-        0.5, 10, ("a b", "$(c)"), ("d*",), "/x y'", 80, 0, "kill", 3, True, 2, True, Goal(1536, (80,))
+        0.5, 10, ("a b", "$(c)"), ("d*",), "/x y'", 80, 0, "kill", 3, True, 2, True, Goal(1536, (80,)), "-a b", True
     )
     command = next(
         line for line in plan_text(make_plan(make_candidate(), selection=selection), Page()).split("\n")[::-1]

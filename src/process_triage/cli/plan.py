@@ -29,7 +29,7 @@ def show_plan() -> None:
 
 
 @command("pt agent snapshot", "pt agent snapshot --deep")
-@some_selection_options("min_age_s", "include_root", "sample_s", "deep")
+@some_selection_options("min_age_s", "include_root", "job_over", "sample_s", "deep")
 def snapshot() -> None:
     """Start a session, and record the process table and evidence.
 
@@ -72,7 +72,7 @@ def plan(session_id: str | None) -> None:
 @session_option("Explain from this session's snapshot, not a fresh look.")
 @click.option("--pids", "--pid", "pids", type=values.PIDS, multiple=True, help="The processes to explain.")
 @click.option("--target", "--targets", "targets", type=values.START_IDS, multiple=True, help="The same, by start id.")
-@some_selection_options("min_age_s", "include_root", "sample_s", "deep")
+@some_selection_options("min_age_s", "include_root", "job_over", "sample_s", "deep")
 def explain(session_id: str | None, pids: tuple[tuple[int, ...], ...], targets: tuple[tuple[str, ...], ...]) -> None:
     """Judge the named processes, even healthy or young ones."""
     from process_triage.workflow.explain import explain as explain_processes

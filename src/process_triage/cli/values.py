@@ -62,7 +62,7 @@ def _number(highest: float, wanted: str) -> Callable[[str], float]:
 
 
 def _items(text: str) -> tuple[str, ...]:
-    return tuple(filter(None, (item.strip() for item in _valid_text(text).split(","))))
+    return tuple(filter(None, (item.strip() for item in valid_text(text).split(","))))
 
 
 def _list_of(parse: Callable[[str], Any]) -> Callable[[str], tuple[Any, ...]]:
@@ -75,8 +75,14 @@ def _list_of(parse: Callable[[str], Any]) -> Callable[[str], tuple[Any, ...]]:
     return parse_list
 
 
-def _valid_text(text: str) -> str:
+def valid_text(text: str) -> str:
     return os.fsencode(text).decode(errors="replace")
+
+
+def _launcher(text: str) -> str:
+    if not text.strip():  # an unset shell variable must not come to mean "everything"
+        raise ValueError("it is empty; give a launcher's name, such as claude, or the id of its session or job")
+    return valid_text(text).strip()
 
 
 def _start_id(text: str) -> str:
@@ -101,10 +107,10 @@ def _folder(text: str) -> str:
         raise ValueError("the folder's name is empty")
     path = os.path.expanduser(text)
     try:
-        return _valid_text(os.path.realpath(path))
+        return valid_text(os.path.realpath(path))
     except FileNotFoundError:  # pt runs in a removed worktree, and getcwd fails there
         here = os.readlink("/proc/self/cwd").removesuffix(" (deleted)")
-        return _valid_text(os.path.realpath(os.path.join(here, path)))
+        return valid_text(os.path.realpath(os.path.join(here, path)))
 
 
 def _goal(text: str) -> Goal:
@@ -137,10 +143,11 @@ PORT = Parsed("port", parse_port)
 START_IDS = Parsed("start_id,...", _list_of(_start_id))
 NAMES = Parsed("name,...", _list_of(str))
 NAMES_OR_NONE = Parsed("name,...", _items)
+LAUNCHER = Parsed("launcher", _launcher)
 USER = Parsed("user", _uid)
 FOLDER = Parsed("dir", _folder)
 GOALS = Parsed("goal", _list_of(_goal))
-SESSION = SessionId("session", _valid_text)  # the store checks its form
+SESSION = SessionId("session", valid_text)  # the store checks its form
 
 
 def joined(lists: tuple[tuple[Any, ...], ...]) -> tuple[Any, ...]:

@@ -27,7 +27,7 @@ def _parse_subject(text: str) -> Subject:
 @command("pt why 4242", "pt why :3000", "pt why .git/index.lock")
 @click.argument("subject", type=values.Parsed("subject", _parse_subject), metavar="PID|:PORT|PATH")
 @click.option("--lines", type=values.COUNT, default=50, help="How many lines of its output to read. Default: 50.")
-@some_selection_options("min_age_s", "include_root", "sample_s", "deep")
+@some_selection_options("min_age_s", "include_root", "job_over", "sample_s", "deep")
 def why(subject: Subject, lines: int) -> None:
     """Explain and diagnose a process, a port's listener or a file's holder.
 

@@ -39,8 +39,16 @@ def matches(candidate: Candidate, selection: Selection) -> bool:
         return False
     if selection.uid not in (None, candidate.uid) or selection.only not in (None, candidate.recommended_action):
         return False
+    if selection.started_by is not None and not was_started_by(candidate, selection.started_by):
+        return False
     names = {name for member in candidate.members for name in member.names}
     return names_match(names, selection.patterns, selection.exclude_patterns, candidate.ancestor_names)
+
+
+def was_started_by(candidate: Candidate, name_or_id: str) -> bool:
+    launcher = candidate.started_by
+    labels = (launcher.name, launcher.id) if launcher else ()
+    return any(label.casefold() == name_or_id.casefold() for label in labels if label)
 
 
 def _works_under(candidate: Candidate, folder: str) -> bool:

@@ -63,6 +63,9 @@ class Looking:
         cwd: Annotated[str | None, Field(description="Only families working under this absolute path.")] = None,
         port: Annotated[int | None, Field(description="Only families listening on this port.")] = None,
         user: str | None = None,
+        started_by: Annotated[
+            str | None, Field(description="Only what this launcher started: a name such as claude, or a session id.")
+        ] = None,
         only: Recommendation | None = None,
         max_candidates: int | None = None,
         goal: Annotated[str | None, Field(description="Just enough kills for memory=2GB or port=3000.")] = None,
@@ -70,7 +73,8 @@ class Looking:
         max_tokens: MaxTokens = DEFAULT_TOKENS,
     ) -> CallToolResult:
         """Find abandoned, misbehaving and zombie processes on this Linux host. Each candidate is one process family,
-        marked kill (a clear leak), review (for a person to decide) or spare. The plan is stored under its session_id.
+        marked kill (a clear leak), review (for a person to decide) or spare. Its started_by names the coding agent, CI
+        job or test run that started it, and says whether that has ended. The plan is stored under its session_id.
         """
         if cwd is not None and not cwd.startswith(("/", "~")):
             raise bad_argument("cwd is relative, and the server's own folder may be anywhere.", "Give a full path.")
@@ -86,6 +90,7 @@ class Looking:
             cwd=cwd,
             port=port,
             user=user,
+            started_by=started_by,
             only=only,
             max_candidates=max_candidates,
             goal=goal,

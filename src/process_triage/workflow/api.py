@@ -49,6 +49,7 @@ def explain(
     session: Session | None = None,
     min_age: Duration | None = None,
     include_root: bool | None = None,
+    job_over: bool | None = None,
     sample: Duration | None = None,
     deep: bool | None = None,
     config: ConfigPath = None,
@@ -57,7 +58,7 @@ def explain(
 
     It works from the snapshot of `session`, or else takes a fresh look.
     """
-    given = {"min_age": min_age, "include_root": include_root, "sample": sample, "deep": deep}
+    given = {"min_age": min_age, "include_root": include_root, "job_over": job_over, "sample": sample, "deep": deep}
     with _open(config) as context:
         return explain_processes(
             context,

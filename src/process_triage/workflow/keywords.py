@@ -29,9 +29,11 @@ class SelectionKeywords(TypedDict, total=False):
     cwd: str | os.PathLike[str] | None
     port: int | None
     user: str | int | None
+    started_by: str | None
     only: Recommendation | None
     max_candidates: int | None
     include_root: bool | None
+    job_over: bool | None
     sample: Duration | None
     deep: bool | None
     goal: Texts | None
@@ -157,9 +159,11 @@ SELECTION: _Table = {
     "cwd": ("cwd", path),
     "port": ("port", _port),
     "user": ("uid", _uid),
+    "started_by": ("started_by", text),
     "only": ("only", one_of(get_args(Recommendation))),
     "max_candidates": ("max_candidates", whole_number(0)),
     "include_root": ("include_root", switch),
+    "job_over": ("job_over", switch),
     "sample": ("sample_s", parse_duration_s),
     "deep": ("deep", switch),
     "goal": ("goal", _goal),
