@@ -31,7 +31,7 @@ from process_triage.render.table import plan_text
 from process_triage.workflow import locate
 
 if TYPE_CHECKING:
-    from process_triage.workflow.apply import ApplyRequest
+    from process_triage.workflow.cleanup import Aim
     from process_triage.workflow.context import Context
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask. The kills then spend the risk budget.")
@@ -66,16 +66,26 @@ def clean(yes: bool, dry_run: bool, after_pid: int | None, settle_s: float) -> N
             return
         request = replace(request_from_flags(context, plan.session_id, "kill", dry_run), recommended=True, narrow=None)
         if kills := [candidate for candidate in plan.candidates if candidate.recommended_action == "kill"]:
-            _confirm_and_act(context, request, kills, asks_on, settle_s)
+            _confirm_and_act(context, cleanup.Aim(request, kills), asks_on, settle_s)
         else:
             nothing = cleanup.verified(context, apply(context, replace(request, dry_run=True)), settle_s)
             emit(replace(nothing, dry_run=dry_run), lambda page: plan_text(plan, page))
 
 
-@command("pt kill 4242", "pt kill :3000", "pt kill 4242 --action pause --yes")
-@click.argument(
-    "subjects", type=values.Parsed("process", parse_process), nargs=-1, required=True, metavar="PID|:PORT..."
+def _parse_subject(text: str) -> locate.Subject:
+    if not text.strip() or text.startswith(":") or text.strip().isdigit():
+        return parse_process(text)
+    return locate.Subject(name=values.valid_text(text))
+
+
+@command(
+    "pt kill 4242",
+    "pt kill :3000",
+    "pt kill vite 'python -m http.server'",
+    "pt kill --started-by claude",
+    "pt kill 4242 --action pause --yes",
 )
+@click.argument("subjects", type=values.Parsed("process", _parse_subject), nargs=-1, metavar="[PID|:PORT|NAME]...")
 @session_option("Take identities from this session's snapshot.")
 @action_option
 @yes_option
@@ -91,9 +101,10 @@ def kill(
     dry_run: bool,
     settle_s: float,
 ) -> None:
-    """End one named family, such as a review row: confirm, apply, verify.
+    """End the families that you name, such as review rows: confirm, apply, verify.
 
-    :PORT names the family that listens on it, never its clients. The safety gates still apply.
+    :PORT names the family that listens on it, never its clients. NAME, or --started-by alone, reaches only what pt
+    lists as kill or review, whatever its age. The safety gates still apply.
     """
     from process_triage.workflow import cleanup
 
@@ -101,8 +112,8 @@ def kill(
     with open_context() as context:
         with progress(LOOKING):
             request = request_from_flags(context, session_id, action, dry_run)
-            request, families = cleanup.aim(context, replace(request, narrow=narrowing()), subjects)
-        _confirm_and_act(context, request, families, asks_on, settle_s)
+            aimed = cleanup.aim(context, replace(request, narrow=narrowing()), subjects)
+        _confirm_and_act(context, aimed, asks_on, settle_s)
 
 
 def _terminal_or_refuse() -> int:
@@ -114,26 +125,22 @@ def _terminal_or_refuse() -> int:
     return descriptor
 
 
-def _confirm_and_act(
-    context: "Context", request: "ApplyRequest", families: Sequence[Candidate], asks_on: int | None, settle_s: float
-) -> None:
+def _confirm_and_act(context: "Context", aimed: "Aim", asks_on: int | None, settle_s: float) -> None:
     from process_triage.workflow import cleanup
-    from process_triage.workflow.apply import apply
 
     if asks_on is not None:
-        # The preview runs under the terms that a yes would give, so that it shows only refusals that would stand.
         with progress("Checking the gates"):
-            preview = apply(context, replace(request, dry_run=True, confirmed_at_terminal=True))
+            preview = cleanup.preview(context, aimed)
         if not preview.actions:
             emit(replace(cleanup.verified(context, preview, settle_s), dry_run=False))
             return
-        if not _person_agrees(families, preview, asks_on):
+        if not _person_agrees(aimed.families, preview, asks_on):
             declined = replace(cleanup.verified(context, preview, settle_s), error=None)
             emit(declined, lambda page: "Nothing was done.")
             return
-        request = cleanup.as_confirmed(request, preview)
+        aimed = cleanup.as_confirmed(aimed, preview)
     with progress("Acting"):
-        applied = apply(context, request, on_event=session_tracker())
+        applied = cleanup.act(context, aimed, on_event=session_tracker())
     with progress("Verifying"):
         cleaned = cleanup.verified(context, applied, settle_s)
     emit(cleaned)

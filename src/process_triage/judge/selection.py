@@ -51,6 +51,29 @@ def was_started_by(candidate: Candidate, name_or_id: str) -> bool:
     return any(label.casefold() == name_or_id.casefold() for label in labels if label)
 
 
+def rows_named(candidates: Iterable[Candidate], names: Sequence[str]) -> list[Candidate]:
+    """The rows that `pt kill NAME...` reaches. With no names, all that it could."""
+    listed = (candidate for candidate in candidates if candidate.recommended_action != "spare")
+    return [candidate for candidate in listed if not names or answers_to(candidate, names)]
+
+
+def answers_to(candidate: Candidate, names: Sequence[str]) -> bool:
+    """By its label in the table, or as `--patterns` matches a member. Never by an ancestor."""
+    # An owned row is listed for what its top does. Its children may be healthy, and must not lead to it.
+    is_owned = candidate.evidence.owner == "present" and not is_zombie(candidate)
+    members = candidate.members[:1] if is_owned else candidate.members
+    is_label = candidate.cmd_short.casefold() in map(str.casefold, names)
+    return is_label or names_match({name for member in members for name in member.names}, names)
+
+
+def is_zombie(candidate: Candidate) -> bool:
+    return candidate.evidence.state == "Z"
+
+
+def holds_roots_process(candidate: Candidate) -> bool:
+    return any(member.uid == 0 for member in candidate.members)
+
+
 def _works_under(candidate: Candidate, folder: str) -> bool:
     prefix = folder.rstrip("/") + "/"
     return any(f"{member.cwd}/".startswith(prefix) for member in candidate.members if member.cwd)

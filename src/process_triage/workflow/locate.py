@@ -18,10 +18,11 @@ class Subject(Struct, frozen=True):
     pid: int | None = None
     port: int | None = None
     path: str | None = None
+    name: str | None = None  # of a program among a plan's rows
 
 
 def holders_of(subject: Subject) -> list[Holding]:
-    """The listeners on a port, never its clients; or the users of a path. Empty for a PID."""
+    """The listeners on a port, never its clients; or the users of a path. Empty for a PID or a name."""
     procfs.read_machine()
     if subject.port is not None:
         return [Holding(pid, f"listens on :{subject.port}") for pid in _listeners(subject.port)]

@@ -1,0 +1,81 @@
+"""`pt kill NAME` on real processes."""
+
+import os
+import shlex
+import signal
+
+import pytest
+
+from tests.support.cli import QUICK, plan, pt
+from tests.support.processes import alive, leak, orphan, start, state, wait_for_exit, wait_until
+from tests.support.terminal import Terminal
+
+BRISK = ("--sample", "0.2", "--settle", "0")
+SLEEP = ["sleep", "600"]
+
+
+def kill(*arguments, expect=0):
+    return pt("kill", *arguments, *BRISK, "--format", "json", expect=expect)
+
+
+@pytest.mark.live
+def test_a_name_ends_listed_rows_of_any_age_and_nothing_else():
+    doubtful, leaked = orphan(SLEEP), leak(command=["sh", "-c", "echo; exec sleep 600"])
+    pinned, owned, other = orphan(SLEEP), start(SLEEP).pid, start(SLEEP).pid
+    pt("keep", pinned, expect=0)
+    assert {each["target"]["pid"] for each in kill("SLEEP", "--dry-run")["actions"]} == {doubtful, leaked}
+    reply = kill("sleep", other, "--yes")
+    assert [each["outcome"] for each in reply["action_outcomes"]] == ["confirmed_dead"] * 3
+    assert [pid for pid in (doubtful, leaked, pinned, owned, other) if alive(pid)] == [pinned, owned]
+    os.waitpid(other, 0)  # or it is listed, as a zombie
+    assert f"pt why {pinned}" in kill("sleep", "--yes", expect=10)["error"]["recovery_action"]
+
+
+@pytest.mark.live
+def test_the_offered_command_lists_each_folded_family_and_ends_only_those():
+    os.mkdir("shop")
+    shown, elsewhere = [orphan(SLEEP, cwd="shop") for _ in range(2)], orphan(SLEEP)
+    table = pt(*QUICK, "--cwd", "shop", expect=0).stdout
+    assert "2x sleep" in table
+    offered = shlex.split(table.splitlines()[-1], comments=True)
+    terminal = Terminal(*offered[1:], "--settle", "0", env={"NO_COLOR": "1"}).wait_for("Kill 2 families")
+    assert sorted(int(line.split()[0]) for line in terminal.text.splitlines() if "review" in line) == shown
+    later = orphan(SLEEP, cwd="shop")
+    terminal.type("y\n").finish()
+    assert [pid for pid in (*shown, elsewhere, later) if alive(pid)] == [elsewhere, later]
+
+
+@pytest.mark.live
+def test_a_session_bounds_a_name_and_a_zombie_is_passed_over():
+    zombie, doubtful = start(["sleep", "0"]).pid, orphan(SLEEP)
+    wait_until(lambda: state(zombie) == "Z")
+    session, later = plan()["session_id"], orphan(SLEEP)
+    reply = kill("sleep", "--session", session, "--yes")
+    assert [(each["target"]["pid"], each["outcome"]) for each in reply["results"]] == [
+        (doubtful, "success"),
+        (zombie, "skipped"),
+    ]
+    assert alive(later)
+    os.kill(later, signal.SIGKILL)
+    wait_for_exit(later)
+    (only_result,) = kill("sleep", "--yes")["results"]
+    assert "--action reap" in only_result["warnings"][0]
+
+
+@pytest.mark.live(root=True)
+def test_a_name_reaches_roots_rows_only_with_the_flag():
+    pid = orphan(SLEEP)
+    refused = kill("sleep", "--yes", expect=4)
+    assert (refused["results"][0]["gate"], alive(pid)) == ("not_protected", True)
+    assert "--include-root" in refused["error"]["message"]
+    offered = shlex.split(pt(*QUICK, expect=0).stdout.splitlines()[-1], comments=True)
+    pt(*offered[1:], "--yes", "--settle", "0", expect=0)
+    assert not alive(pid)
+
+
+@pytest.mark.live
+def test_naming_nothing_never_means_everything():
+    pid = orphan(SLEEP)
+    for arguments in (["--min-age", "0"], [""], ["--started-by", " "], ["sleep", "--goal", "memory=1"]):
+        kill(*arguments, "--yes", expect=10)
+    assert alive(pid)
