@@ -136,8 +136,8 @@ def test_json_stays_alone_on_standard_output_while_it_asks():
 
 
 def test_clean_with_nothing_to_kill_asks_nothing():
-    doubtful = orphan(["sleep", "600"])
-    assert f"pt kill {doubtful}" in Terminal("clean", *BRISK).finish()
+    orphan(["sleep", "600"])
+    assert "pt kill sleep" in Terminal("clean", *BRISK).finish()
     reply = pt("clean", *BRISK, "--yes", "--format", "json", expect=0)
     assert (reply["results"], reply["dry_run"]) == ([], False)
 

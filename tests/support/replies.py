@@ -1,5 +1,7 @@
 """Made-up replies, for testing what renders them."""
 
+from msgspec.structs import replace
+
 from process_triage.judge.plans import planned_actions
 from process_triage.model import candidate as model
 from process_triage.model.replies import Plan, Recommended, Summary, make_stamp
@@ -36,6 +38,11 @@ def make_candidate(pid=4242, *, name="node server.js", cwd="/home/ann/shop", por
         members=(model.Member(pid, start_id, 1, 1000, "/usr/bin/node", "node", name, (name,)),),
         derivation=model.Derivation(odds, (), {"kill": odds}, model.Decision({"kill": 0.4}, ("kill",), "kill")),
     )
+
+
+def started_by(candidate, name="claude", state="ended", launcher_id="5f0c-77ab"):
+    launcher = model.StartedBy(name, "agent", launcher_id, 4100, state, "its marker names PID 4100")
+    return replace(candidate, started_by=launcher)
 
 
 def make_plan(*candidates, host="laptop", selection=None):

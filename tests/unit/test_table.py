@@ -12,8 +12,9 @@ from process_triage.cli.invocation import Invocation
 from process_triage.cli.tree import root
 from process_triage.model.settings import Goal, Selection
 from process_triage.render.page import Page
+from process_triage.render.selection_flags import selection_flags
 from process_triage.render.shaping import Shape
-from process_triage.render.table import candidates_table, plan_text, selection_flags
+from process_triage.render.table import candidates_table, plan_text
 from process_triage.render.views import render_text
 from tests.support.replies import make_candidate, make_plan
 
@@ -38,9 +39,9 @@ def test_a_typical_plan():
         "1 to kill (312 MB), 1 to review.",
         "",
         "Next:",
-        "  pt clean     # end the family marked kill",
-        "  pt why 902   # see the evidence for a review",
-        "  pt kill 902  # end it, if you agree",
+        "  pt clean       # end the family marked kill",
+        "  pt why 902     # see the evidence for a review",
+        "  pt kill sleep  # end it, if you agree",
     ]
 
 
@@ -69,7 +70,9 @@ def test_colour_changes_no_layout():
 
 
 def test_max_tokens_cuts_text_at_a_line():
-    text = render_text(make_plan(*map(make_candidate, range(1, 99))), Shape(max_tokens=100), Page())
+    text = render_text(
+        make_plan(*(make_candidate(pid, name=f"job{pid}") for pid in range(1, 99))), Shape(max_tokens=100), Page()
+    )
     assert len(text.encode()) <= 400
     assert text.splitlines()[-2].endswith("cut off")
     assert "--max-tokens" in text.splitlines()[-1]

@@ -76,7 +76,7 @@ def _overridden(reach: "Reach", **given: Any) -> "Reach":
 
 def _selection_flags(cwd: str | None, user: str | None) -> list[str]:
     """Only the flags that were given: each host's own config supplies the rest."""
-    from process_triage.render.table import selection_flags
+    from process_triage.render.selection_flags import selection_flags
 
     given = current().selection
     flags = selection_flags(replace(Selection(), **{**given, "cwd": cwd}))

@@ -111,12 +111,17 @@ def question(targets: Sequence[Candidate]) -> str:
     """Built from the stored plan alone: the protocol asks again if the wording changes between rounds."""
     lines = [f"End {count_of(len(targets), 'process family', 'process families')}? This cannot be undone."]
     for target in targets[:MOST_LISTED]:
-        name = printable(target.cmd_short[:LONGEST_NAME_CHARS]).replace("`", "'")
+        starter = f", started by {_quoted(target.started_by.name)}" if target.started_by else ""
         processes = count_of(1 + len(target.blast_radius.dependent_processes), "process", "processes")
-        lines.append(f"- PID {target.pid} `{name}`: {processes}, {format_size(target.blast_radius.memory_mb)}")
+        memory = format_size(target.blast_radius.memory_mb)
+        lines.append(f"- PID {target.pid} {_quoted(target.cmd_short)}: {processes}, {memory}{starter}")
     if len(targets) > MOST_LISTED:
         lines.append(f"- and {len(targets) - MOST_LISTED} more")
     return "\n".join(lines)
+
+
+def _quoted(name: str) -> str:
+    return "`" + printable(name[:LONGEST_NAME_CHARS]).replace("`", "'") + "`"
 
 
 def _can_ask(ctx: Context) -> bool:

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from process_triage.model.candidate import Candidate, Member
-from process_triage.model.settings import Classification
+from process_triage.model.candidate import Candidate, LauncherState, Member, StartedBy
+from process_triage.model.settings import Classification, LauncherKind
 from process_triage.model.units import count_of, format_duration, format_size
 
 MOST_TREE_LINES = 200
@@ -16,6 +16,12 @@ CLASS_WORDS: dict[Classification, str] = {
     "useful_bad": "in use but misbehaving",
     "abandoned": "abandoned",
     "zombie": "zombie",
+}
+ID_WORDS: dict[LauncherKind, str] = {"agent": "session", "ci": "job", "test": "test", "run": "run"}
+STATE_CLAUSES: dict[LauncherState, str] = {
+    "ended": "which has ended",
+    "running": "which is still running",
+    "unknown": "which may still be running",
 }
 
 
@@ -62,6 +68,21 @@ def name_text(candidate: Candidate) -> str:
     return f"{candidate.cmd_short} +{others}" if others else candidate.cmd_short
 
 
+def launcher_text(candidate: Candidate) -> str:
+    """Such as "claude ended", for a column. Empty when it has no launcher."""
+    launcher = candidate.started_by
+    if launcher is None:
+        return ""
+    return f"{launcher.name} {'?' if launcher.state == 'unknown' else launcher.state}"
+
+
+def launcher_details(launcher: StartedBy) -> str:
+    known = (launcher.id and f"{ID_WORDS[launcher.kind]} {launcher.id}", launcher.pid and f"PID {launcher.pid}")
+    which = ", ".join(part for part in known if part)
+    who = f"{launcher.name} ({which})" if which else launcher.name
+    return f"{who}, {STATE_CLAUSES[launcher.state]}: {launcher.evidence}"
+
+
 def age_text(candidate: Candidate) -> str:
     return format_duration(candidate.evidence.age_minutes * 60)
 
@@ -101,6 +122,7 @@ def particulars(candidate: Candidate) -> list[tuple[str, str]]:
     idle = f", idle for {format_duration(idle_s)}" if idle_s >= 60 else ""
     deleted = " (deleted)" if evidence.cwd_deleted else ""
     facts = [
+        ("Started by", candidate.started_by and launcher_details(candidate.started_by)),
         ("Judged", f"{likelihood(candidate)}, {candidate.confidence} confidence"),
         ("Age", f"{age_text(candidate)}{idle}, {radius.cpu_pct:.0f}% CPU"),
         ("Risk", f"{radius.risk_level}: {radius.summary}"),

@@ -22,6 +22,8 @@ class Column(Struct, frozen=True):
     roomy: int | None = None  # how far it is cut to keep each row on one line; None: not at all
     narrowest: int | None = None  # how far it is cut to fit the page
     drop_order: int = 0  # on a page that is still too narrow, the highest goes first; 0 stays
+    yield_order: int = 0  # to keep each row on one line, the highest goes first; 0 stays
+    keeps_last_word: bool = False  # when it is cut
     is_coloured: bool = False
     label: str = ""  # stands in for the title of a remark that goes under its row
 
@@ -132,6 +134,8 @@ class Page(Struct, frozen=True):
         if snug := _squeeze(natural, roomy, self.width - len(natural) - needed[-1]):
             return snug, " ", True
         narrowest = {at: column.narrowest for at, column in enumerate(columns)}
+        if fewer := _without_yielding_columns(columns, natural, self.width - needed[-1]):
+            return fewer, " ", True
         while natural and not (tight := _squeeze(natural, narrowest, self.width - len(GAP) * (len(natural) - 1))):
             first_to_go = max(natural, key=lambda at: columns[at].drop_order)
             if not columns[first_to_go].drop_order:
@@ -140,10 +144,24 @@ class Page(Struct, frozen=True):
         return tight if natural else {}, GAP, False
 
     def _cell(self, text: str, column: Column, width: int) -> str:
+        head, _, last_word = text.rpartition(" ")
+        if column.keeps_last_word and head and (room := width - cell_width(last_word) - 1) > 1:
+            text = f"{self.cut(head, room)} {last_word}"
         text = self.cut(text, width)
         padding = " " * (width - cell_width(text))
         painted = self.paint(text, WORD_COLOURS.get(text) if column.is_coloured else None)
         return padding + painted if column.is_numeric else painted + padding
+
+
+def _without_yielding_columns(columns: Sequence[Column], natural: dict[int, int], room: int) -> dict[int, int]:
+    """Widths that fit the room with single gaps, once as few columns as need be have yielded. Empty if none do."""
+    yielding = sorted((at for at in natural if columns[at].yield_order), key=lambda at: -columns[at].yield_order)
+    kept = dict(natural)
+    for gone in yielding:
+        del kept[gone]
+        if widths := _squeeze(kept, {at: columns[at].roomy for at in kept}, room - len(kept)):
+            return widths
+    return _squeeze(kept, {at: columns[at].narrowest for at in kept}, room - len(kept)) if yielding else {}
 
 
 def _squeeze(natural: dict[int, int], floors: dict[int, int | None], room: int) -> dict[int, int]:

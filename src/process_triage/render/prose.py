@@ -1,5 +1,6 @@
 """`--include-prose`: a reply in a few sentences."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from process_triage.model.bundle import BundleReply
@@ -80,9 +81,16 @@ def _plan(plan: Plan) -> tuple[str, str, str]:
         summary.too_young
     )
     scanned = count_of(summary.total_scanned, "process", "processes")
-    executive = f"Scanned {scanned} on {plan.host_id} and found {found}.{young}"
+    executive = f"Scanned {scanned} on {plan.host_id} and found {found}.{_launchers(plan.candidates)}{young}"
     rationale = _rationales(plan.candidates) or "No selected family is abandoned or misbehaving."
     return executive, _recommendations(plan.candidates), rationale
+
+
+def _launchers(candidates: Sequence[Candidate]) -> str:
+    listed = (each for each in candidates if each.recommended_action != "spare")
+    tally = Counter(each.started_by.name for each in listed if each.started_by)
+    shares = ", ".join(f"{name} started {count}" for name, count in tally.most_common(MOST_NAMED))
+    return f" Of these, {shares}." if shares else ""
 
 
 def applied_sentence(applied: Applied) -> str:

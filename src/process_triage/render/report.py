@@ -129,9 +129,11 @@ def _card(family: Candidate) -> Card:
     tree = [f"{guide}{member.pid} {member.cmd_short} ({format_size(member.memory_mb)})" for guide, member in branches]
     facts = [("Caution", cautions(family)), *evidence_sections(family).items()]
     facts += [(label, [value]) for label, value in particulars(family)]
+    starter = f"started by {family.started_by.name}" if family.started_by else ""
+    subtitle = (f"PID {family.pid}", size_text(family), ports_text(family.evidence.ports), starter)
     return Card(
         family=family,
-        subtitle=", ".join(filter(None, (f"PID {family.pid}", size_text(family), ports_text(family.evidence.ports)))),
+        subtitle=", ".join(filter(None, subtitle)),
         facts=[(label, texts) for label, texts in facts if texts],
         tree=[*tree, f"and {more} more"] if more else tree,
     )

@@ -1,21 +1,26 @@
-"""The plan as people see it: a row for each family, and the next command."""
+"""The plan as people see it: a row for each family, or for like ones together."""
 
-import shlex
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
 
 from process_triage.model.candidate import Candidate
 from process_triage.model.replies import Plan
-from process_triage.model.settings import Selection
 from process_triage.model.units import count_of, format_duration, format_size
+from process_triage.render.family import launcher_text, name_text
+from process_triage.render.next_commands import next_commands
 from process_triage.render.page import Column, Page, blocks
 
+STARTED_BY = Column("STARTED BY", widest=26, roomy=16, narrowest=14, drop_order=1, keeps_last_word=True)
 COLUMNS = (
     Column("PID", is_numeric=True),
     Column("WHAT", widest=32, roomy=22, narrowest=12),
-    Column("FOLDER", widest=24, roomy=14, narrowest=8, drop_order=4),
-    Column("AGE", is_numeric=True, drop_order=3),
-    Column("MEMORY", is_numeric=True, drop_order=1),
-    Column("PORTS", widest=11, drop_order=2),
+    Column("FOLDER", widest=24, roomy=14, narrowest=8, drop_order=5),
+    Column("AGE", is_numeric=True, drop_order=4),
+    Column("MEMORY", is_numeric=True, drop_order=2),
+    Column("PORTS", widest=11, drop_order=3),
+    STARTED_BY,
     Column("VERDICT", is_coloured=True),
     Column("WHY", label="why: "),
 )
@@ -24,25 +29,55 @@ COLUMNS = (
 def plan_text(plan: Plan, page: Page) -> str:
     if not plan.candidates:
         return _nothing_found(plan, page)
-    return blocks(candidates_table(plan.candidates, page), page.paragraph(totals(plan)), next_commands(plan, page))
+    return blocks(_table(_folded(plan.candidates), page), page.paragraph(totals(plan)), next_commands(plan, page))
 
 
 def candidates_table(candidates: Sequence[Candidate], page: Page) -> str:
-    return page.table(COLUMNS, [_row(candidate, page) for candidate in candidates])
+    """Nothing is folded."""
+    return _table([[candidate] for candidate in candidates], page)
 
 
-def _row(candidate: Candidate, page: Page) -> tuple[str, ...]:
-    others, ports = len(candidate.blast_radius.dependent_processes), candidate.evidence.ports
-    return (
-        str(candidate.pid),
-        f"{candidate.cmd_short} +{others}" if others else candidate.cmd_short,
-        _project_folder(candidate.evidence.cwd, page.home),
-        format_duration(candidate.evidence.age_minutes * 60),
-        format_size(candidate.blast_radius.memory_mb),
-        f"{ports[0]} +{len(ports) - 1}" if len(ports) > 2 else ",".join(map(str, ports)) or "-",
-        candidate.recommended_action,
-        candidate.reason,
-    )
+def _folded(candidates: Iterable[Candidate]) -> list[list[Candidate]]:
+    """Like families together, where the first of them stood."""
+    alike = defaultdict(list)
+    for each in candidates:
+        alike[each.cmd_short, each.recommended_action, each.reason, launcher_text(each)].append(each)
+    return list(alike.values())
+
+
+def _table(groups: Sequence[Sequence[Candidate]], page: Page) -> str:
+    rows = [_cells(group, page) for group in groups]
+    if any(group[0].started_by for group in groups):
+        # Nine columns seldom fit in 80, and rows of one line are worth more than these.
+        has_ports = any(each.evidence.ports for group in groups for each in group)
+        yield_orders = {"PORTS": 0 if has_ports else 3, "FOLDER": 2, "AGE": 1}
+        columns = [replace(column, yield_order=yield_orders.get(column.title, 0)) for column in COLUMNS]
+    else:
+        columns = [column for column in COLUMNS if column is not STARTED_BY]
+    return page.table(columns, [[row[column.title] for column in columns] for row in rows])
+
+
+def _cells(alike: Sequence[Candidate], page: Page) -> dict[str, str]:
+    first = alike[0]
+    what = _shared(map(name_text, alike)) or first.cmd_short
+    sizes_mb = [each.blast_radius.memory_mb for each in alike if each.blast_radius.memory_mb is not None]
+    ports = list(dict.fromkeys(port for each in alike for port in each.evidence.ports))
+    return {
+        "PID": str(first.pid),
+        "WHAT": f"{len(alike)}x {what}" if len(alike) > 1 else what,
+        "FOLDER": _shared(_project_folder(each.evidence.cwd, page.home) for each in alike) or "various",
+        "AGE": format_duration(max(each.evidence.age_minutes for each in alike) * 60),
+        "MEMORY": format_size(sum(sizes_mb) if sizes_mb else None),
+        "PORTS": f"{ports[0]} +{len(ports) - 1}" if len(ports) > 2 else ",".join(map(str, ports)) or "-",
+        "STARTED BY": launcher_text(first) or "-",
+        "VERDICT": first.recommended_action,
+        "WHY": first.reason,
+    }
+
+
+def _shared(texts: Iterable[str]) -> str | None:
+    distinct = set(texts)
+    return distinct.pop() if len(distinct) == 1 else None
 
 
 def _project_folder(cwd: str | None, home: str | None) -> str:
@@ -72,56 +107,3 @@ def totals(plan: Plan) -> str:
         "unreadable": summary.unreadable,
     }
     return ", ".join(f"{count} {what}" for what, count in counts.items() if count) + "."
-
-
-def next_commands(plan: Plan, page: Page) -> str:
-    steps, flags = [], selection_flags(plan.selection)
-    if kills := plan.summary.kill_recommended:
-        steps.append(
-            (
-                shlex.join(("pt", "clean", *flags)),
-                f"end the {'family' if kills == 1 else f'{kills} families'} marked kill",
-            )
-        )
-    reviews = [candidate for candidate in plan.candidates if candidate.recommended_action == "review"]
-    if not plan.selection.include_root and any(map(_waits_only_for_root_flag, reviews)):
-        steps.append((shlex.join(("pt", "clean", *flags, "--include-root")), "end root's leaks too"))
-    if reviews:
-        steps.append((f"pt why {reviews[0].pid}", "see the evidence for a review"))
-        action = reviews[0].suggested_action or "kill"
-        flag = "" if action == "kill" else f" --action {action}"
-        steps.append((f"pt kill {reviews[0].pid}{flag}", "if you agree" if flag else "end it, if you agree"))
-    return f"Next:\n{page.commands(steps)}" if steps else ""
-
-
-def _waits_only_for_root_flag(candidate: Candidate) -> bool:
-    is_clear = bool(candidate.evidence.grounds) and not candidate.evidence.vetoes
-    return is_clear and "--include-root" in (candidate.protected or "")
-
-
-def selection_flags(selection: Selection) -> list[str]:
-    """The flags that make another command select the same families."""
-    default, goal = Selection(), selection.goal
-    goals = [f"port={port}" for port in goal.ports] if goal else []
-    goals += [f"memory={_number(goal.memory_mb)}"] if goal and goal.memory_mb is not None else []
-    values = {
-        "--started-by": selection.started_by,
-        "--min-age": None if selection.min_age_s == default.min_age_s else _number(selection.min_age_s),
-        "--min-idle-minutes": _number(selection.min_idle_minutes),
-        "--patterns": ",".join(selection.patterns) or None,
-        "--exclude-patterns": ",".join(selection.exclude_patterns) or None,
-        "--cwd": selection.cwd,
-        "--port": selection.port,
-        "--user": selection.uid,
-        "--only": selection.only,
-        "--limit": selection.max_candidates,
-        "--sample": _number(selection.sample_s),
-        "--goal": ",".join(goals) or None,
-    }
-    switches = {"--include-root": selection.include_root, "--job-over": selection.job_over, "--deep": selection.deep}
-    valued = [word for flag, value in values.items() if value is not None for word in (flag, str(value))]
-    return [*valued, *(flag for flag, is_on in switches.items() if is_on)]
-
-
-def _number(value: float | None) -> str | None:
-    return None if value is None else f"{value:f}".rstrip("0").rstrip(".")

@@ -60,7 +60,9 @@ class ReviewScreen(Screen[None]):
         self._failure = ""
         self._summary = Static(id="summary", markup=False)
         self._filter = Input(
-            placeholder="Filter by program, PID, :port, verdict or directory", compact=True, select_on_focus=False
+            placeholder="Filter by program, launcher, PID, :port, verdict or directory",
+            compact=True,
+            select_on_focus=False,
         )
 
     def compose(self) -> ComposeResult:

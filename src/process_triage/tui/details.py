@@ -15,7 +15,7 @@ from process_triage.model.candidate import Candidate
 from process_triage.model.errors import TriageError
 from process_triage.model.introspection import Introspection
 from process_triage.model.units import format_size
-from process_triage.render.family import cautions, evidence_sections, particulars, process_tree
+from process_triage.render.family import cautions, evidence_sections, particulars, ports_text, process_tree
 from process_triage.render.text import printable
 from process_triage.tui.calls import Calls
 from process_triage.tui.colours import GREEN, RED, YELLOW
@@ -41,9 +41,13 @@ def section(label: str, style: str, texts: Sequence[str]) -> list[tuple[str, str
 
 def evidence_page(family: Candidate) -> RenderableType:
     rows = section("Caution", YELLOW, cautions(family))
+    facts = [(label, "bold", value) for label, value in particulars(family)]
+    if family.started_by:  # above the evidence, where a small pane still shows it
+        rows.append(facts.pop(0))
     for (label, texts), style in zip(evidence_sections(family).items(), EVIDENCE_STYLES, strict=True):
         rows += section(label, style, texts)
-    rows += [(label, "bold", value) for label, value in particulars(family)]
+    rows += facts
+    rows += section("Ports", "bold", [ports_text(family.evidence.ports)] if family.evidence.ports else [])
     return Group(Text(printable(family.action_rationale)), labelled(rows))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import ClassVar
 
+from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.coordinate import Coordinate
@@ -10,7 +11,7 @@ from textual.widgets import DataTable
 
 from process_triage.model.candidate import Candidate
 from process_triage.model.units import format_size
-from process_triage.render.family import age_text, name_text, ports_text
+from process_triage.render.family import age_text, launcher_text, name_text, ports_text
 from process_triage.render.text import printable
 from process_triage.tui.colours import GREEN, RED, YELLOW
 
@@ -25,13 +26,15 @@ ORDERS: dict[str, Callable[[Candidate], float | str]] = {
 }
 SCROLLBAR_WIDTH, MARK_WIDTH, GAP = 1, 2, 2
 SHOWN_FROM_WIDTH = {"CPU": 100, "Age": 70, "Ports": 50}
+SHOWN_BESIDE_LAUNCHERS_FROM_WIDTH = {"CPU": 120, "Age": 100, "Started by": 70, "Ports": 90}
 WIDEST_PORTS = 12
+WIDEST_LAUNCHER = 16
 NARROWEST_NAME = 10
 NARROWEST_REASON = 12
 
 
 def matches(family: Candidate, query: str) -> bool:
-    """Every word must be found in the verdict, a PID, a :port, a command, the reason or the directory."""
+    """Every word must be found in the verdict, a PID, a :port, a command, the launcher, the reason or the folder."""
     parts = [
         family.recommended_action,
         str(family.pid),
@@ -39,6 +42,8 @@ def matches(family: Candidate, query: str) -> bool:
         family.cmd_short,
         family.cmd_full,
         family.reason,
+        launcher_text(family),
+        (family.started_by and family.started_by.id) or "",
         family.evidence.cwd or "",
         *(f"{member.pid} {member.cmd_short}" for member in family.members),
     ]
@@ -58,12 +63,19 @@ def column_widths(families: Sequence[Candidate], width: int) -> dict[str, int]:
 
     pid = widest((str(family.pid) for family in families), 3)
     ports = min(WIDEST_PORTS, widest((ports_text(family.evidence.ports) for family in families), 5))
-    figures = {"Memory": 7, "CPU": 4, "Age": 3, "Ports": ports, "Verdict": 7}
-    for title, least_width in SHOWN_FROM_WIDTH.items():
+    figures = {"Memory": 7, "CPU": 4, "Age": 3, "Ports": ports}
+    shown_from_width = SHOWN_FROM_WIDTH
+    if any(family.started_by for family in families):
+        figures["Started by"] = min(WIDEST_LAUNCHER, widest(map(launcher_text, families), 10))
+        shown_from_width = SHOWN_BESIDE_LAUNCHERS_FROM_WIDTH
+    figures["Verdict"] = 7
+    for title, least_width in shown_from_width.items():
         if width < least_width:
             del figures[title]
     spare = width - SCROLLBAR_WIDTH - MARK_WIDTH - sum(figure + GAP for figure in (pid, *figures.values())) - GAP
     name = min(widest(map(name_text, families), 7), spare * 3 // 5)
+    if "Started by" in figures:  # it leaves so little that the reason, which is short, comes first
+        name = min(name, max(NARROWEST_NAME, spare - widest((family.reason for family in families), 3)))
     if spare - name < NARROWEST_REASON:
         return {"PID": pid, "Program": max(spare, NARROWEST_NAME), **figures}
     return {"PID": pid, "Program": name, **figures, "Why": spare - name}
@@ -127,6 +139,7 @@ def _texts(family: Candidate) -> dict[str, str]:
         "Age": age_text(family),
         "Ports": ports_text(family.evidence.ports),
         "Program": name_text(family),
+        "Started by": launcher_text(family),
         "Why": family.reason,
     }
 
@@ -138,6 +151,9 @@ def _mark(selected: bool) -> Text:
 def _cell(text: str, title: str, width: int) -> Text:
     if title in ("PID", "Memory", "CPU", "Age"):
         text = text.rjust(width)
+    elif title == "Started by" and cell_len(printable(text)) > width:
+        name, _, state = text.rpartition(" ")
+        text = f"{set_cell_size(printable(name), width - len(state) - 2)}… {state}"
     cell = Text(printable(text), VERDICT_STYLES.get(text, "") if title == "Verdict" else "", no_wrap=True)
     cell.truncate(width, overflow="ellipsis")
     return cell
