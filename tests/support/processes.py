@@ -69,8 +69,8 @@ def orphan(command, **options):
     return pid
 
 
-def leak(code="print('ready'); time.sleep(600)", *, command=None, **options):
-    """A clear leak: an orphan on three pipes whose far ends close once it has printed a line. Returns its PID."""
+def leak(code="print('ready'); signal.pause()", *, command=None, **options):
+    """An orphan on three pipes whose far ends close once it has printed a line. By default it can never wake."""
     stdin, feed = os.pipe()
     drain, output = os.pipe()
     pid = orphan(command or python(code), **{"stdin": stdin, "stdout": output, "stderr": output, **options})

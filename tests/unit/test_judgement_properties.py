@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from msgspec.structs import astuple, replace
 
 from process_triage.judge import posterior
-from process_triage.judge.assessment import FACTOR_VALUES
+from process_triage.judge.factors import FACTOR_VALUES
 from process_triage.judge.plans import plan_from
 from process_triage.model.replies import make_stamp
 from process_triage.model.settings import Selection
@@ -105,7 +105,7 @@ def test_every_scene_is_recorded():
 
 
 def test_the_shipped_likelihoods_are_the_fitted_ones():
-    assert model_data.likelihoods() == fit_model.fit(fit_model.recorded_examples()), "run: make fit"
+    assert model_data.likelihoods() == fit_model.fit(fit_model.counted()), "run: make fit"
 
 
 @EACH_RECORDING

@@ -10,13 +10,12 @@ from msgspec.structs import replace
 
 from process_triage.judge.candidates import Judgement
 from process_triage.judge.view import View
-from process_triage.model.settings import Patience, Policy, Selection
+from process_triage.model.settings import Policy, Selection
 from process_triage.model.snapshot import Snapshot
 from process_triage.store import model_data
 from process_triage.workflow.look import look
 from tests.support import sandbox
 from tests.zoo import staging
-from tests.zoo.registry import IMPATIENCE_S
 from tests.zoo.scenes import SCENES
 
 FILE = Path(__file__).with_name("recordings.json.gz")
@@ -52,18 +51,26 @@ def _record(batch):
     return Recording(replace(snapshot, machine=machine), members)
 
 
+def shipped_policy(**changes):
+    launchers = model_data.builtin_launchers()
+    return Policy(model_data.likelihoods(), model_data.builtin_signatures(), launchers=launchers, **changes)
+
+
 def policy_of(scene_names):
     """The policy that a batch of scenes is staged under."""
-    is_impatient = all(SCENES[name].config for name in scene_names)
-    patience = Patience(IMPATIENCE_S, IMPATIENCE_S) if is_impatient else Patience()
-    return Policy(model_data.likelihoods(), model_data.builtin_signatures(), patience)
+    return shipped_policy(patience=SCENES[next(iter(scene_names))].patience)
+
+
+def assessment_of(judgement, members):
+    """A scene's row; for an unlisted one, what `explain` weighs for its top."""
+    listed = judgement.listed_by_member
+    return next((listed[pid] for pid in members if pid in listed), None) or judgement.assess_named(members[0])
 
 
 def assessments(recording):
-    """For each scene, its row; for an unlisted one, what `explain` weighs for its top."""
     judgement = Judgement(View(recording.snapshot, policy_of(recording.members)))
-    listed = judgement.listed_by_member
-    return {
-        name: next((listed[pid] for pid in members if pid in listed), None) or judgement.assess_named(members[0])
-        for name, members in recording.members.items()
-    }
+    return {name: assessment_of(judgement, members) for name, members in recording.members.items()}
+
+
+if __name__ == "__main__":
+    record()

@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from process_triage.model.settings import Patience
+
 
 class Label(enum.StrEnum):
     CLEAR = "clear leak"  # must be `kill`
@@ -24,14 +26,13 @@ TRUE_CLASS = {
     Label.HEALTHY: "useful",
 }
 # Stands in for the minutes that a stuck job or an idle shim must wait.
-IMPATIENCE_S = 0.2
-IMPATIENT = f'stuck_after = "{IMPATIENCE_S}s"\nlong_idle = "{IMPATIENCE_S}s"\n'
+IMPATIENT = Patience(stuck_after_s=0.2, long_idle_s=0.2)
 
 
 @dataclass(frozen=True)
 class Scene:
     name: str
-    kind: str  # a leak and its twins share a kind, and are held out of the fit together
+    kind: str  # a leak and its twins share a kind
     label: Label
     stage: Callable  # takes a Stage; returns the top's PID, or several PIDs with the top first
     needs: tuple = ()
@@ -39,7 +40,7 @@ class Scene:
     rows: int | None = 1  # how many rows a listed scene makes; None for any number
     burns_cpu: bool = False
     alone: bool = False  # its answer depends on what else runs
-    config: str = IMPATIENT
+    patience: Patience = IMPATIENT
 
     @property
     def true_class(self):

@@ -228,7 +228,7 @@ class Terminal:
 
     def background(self, line, until=None):
         line = line if isinstance(line, str) else shlex.join(line) + " &"
-        note = self.stage.folder / "job.pid"
+        note = self.stage.folder / "job-number"
         self.type(f"{line}\necho $! > {note}")
         job = int(wait_until(lambda: note.exists() and note.read_text(), "the job's PID", PATIENCE_S))
         self.stage.wait(job, until)

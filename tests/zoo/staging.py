@@ -11,6 +11,8 @@ import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from tests.support import cli, processes, sandbox, seccomp
 from tests.zoo.registry import IMPATIENT
 from tests.zoo.scenes import SCENES
@@ -57,7 +59,7 @@ def missing_needs(scene, mode):
 
 def batches(scenes):
     """Deals the scenes out so that slow starters and CPU burners are spread thin."""
-    apart = [[scene] for scene in scenes if scene.alone or scene.config != IMPATIENT]
+    apart = [[scene] for scene in scenes if scene.alone or scene.patience != IMPATIENT]
     shared = [scene for scene in scenes if [scene] not in apart]
     shared.sort(key=lambda scene: (not scene.burns_cpu, not scene.needs))
     burners = sum(scene.burns_cpu for scene in shared)
@@ -125,7 +127,8 @@ def pids_of(row):
 def _visit(batch, mode):
     if mode == "root":
         sandbox.as_admin(_make_sshd_folder)
-    cli.write_config(batch[0].config)
+    waits = msgspec.structs.asdict(batch[0].patience).items()
+    cli.write_config("".join(f'{name.removesuffix("_s")} = "{seconds}s"\n' for name, seconds in waits if seconds))
     staged = stage_all(batch)
     members = {name: with_descendants(pids) for name, pids in staged.items()}
     if mode == "no pidfd_getfd":

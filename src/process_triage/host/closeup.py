@@ -1,12 +1,15 @@
 """The dearer facts about one process: memory, mappings, waits and running totals."""
 
 import time
+from collections.abc import Iterator
+from functools import cache
 
 from process_triage.host import procfs, waits
 from process_triage.model.snapshot import Closeup, Counters, Process
 from process_triage.redact import redact_text
 
 SILENT_CALLS_PER_TICK = 10
+NAMESPACES = {"net": "a network", "mnt": "a mount", "user": "a user", "ipc": "an IPC", "uts": "a host name"}
 
 
 def read_counters(process: Process, *, count_descriptors: bool = False) -> Counters | None:
@@ -31,7 +34,8 @@ def read_closeup(process: Process, scheduler_epochs: dict[int, float]) -> Closeu
     mappings = procfs.parse_maps(maps or b"")
     semaphores = {mapping for mapping in mappings if mapping.path.startswith("/dev/shm/sem.")}
     files = (redact_text(mapping.path) for mapping in mappings if mapping not in semaphores and _lasts(folder, mapping))
-    sleeping_in = waits.read_waits(process)
+    sleeping_in = waits.read_waits(process, None if maps is None else procfs.parse_shared_addresses(maps))
+    status, timers = procfs.read(f"{folder}/status") or b"", procfs.read_small(f"{process.pid}/timers")
     is_running = process.state == "R" or any(not wait.channel for wait in sleeping_in)
     return Closeup(
         pss_kb=procfs.number_after(procfs.read_small(f"{folder}/smaps_rollup"), b"Pss"),
@@ -40,7 +44,26 @@ def read_closeup(process: Process, scheduler_epochs: dict[int, float]) -> Closeu
         shared_mappings=None if maps is None else tuple(files),
         maps_semaphore=bool(semaphores),
         silent_cpu_share=_silent_cpu_share(process) if is_running else 0.0,
+        handled_signals=procfs.parse_handled_signals(status),
+        has_timer=None if timers is None else bool(timers),
+        holds_for_others=(
+            *_own_namespaces(folder, process.ppid),
+            *(["files locked in memory"] if procfs.number_after(status, b"VmLck") else []),
+        ),
     )
+
+
+def _own_namespaces(folder: str, parent: int) -> Iterator[str]:
+    """Those that it shares with neither its parent nor pt. A namespace ends with its last process."""
+    for link, name in NAMESPACES.items():
+        own = procfs.read_link(f"{folder}/ns/{link}")
+        if own and own != _observers_namespace(link) and own != procfs.read_link(f"{parent}/ns/{link}"):
+            yield f"{name} namespace"
+
+
+@cache
+def _observers_namespace(link: str) -> str | None:
+    return procfs.read_link(f"self/ns/{link}")
 
 
 def _silent_cpu_share(process: Process) -> float | None:

@@ -9,10 +9,18 @@ from collections.abc import Collection, Iterable
 
 from process_triage.host import pidfd, procfs
 from process_triage.host.sockets import SocketTables
-from process_triage.model.snapshot import Descriptor, DescriptorKind, FarEnd, Holder
+from process_triage.model.snapshot import Descriptor, DescriptorKind, EventSource, FarEnd, Holder
 
 HARMLESS_DEVICES = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
-HARMLESS_EVENTS = {"eventfd", "eventpoll", "timerfd", "signalfd", "inotify", "io_uring", "pidfd"}
+EVENT_SOURCES: dict[str, EventSource] = {
+    "eventpoll": "loop",
+    "eventfd": "wakeup",
+    "timerfd": "timer",
+    "signalfd": "signal",
+    "inotify": "file_changes",
+    "pidfd": "process",
+    "io_uring": "queued_io",
+}
 GPU_DEVICES = ("/dev/nvidia", "/dev/dri/", "/dev/kfd", "/dev/dxg", "/dev/accel", "/dmabuf:")
 TERMINAL_MAJORS = {4, *range(136, 144)}
 
@@ -37,7 +45,9 @@ def _describe(pid: int, folder: str, fd: int, target: str, sockets: SocketTables
         return sockets.describe(folder, fd, int(target[8:-1]))
     if target.startswith("anon_inode:"):
         name = target.removeprefix("anon_inode:").strip("[]")
-        return Descriptor(fd, "event" if name in HARMLESS_EVENTS else "unknown", path=name)
+        source = EVENT_SOURCES.get(name)
+        is_watching = source == "file_changes" and _has_watches(procfs.read_small(f"{folder}/fdinfo/{fd}"))
+        return Descriptor(fd, "event" if source else "unknown", path=name, event_source=source, is_watching=is_watching)
     if target == "/dev/null" and fd > 0:  # the commonest by far, and only stdin's mode tells anything
         return Descriptor(fd, "null", path=target)
     fdinfo = procfs.read_small(f"{folder}/fdinfo/{fd}")
@@ -69,6 +79,10 @@ def _describe(pid: int, folder: str, fd: int, target: str, sockets: SocketTables
         modified_ago_s=round(time.time() - status.st_mtime, 2) if is_file and writable else None,
         size_bytes=status.st_size if is_file and writable else None,
     )
+
+
+def _has_watches(fdinfo: bytes | None) -> bool:
+    return fdinfo is None or b"\ninotify wd:" in fdinfo  # the kernel drops a watch with its file
 
 
 def _kind_of(status: os.stat_result, path: str) -> DescriptorKind:

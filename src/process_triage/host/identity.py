@@ -1,16 +1,17 @@
 """Who a process is. Secrets are masked here, so that no other code ever holds them."""
 
 from collections.abc import Sequence
+from functools import cache, lru_cache
 
 from process_triage.host import procfs
 from process_triage.model.patterns import protecting_pattern
 from process_triage.model.snapshot import Identity, Process
 from process_triage.redact import redact_argv, redact_text
 
-ENVIRONMENT_VALUES = frozenset(
-    b"SYSTEMD_EXEC_PID SUPERVISOR_PROCESS_NAME SUPERVISOR_GROUP_NAME SUPERVISOR_SERVER_URL pm_id".split()
+SUPERVISOR_VARIABLES = frozenset(
+    ("SYSTEMD_EXEC_PID", "SUPERVISOR_PROCESS_NAME", "SUPERVISOR_GROUP_NAME", "SUPERVISOR_SERVER_URL", "pm_id")
 )
-ENVIRONMENT_MARKS = frozenset((b"SSH_CONNECTION", b"SSH_TTY"))  # only their presence is kept
+SSH_VARIABLES = frozenset(("SSH_CONNECTION", "SSH_TTY"))  # only their presence is kept
 LONGEST_READ_BYTES = 1 << 23  # more than exec allows by default
 LONGEST_ARGUMENT, LONGEST_COMMAND, MOST_ARGUMENTS = 2048, 8192, 256
 SECRET_MARGIN = 1024  # masked beyond the cut, so that the cut cannot split a secret out of recognition
@@ -27,8 +28,10 @@ def read_exe(folder: str) -> str | None:
     return redact_text(exe.removesuffix(procfs.DELETED_SUFFIX)) if exe else None  # an upgrade deletes it
 
 
-def read_identity(process: Process, protected_patterns: Sequence[str] = ()) -> Identity:
-    """This can block: call it under the watchdog."""
+def read_identity(
+    process: Process, protected_patterns: Sequence[str] = (), variables: frozenset[str] = frozenset()
+) -> Identity:
+    """Of its environment, only `variables` and the supervisors' are read. This can block: use the watchdog."""
     folder = procfs.live_folder(process)
     status = procfs.read(f"{folder}/status")
     cmdline = procfs.read(f"{folder}/cmdline", LONGEST_READ_BYTES)
@@ -48,18 +51,28 @@ def read_identity(process: Process, protected_patterns: Sequence[str] = ()) -> I
         exe=exe,
         cwd=redact_text(cwd) if cwd else None,
         cwd_is_deleted=cwd_is_deleted,
+        cwd_was_remade=cwd_is_deleted and procfs.stat_link(f"{folder}/root{cwd}") is not None,
         cgroup=procfs.parse_cgroup(procfs.read_small(f"{folder}/cgroup") or b""),
         is_namespace_init=namespace_pids[-1:] == [1],
-        environment=None if environ is None else _named_keys(environ),
+        inner_pids=tuple(namespace_pids[1:]),
+        environment=None if environ is None else _named_keys(environ, variables),
         matches_protected_pattern=bool(
             protecting_pattern(protected_patterns, (process.comm, exe or "", " ".join(raw_argv)))
         ),
     )
 
 
-def _named_keys(environ: bytes) -> dict[str, str]:
-    found = procfs.parse_environ(environ, ENVIRONMENT_VALUES | ENVIRONMENT_MARKS)
-    return {key: redact_text(value) if key.encode() in ENVIRONMENT_VALUES else "" for key, value in found.items()}
+def _named_keys(environ: bytes, variables: frozenset[str]) -> dict[str, str]:
+    found = procfs.parse_environ(environ, _keys(variables))
+    return {key: "" if key in SSH_VARIABLES else _masked(value) for key, value in found.items()}
+
+
+@cache
+def _keys(variables: frozenset[str]) -> frozenset[bytes]:
+    return frozenset(map(str.encode, variables | SUPERVISOR_VARIABLES | SSH_VARIABLES))
+
+
+_masked = lru_cache(1024)(redact_text)  # the processes of one launcher share their values
 
 
 def mask_and_cut(argv: Sequence[str]) -> tuple[tuple[str, ...], bool]:

@@ -2,6 +2,8 @@
 
 import errno
 import os
+import re
+import signal
 import time
 from typing import NamedTuple
 
@@ -20,7 +22,7 @@ def decode(raw: bytes) -> str:
 
 
 def read(path: str, limit_bytes: int = 1 << 26) -> bytes | None:
-    """A file under /proc, or None if it is gone or denied."""
+    """A file under /proc, or None if it is gone, denied or too long to read whole."""
     try:
         descriptor = os.open(f"{ROOT}/{path}", os.O_RDONLY)
         try:
@@ -28,7 +30,7 @@ def read(path: str, limit_bytes: int = 1 << 26) -> bytes | None:
             while limit_bytes > 0 and (chunk := os.read(descriptor, min(limit_bytes, CHUNK_BYTES))):
                 chunks.append(chunk)
                 limit_bytes -= len(chunk)
-            return b"".join(chunks)
+            return b"".join(chunks) if limit_bytes > 0 else None
         finally:
             os.close(descriptor)
     except OSError as error:
@@ -185,6 +187,20 @@ def parse_maps(raw: bytes) -> list[Mapping]:
     rows = (line.split(None, 5) for line in raw.split(b"\n"))
     shared = (row for row in rows if len(row) == 6 and row[1] in (b"rw-s", b"rwxs") and row[4].isdigit())
     return list(dict.fromkeys(Mapping(int(row[4][:20]), decode(row[5])) for row in shared))
+
+
+def parse_shared_addresses(raw_maps: bytes) -> list[range]:
+    """Where memory that other processes may map lies."""
+    found = re.findall(rb"(?m)^([0-9a-f]+)-([0-9a-f]+) ...s ", raw_maps) if b"s 0" in raw_maps else []
+    return [range(int(start, 16), int(end, 16)) for start, end in found]
+
+
+def parse_handled_signals(raw_status: bytes) -> tuple[str, ...] | None:
+    """`stat` has only the first 31. The C library takes 32 and 33 for its threads."""
+    if not (mask := re.search(rb"\nSigCgt:\s*([0-9a-f]{1,32})\n", raw_status)):
+        return None
+    numbers = (number for number in range(1, 65) if int(mask[1], 16) >> (number - 1) & 1 and number not in (32, 33))
+    return tuple(signal.Signals(number).name if number < 32 else "SIGRT" for number in numbers)
 
 
 def cpu_time_s(pid: int) -> float | None:

@@ -1,16 +1,20 @@
 """One scan: the process table twice, and whatever else the caller asks for in between."""
 
+import re
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from process_triage.host import closeup, descriptors, procfs, traces, waits
+from process_triage.host import closeup, descriptors, procfs, waits
 from process_triage.host.identity import read_identity, read_uid
+from process_triage.host.launcher_files import LauncherFolders
+from process_triage.host.pid_files import PidFiles
 from process_triage.host.sockets import SocketTables
 from process_triage.host.watchdog import read_each
+from process_triage.model.settings import Launcher
 from process_triage.model.snapshot import (
     PF_EXITING,
     Closeup,
@@ -18,6 +22,7 @@ from process_triage.model.snapshot import (
     Descriptor,
     Holder,
     Identity,
+    LauncherFiles,
     Process,
     Snapshot,
 )
@@ -31,9 +36,9 @@ STUCK_CHANNELS = ("pipe_write", "sock_alloc_send", "wait_woken", "n_tty")
 class Scan:
     """Each `read_` method skips what it has already read. The second look forgets the processes that ran."""
 
-    def __init__(self, protected_patterns: Sequence[str] = ()) -> None:
+    def __init__(self, protected_patterns: Sequence[str] = (), variables: frozenset[str] = frozenset()) -> None:
         self.machine = procfs.read_machine()
-        self._protected_patterns = protected_patterns
+        self._protected_patterns, self._variables = protected_patterns, variables
         self._started_s = time.monotonic()
         self._first_cpu_s = {pid: procfs.cpu_time_s(pid) for pid in procfs.list_numbers() or ()}
         self.table = {pid: process for pid in self._first_cpu_s if (process := procfs.read_process(pid))}
@@ -46,6 +51,8 @@ class Scan:
         self._closeups: dict[int, Closeup] = {}
         self._counters: dict[int, list[Counters]] = {}
         self._holders: dict[int, tuple[Holder, ...]] = {}
+        self._launcher_files: dict[int, dict[str, LauncherFiles]] = {}
+        self._launchers_sought: set[str] = set()
         self._blocked: set[int] = set()
         self._lock_waits = waits.read_lock_waits()
 
@@ -127,8 +134,8 @@ class Scan:
 
     def read_identities(self, pids: Iterable[int]) -> bool:
         """Whether any was new."""
-        patterns = self._protected_patterns
-        tried = self._read_missing(self._identities, pids, lambda process: read_identity(process, patterns))
+        read = partial(read_identity, protected_patterns=self._protected_patterns, variables=self._variables)
+        tried = self._read_missing(self._identities, pids, read)
         for pid in self._blocked.intersection(tried):
             self._identities[pid] = Identity(uid=read_uid(str(pid)))
         return bool(tried)
@@ -144,51 +151,48 @@ class Scan:
         self._descriptors.update(dict.fromkeys(self._blocked.intersection(tried)))
         return bool(tried)
 
-    def read_closeups(self, pids: Iterable[int], *, with_traces: bool = False) -> None:
-        parents = {process.ppid for process in self.table.values()} if with_traces else set()
-        guesses: dict[int, traces.Guess] = {}
+    def read_closeups(self, pids: Iterable[int], *, with_pid_files: bool = False) -> None:
+        pid_files = PidFiles()
 
         def read(process: Process) -> Closeup:
             found = closeup.read_closeup(process, self._scheduler_epochs)
-            counters, identity = self._counters.get(process.pid), self._identities.get(process.pid)
-            if not (with_traces and counters and identity):
+            if not with_pid_files:
                 return found
-            trace = traces.changed_paths(
-                process,
-                identity,
-                counters[-1],
-                age_s=time.clock_gettime(time.CLOCK_BOOTTIME) - process.start_ticks / self.machine.ticks_per_s,
-                epochs=self._scheduler_epochs,
-                ran_in_sample=process.pid in self._cpu_used_s,
-                has_children=process.pid in parents,
-            )
-            if trace.guess:
-                guesses[process.pid] = trace.guess
-            return replace(found, named_files_written=trace.paths)
+            age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - process.start_ticks / self.machine.ticks_per_s
+            identity, held = self._identities.get(process.pid, Identity()), self._descriptors.get(process.pid)
+            search = pid_files.naming(process.pid, identity, held or (), time.time() - age_s)
+            return replace(found, pid_file=search.path, pid_file_search_was_cut=search.was_cut)
 
         wanted = list(pids)
         self.sample_counters((pid for pid in wanted if pid not in self._counters), reread=False)
         for pid in self._read_missing(self._closeups, wanted, read):
-            sleeping_in = self._closeups.setdefault(pid, Closeup()).waits
-            if sleeping_in and not any(wait.channel for wait in sleeping_in) and self._woke_since_the_sample(pid):
+            self._closeups.setdefault(pid, Closeup())
+            # Waits that were read one after another describe one moment only if nothing ran meanwhile.
+            if procfs.cpu_time_s(pid) != self._first_cpu_s.get(pid) and not self.table[pid].is_zombie:
                 self._cpu_used_s.setdefault(pid, 0.0)
-        self._drop_chance_traces(dict(guesses))  # a copy: a reader that was left behind may still add to it
 
-    def _drop_chance_traces(self, guesses: dict[int, traces.Guess]) -> None:
-        """This can wait for a second, so it is done only for what holds a dead end."""
-        pids = [pid for pid in guesses if any(held.far_end == "dead" for held in self._descriptors.get(pid) or ())]
-        if not pids:
+    def seek_launchers(self, launchers: Collection[Launcher]) -> None:
+        """Identifies every process whose name or command has a launcher's name in it."""
+        if not launchers:
             return
-        traces.wait_for_next_ticks(guesses[pid] for pid in pids)
-        for pid, only_ticked in read_each(pids, lambda pid: traces.only_ticked(self.table[pid], guesses[pid])).items():
-            if only_ticked:
-                self._closeups[pid] = replace(self._closeups[pid], named_files_written=())
+        patterns = {pattern for launcher in launchers for pattern in (*launcher.programs, *launcher.runs_beside)}
+        words = [max(re.split(r"[*?]|\[.*?\]", pattern.lower()), key=len) for pattern in patterns]
 
-    def _woke_since_the_sample(self, pid: int) -> bool:
-        """A sleeper caught in its waking moment shows no wait, just as if the kernel hid it."""
-        now = procfs.read_process(pid)
-        is_awake = now is None or now.state != "S" or procfs.cpu_time_s(pid) != self._first_cpu_s.get(pid)
-        return self.table[pid].state == "S" and is_awake
+        def may_be_one(pid: int) -> bool:
+            text = f"{self.table[pid].comm} {procfs.decode(procfs.read_small(f'{pid}/cmdline') or b'')}".lower()
+            return any(word in text for word in words)
+
+        unread = [pid for pid, row in self.table.items() if pid not in self._identities and not row.is_kernel_thread]
+        answers = read_each(unread, may_be_one)
+        self.read_identities(pid for pid, is_likely in answers.items() if is_likely)
+        if len(answers) == len(unread) and not self._blocked:
+            self._launchers_sought.update(launcher.name for launcher in launchers)
+
+    def read_launcher_files(self, marks: Sequence[tuple[int, Launcher, int | None, str | None]]) -> None:
+        """For each marked process: its launcher, that one's PID, and its session id."""
+        folders = LauncherFolders()
+        for (pid, launcher, _, _), files in read_each(marks, lambda mark: folders.read(*mark)).items():
+            self._launcher_files.setdefault(pid, {})[launcher.name] = files
 
     def read_holders(self, inodes: Collection[int]) -> None:
         """One pass over the descriptors of every process that has not been read yet."""
@@ -243,6 +247,8 @@ class Scan:
             closeups=closeups,
             holders=dict(self._holders),
             lock_waits=self._lock_waits,
+            launcher_files=dict(self._launcher_files),
+            launchers_sought=tuple(sorted(self._launchers_sought)),
             unreadable_pids=tuple(sorted({*denied, *self._blocked})),
         )
 

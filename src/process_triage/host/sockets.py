@@ -75,14 +75,16 @@ def listening_ports(folder: str = "self") -> tuple[int, ...]:
     return tuple(sorted({row.local[1] for row in read_inet_sockets(folder) if not row.remote[1]}))
 
 
-def parse_unix_diag(reply: bytes) -> tuple[list[UnixSocket], bool]:
-    """The sockets in one netlink reply, and whether the dump is over."""
+def parse_unix_diag(reply: bytes) -> tuple[list[UnixSocket], bool] | None:
+    """The sockets in one netlink reply, and whether the dump is over. None if it broke off."""
     sockets: list[UnixSocket] = []
     offset = 0
     while offset + 16 <= len(reply):
         length, message_type = struct.unpack_from("IH", reply, offset)
-        if message_type in (NLMSG_DONE, NLMSG_ERROR) or length < 32 or offset + length > len(reply):
+        if message_type == NLMSG_DONE:
             return sockets, True
+        if message_type == NLMSG_ERROR or length < 32 or offset + length > len(reply):
+            return None
         socket_type, state, inode = struct.unpack_from("xBBxI", reply, offset + 16)
         values = _parse_attributes(reply[offset + 32 : offset + length])
         peers = _integers(values.get(PEER, b""))
@@ -98,7 +100,7 @@ def parse_unix_diag(reply: bytes) -> tuple[list[UnixSocket], bool]:
             )
         )
         offset += (length + 3) & ~3
-    return sockets, not reply
+    return (sockets, False) if reply else None
 
 
 def _parse_attributes(raw: bytes) -> dict[int, bytes]:
@@ -126,7 +128,9 @@ def dump_unix_sockets() -> dict[int, UnixSocket]:
             line.send(struct.pack("IHHII", 16 + len(request), SOCK_DIAG_BY_FAMILY, DUMP_REQUEST, 1, 0) + request)
             finished = False
             while not finished:
-                batch, finished = parse_unix_diag(line.recv(1 << 16))
+                if (parsed := parse_unix_diag(line.recv(1 << 16))) is None:
+                    return {}  # a part would show a listener without its clients
+                batch, finished = parsed
                 sockets.update((row.inode, row) for row in batch)
     except OSError:
         return {}
@@ -162,14 +166,15 @@ class InetTable:
         return tuple(self.peer_inode(row) for row in open_ones if not self.peer_has_left(row))
 
     def closed_connections(self, port: int) -> int:
-        to_here = (row for row in self._by_port["to tcp", port] if _is_loopback(row.remote[0]))
-        return sum(row.state == TIME_WAIT for row in (*self._by_port["from tcp", port], *to_here))
+        return sum(row.state == TIME_WAIT for row in (*self._by_port["from tcp", port], *self._local_calls(port)))
+
+    def _local_calls(self, port: int) -> list[InetSocket]:
+        calls = self._by_port["to tcp", port]
+        return [row for row in calls if _is_loopback(row.remote[0]) or row.remote[0] == row.local[0]]
 
     def visitors(self, port: int) -> set[tuple[str, int]]:
         """Client addresses, with those whose closed connections the kernel still remembers."""
-        return {row.remote for row in self._by_port["from tcp", port]} | {
-            row.local for row in self._by_port["to tcp", port] if _is_loopback(row.remote[0])
-        }
+        return {row.remote for row in self._by_port["from tcp", port]} | {row.local for row in self._local_calls(port)}
 
 
 class SocketTables:

@@ -4,13 +4,53 @@ import contextlib
 import os
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 
 from process_triage.host import procfs
-from process_triage.model.snapshot import Process, Wait
+from process_triage.model.snapshot import Process, Wait, WaitKind
 
 MOST_CPUS_COMPARED = 64
 LAST_CPU_FIELD = 36  # of stat, counted from the state
 CHANNELS_ON_A_DESCRIPTOR = ("pipe_", "wait_woken", "unix_stream", "sock_alloc_send", "n_tty", "sk_wait")
+# Parts of the kernel's names. Before 5.6 "pipe_wait" also meant opening a FIFO, so it is left out.
+KIND_BY_CHANNEL: dict[str, WaitKind] = {
+    "nanosleep": "timer",
+    "sys_pause": "any_signal",
+    "sigsuspend": "any_signal",
+    "sigtimedwait": "chosen_signal",
+    "pipe_read": "pipe",
+    "pipe_write": "pipe",
+    "futex": "mutex",
+    "poll": "events",
+    "do_select": "events",
+    "wait_for_partner": "fifo",
+    "fifo_open": "fifo",
+    "lock_inode_wait": "file_lock",
+    "fcntl_setlk": "file_lock",
+    "msgrcv": "message_queue",
+    "msgsnd": "message_queue",
+    "wq_sleep": "message_queue",
+    "semtimedop": "system_semaphore",
+}
+KIND_BY_WHOLE_CHANNEL: dict[str, WaitKind] = {"do_wait": "child", "pause": "any_signal", "pipe_wait": "unknown"}
+NEVER_TIMED = ("any_signal", "child", "pipe")
+NO_POINTER, NO_MILLISECONDS, FUTEX_PRIVATE = 0, 0xFFFFFFFF, 128
+# For each call that may take a timeout: which argument that is, and its value when there is none.
+_SELECT, _PPOLL, _FUTEX, _EPOLL_PWAIT2 = (5, NO_POINTER), (3, NO_POINTER), (4, NO_POINTER), (4, NO_POINTER)
+_POLL, _EPOLL = (3, NO_MILLISECONDS), (4, NO_MILLISECONDS)
+TIMEOUT_ARGUMENTS = {
+    "x86_64": {
+        7: _POLL,
+        23: _SELECT,
+        202: _FUTEX,
+        232: _EPOLL,
+        270: _SELECT,
+        271: _PPOLL,
+        281: _EPOLL,
+        441: _EPOLL_PWAIT2,
+    },
+    "aarch64": {22: _EPOLL, 72: _SELECT, 73: _PPOLL, 98: _FUTEX, 441: _EPOLL_PWAIT2},
+}.get(os.uname().machine, {})
 
 
 def thread_folders(process: Process) -> list[str]:
@@ -34,20 +74,40 @@ def parse_syscall(raw: bytes) -> list[int]:
     return numbers if len(numbers) == 7 else []
 
 
-def read_wait(folder: str) -> Wait:
+def kind_of(channel: str) -> WaitKind:
+    by_part = (kind for part, kind in KIND_BY_CHANNEL.items() if part in channel)
+    return KIND_BY_WHOLE_CHANNEL.get(channel) or next(by_part, "other")
+
+
+def has_timeout(call: list[int]) -> bool | None:
+    """None for a call that pt does not know, such as the one that resumes a timed wait after a stop."""
+    if call[0] not in TIMEOUT_ARGUMENTS:
+        return None
+    position, none = TIMEOUT_ARGUMENTS[call[0]]
+    return (call[position] & none if none else call[position]) != none
+
+
+def read_wait(folder: str, shared_memory: Sequence[range] | None = None) -> Wait:
     channel = read_channel(folder)
+    if not channel:
+        state = (procfs.read_small(f"{folder}/stat") or b"").rpartition(b") ")[2][:1]
+        return Wait(channel, kind="running" if state == b"R" else "unknown")
+    kind = kind_of(channel)
     on_descriptor = any(name in channel for name in CHANNELS_ON_A_DESCRIPTOR)
-    if not on_descriptor and "futex" not in channel:
-        return Wait(channel)
-    call = parse_syscall(procfs.read_small(f"{folder}/syscall") or b"")  # Yama hides this
-    if not call:
-        return Wait(channel)
-    return Wait(channel, fd=call[1] & 0x7FFFFFFF) if on_descriptor else Wait(channel, has_timeout=call[4] != 0)
+    needs_call = on_descriptor or kind in ("mutex", "events")
+    call = parse_syscall(procfs.read_small(f"{folder}/syscall") or b"") if needs_call else []  # Yama hides this
+    if not call or on_descriptor:
+        is_timed = True if kind == "timer" else False if kind in NEVER_TIMED else None
+        return Wait(channel, call[1] & 0x7FFFFFFF if call else None, is_timed, kind)
+    is_shared = None
+    if kind == "mutex" and shared_memory is not None:
+        is_shared = not call[2] & FUTEX_PRIVATE and any(call[1] in addresses for addresses in shared_memory)
+    return Wait(channel, None, has_timeout(call), kind, is_shared)
 
 
-def read_waits(process: Process) -> tuple[Wait, ...]:
+def read_waits(process: Process, shared_memory: Sequence[range] | None = None) -> tuple[Wait, ...]:
     """The distinct waits of a process's threads, the main thread's first."""
-    return tuple(dict.fromkeys(read_wait(folder) for folder in thread_folders(process)))
+    return tuple(dict.fromkeys(read_wait(folder, shared_memory) for folder in thread_folders(process)))
 
 
 def scheduler_epochs() -> dict[int, float]:

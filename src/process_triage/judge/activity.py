@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+from process_triage.judge import scripts
 from process_triage.judge.families import Family
 from process_triage.judge.ties import Ties
 from process_triage.judge.view import View
-from process_triage.model.snapshot import Baseline, Counters
+from process_triage.model.snapshot import Baseline, Closeup, Counters, Descriptor
 
 COMPUTING_CPU_PCT = 5.0
 LIFETIME_CPU_S, LIFETIME_CPU_SHARE, RECENTLY_S = 2.0, 0.1, 60.0
@@ -13,7 +14,6 @@ FUTILE_CPU_PCT, FUTILE_CALLS_PER_CPU_S, FUTILE_FEWEST_CALLS = 2.0, 4000, 50
 TIGHT_CALLS_PER_CPU_S, COMPUTING_THREAD_SHARE = 50_000, 0.3
 TICKING_CPU_SHARE = 0.005  # a program that only wakes on a timer stays under this
 EVENTFD_WRITE_BYTES = 8
-PROGRESS_WITHIN_S = 900.0
 
 
 class Traffic(NamedTuple):
@@ -46,17 +46,29 @@ def spins_in_vain(view: View, pid: int) -> bool:
     return is_spinning and traffic.read_bytes + traffic.written_bytes < calls / 2
 
 
-def does_nothing_but_spin(view: View, pid: int) -> bool:
+def spins_on_a_dead_end(view: View, pid: int) -> bool:
     """A computation whose progress lines fail also moves nothing, but it leaves real work between its calls."""
-    traffic, silent_share = sampled_traffic(view, pid), view.closeup(pid).silent_cpu_share
-    if traffic is None or silent_share is None or silent_share >= COMPUTING_THREAD_SHARE:
+    traffic, closeup = sampled_traffic(view, pid), view.closeup(pid)
+    if traffic is None or closeup.silent_cpu_share is None or closeup.silent_cpu_share >= COMPUTING_THREAD_SHARE:
         return False
-    if traffic.read_calls > traffic.write_calls and _may_follow_a_file(view, pid):
+    is_writing = traffic.write_calls > traffic.read_calls
+    ends = [held for held in view.descriptors(pid) if held.far_end == "dead" and held.kind != "file"]
+    if not any(end.writable if is_writing else end.readable for end in ends) or not spins_in_vain(view, pid):
         return False
-    # An event loop spins slowly: it builds an error and runs its handlers on every turn.
-    has_event_loop = any(held.path == "eventpoll" for held in view.descriptors(pid))
+    if (not is_writing and _may_follow_a_file(view, pid)) or _has_an_alarm(closeup):
+        return False
+    if any(held.event_source == "loop" for held in view.descriptors(pid)):
+        # An event loop spins slowly: it builds an error, wakes itself and runs its handlers on every turn.
+        return all(wait.kind != "timer" for wait in closeup.waits or ())
     is_tight = traffic.read_calls + traffic.write_calls >= TIGHT_CALLS_PER_CPU_S * traffic.cpu_s
-    return (is_tight or has_event_loop) and spins_in_vain(view, pid)
+    others_rest = closeup.waits is not None and all(
+        wait.kind == "running" or wait.has_timeout is False or view.table[pid].threads == 1 for wait in closeup.waits
+    )
+    return is_tight and others_rest and not traffic.read_bytes + traffic.written_bytes
+
+
+def _has_an_alarm(closeup: Closeup) -> bool:
+    return bool(closeup.has_timer) or "SIGALRM" in (closeup.handled_signals or ())
 
 
 def _may_follow_a_file(view: View, pid: int) -> bool:
@@ -93,32 +105,32 @@ def _always_spun(view: View, pid: int) -> bool:
 def _ran_only_briefly(view: View, pid: int) -> bool:
     """Caught in state R by chance: it is back asleep, or it is a loop's newborn child."""
     waits = view.closeup(pid).waits
-    return bool(waits and waits[0].channel) or view.age_s(pid) < view.snapshot.sample_s
+    return bool(waits and waits[0].kind not in ("running", "unknown")) or view.age_s(pid) < view.snapshot.sample_s
 
 
-def unseen_writing(view: View, pids: list[int], ties: Ties) -> str | None:
-    """Evidence of output through files that are opened, written and closed again."""
-    for pid in pids:
-        closeup, held = view.closeup(pid), view.descriptors(pid)
-        if closeup.named_files_written:
-            return f"it seems to have changed {closeup.named_files_written[0]} lately"
-        if not closeup.counters:
-            continue
-        baseline = _baseline(view, pid)
-        traffic = traffic_between(baseline.counters if baseline else closeup.counters[0], closeup.counters[-1])
-        if traffic is None or not traffic.written_bytes:
-            continue
-        wakes_itself = any(descriptor.kind == "event" for descriptor in held) and (
-            traffic.written_bytes % EVENTFD_WRITE_BYTES == 0
-            and traffic.written_bytes <= EVENTFD_WRITE_BYTES * traffic.write_calls
-        )
-        writes_to_nobody = any(file.kind == "file" and file.writable and file.far_end == "dead" for file in held)
-        talks_inside = len(pids) > 1 and any(
-            _reaches_another_member(view, pid, inode) for inode in _written(view, pid, ties)
-        )
-        if not (wakes_itself or writes_to_nobody or talks_inside):
-            return f"{view.describe(pid)} wrote {traffic.written_bytes} bytes to a place that it does not hold open"
-    return None
+def unexplained_bytes(view: View, pid: int, ties: Ties, *, is_alone: bool) -> int:
+    """What it wrote during the sample to files that it opens and closes again. A child's bytes count once it ends."""
+    traffic, held = sampled_traffic(view, pid), view.descriptors(pid)
+    if traffic is None or not traffic.written_bytes:
+        return 0
+    wakes_itself = any(descriptor.kind == "event" for descriptor in held) and (
+        traffic.written_bytes % EVENTFD_WRITE_BYTES == 0
+        and traffic.written_bytes <= EVENTFD_WRITE_BYTES * traffic.write_calls
+    )
+    files = (file for file in held if file.kind == "file" and file.writable)
+    writes_in_sight = any(file.far_end == "dead" or _was_written_in_sample(view, file) for file in files)
+    talks_inside = not is_alone and any(
+        _reaches_another_member(view, pid, inode) for inode in _written(view, pid, ties)
+    )
+    text = view.shell_text(pid)
+    if text and any(step.writes_a_file for step in scripts.steps_of(text)):
+        writes_in_sight = False
+    is_explained = wakes_itself or writes_in_sight or talks_inside or (text and scripts.only_talks_to_itself(text))
+    return 0 if is_explained else traffic.written_bytes
+
+
+def _was_written_in_sample(view: View, file: Descriptor) -> bool:
+    return file.modified_ago_s is not None and file.modified_ago_s <= 2 * view.snapshot.sample_s
 
 
 def _written(view: View, pid: int, ties: Ties) -> list[int]:
@@ -128,18 +140,6 @@ def _written(view: View, pid: int, ties: Ties) -> list[int]:
 
 def _reaches_another_member(view: View, pid: int, inode: int) -> bool:
     return any(holder.pid != pid and holder.readable for holder in view.holders.get(inode, ()))
-
-
-def makes_file_progress(view: View, family: Family, ties: Ties) -> bool:
-    """A file of its own has been written lately. Mappings leave no time, so a run of the process stands in."""
-    window_s = min(PROGRESS_WITHIN_S, view.age_s(family.top) + 1)
-    for file in ties.outputs.values():
-        if file is None:
-            if any(map(view.ran, family.members)):
-                return True
-        elif file.size_bytes and file.modified_ago_s is not None and file.modified_ago_s <= window_s:
-            return True
-    return False
 
 
 def _baseline(view: View, pid: int) -> Baseline | None:

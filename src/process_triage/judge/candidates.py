@@ -8,16 +8,17 @@ from msgspec.structs import astuple
 from process_triage.judge import consequences, families, misbehaviour, owners, posterior, wording
 from process_triage.judge.assessment import Assessment
 from process_triage.judge.families import Family
+from process_triage.judge.launchers import MOST_ANCESTORS, Launchers
+from process_triage.judge.programs import LONGEST_LABEL
 from process_triage.judge.view import View
-from process_triage.model.candidate import Candidate, Evidence, Member, Supervisor
+from process_triage.model.candidate import Candidate, Evidence, Fact, Member, Supervisor
 from process_triage.model.settings import Action, Recommendation
-
-MOST_ANCESTORS = 64
 
 
 class Judgement:
     def __init__(self, view: View) -> None:
         self.view = view
+        self._launchers = Launchers(view)
         self._orphans = families.orphan_families(view)
         self._piles = families.pile_sizes(view, self._orphans)
         self._troubles = misbehaviour.find_troubles(view)
@@ -27,9 +28,9 @@ class Judgement:
         """Orphans first; then misbehaving processes and zombies that no listed family holds."""
         found: list[Assessment] = []
         taken: set[int] = set()
-        suspects = families.worth_a_close_look(self.view, self._orphans)
+        suspects = families.worth_a_close_look(self.view, self._orphans, self._launchers)
         for family in sorted(suspects, key=lambda family: len(family.members)):
-            if taken.isdisjoint(family.members) and self._may_list(family) and (one := self._assess(family)).is_listed:
+            if taken.isdisjoint(family.members) and self._may_list(family) and (one := self.assess(family)).is_listed:
                 found.append(one)
                 taken.update(family.members)
         zombies = [family for family in families.zombie_families(self.view) if family.top not in taken]
@@ -37,9 +38,9 @@ class Judgement:
             if pid not in taken and self.view.can_see(pid):
                 family = self._below(pid)
                 living = tuple(member for member in family.members if not self.view.table[member].is_zombie)
-                found.append(self._assess(family._replace(members=living)))
+                found.append(self.assess(family._replace(members=living)))
                 taken.update(living)
-        return found + [self._assess(family) for family in zombies]
+        return found + [self.assess(family) for family in zombies]
 
     def _may_list(self, family: Family) -> bool:
         machine = self.view.snapshot.machine
@@ -57,7 +58,7 @@ class Judgement:
         return self.assess_below(pid)
 
     def assess_below(self, pid: int) -> Assessment:
-        return self._assess(self._below(pid))
+        return self.assess(self._below(pid))
 
     @cached_property
     def _reapers(self) -> set[int]:
@@ -68,9 +69,9 @@ class Judgement:
         owner = "present" if is_system else owners.owner_of(self.view, pid, self._reapers)
         return families.family_below(self.view, pid, owner)
 
-    def _assess(self, family: Family) -> Assessment:
+    def assess(self, family: Family) -> Assessment:
         trouble = self._troubles.get(family.top) or self._troubles.get(families.real_program(self.view, family))
-        return Assessment(self.view, family, trouble, self._piles.get(family.top, 0))
+        return Assessment(self.view, family, self._launchers, trouble, self._piles.get(family.top, 0))
 
 
 def member_of(view: View, pid: int) -> Member:
@@ -108,20 +109,20 @@ def candidate_of(found: Assessment) -> Candidate:
         start_id=members[0].start_id,
         uid=identity.uid,
         ppid=top.ppid,
-        cmd_short=program.label,
-        cmd_full=" ".join(identity.argv or ()) or f"[{top.comm}]",
+        cmd_short=" ".join((view.wrapped_command(found.real_pid) or "").split())[:LONGEST_LABEL] or program.label,
+        cmd_full=view.wrapped_command(top.pid) or " ".join(identity.argv or ()) or f"[{top.comm}]",
         classification=posterior.most_likely(belief),
         posterior=belief,
         confidence=consequences.level_of(max(astuple(belief))),
         evidence=Evidence(
             age_minutes=round(view.age_s(top.pid) / 60, 3),
-            idle_minutes=None if found.idle_s is None else int(found.idle_s / 60 * 1000) / 1000,
+            idle_minutes=None if found.seen.idle_s is None else int(found.seen.idle_s / 60 * 1000) / 1000,
             cwd=identity.cwd,
             ports=found.ties.ports,
             cwd_deleted=identity.cwd_is_deleted,
             state=top.state,
             owner=family.owner,
-            grounds=tuple(found.grounds),
+            grounds=tuple(Fact(ground.name, ground.detail) for ground in found.grounds),
             vetoes=tuple(found.vetoes),
             observations=wording.observations(found),
             factors=found.factors,
@@ -139,6 +140,7 @@ def candidate_of(found: Assessment) -> Candidate:
         suggested_action=_suggestion(found, action),
         action_rationale=rationale,
         reason=reason,
+        started_by=found.origin.started_by,
         members=members,
         ancestor_names=tuple(name for pid in ancestors if pid != 1 for name in view.program(pid).names),
         derivation=derivation,
@@ -150,5 +152,5 @@ def _suggestion(found: Assessment, action: Recommendation) -> Action | None:
         return None
     if found.is_zombie:
         return "reap"
-    suggestion = found.trouble.suggested_action if found.trouble and not found.is_clear_leak else "kill"
+    suggestion = found.trouble.suggested_action if found.trouble and not found.is_proved_leak else "kill"
     return "stop" if suggestion == "kill" and found.supervision else suggestion

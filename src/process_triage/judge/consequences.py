@@ -59,7 +59,7 @@ def _risk(found: Assessment, members: tuple[Member, ...]) -> tuple[Risk, str]:
         return "high", "holds terminal sessions"
     if _has_data_at_risk(found):
         return "medium", "may lose unsaved data"
-    if ties.connections or ties.lines or not ties.is_whole:
+    if found.seen.shows("connection", "line", "error_terminal") or not ties.is_whole:
         return "medium", "has live peers" if ties.is_whole else "cannot be read in full"
     return "low", "nothing depends on it"
 
@@ -67,7 +67,9 @@ def _risk(found: Assessment, members: tuple[Member, ...]) -> tuple[Risk, str]:
 def _has_data_at_risk(found: Assessment) -> bool:
     signatures = (found.view.program(pid).signature for pid in found.family.members)
     keeps_state = any(signature.holds_unsaved_state for signature in signatures if signature)
-    return not found.is_zombie and (keeps_state or found.has_veto("producing", "computing"))
+    return not found.is_zombie and (
+        keeps_state or any(veto.name in ("producing", "computing") for veto in found.vetoes)
+    )
 
 
 def reversibility(found: Assessment) -> Reversibility:
@@ -91,9 +93,9 @@ def uncertainty(found: Assessment, derivation: Derivation, confidence_level: flo
     drivers = [UncertaintyDriver(veto.name, "high", veto.detail) for veto in found.vetoes if found.is_orphan]
     if found.is_orphan and not found.grounds:
         drivers.append(UncertaintyDriver("intent", "high", "nothing shows whether it was left running on purpose"))
-    if found.is_clear_leak and [ground.name for ground in found.grounds] == ["cut_off"]:
-        note = "a job whose launcher exits on purpose and which acts only rarely looks the same"
-        drivers.append(UncertaintyDriver("intent", "low", note))
+    if found.is_proved_leak and found.grounds[0].name == "dormant":
+        note = "a job that acts more rarely than dormant_after looks the same"
+        drivers.append(UncertaintyDriver("intent", "medium", note))
     if not found.is_zombie:
         note = f"activity was sampled for {found.view.snapshot.sample_s:.1f} s"
         drivers.append(UncertaintyDriver("sample_length", "medium" if found.trouble else "low", note))

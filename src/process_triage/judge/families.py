@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from process_triage.judge import owners
-from process_triage.judge.programs import SERVANT_ROLES
+from process_triage.judge.launchers import Launchers
+from process_triage.judge.programs import DISPOSABLE_ROLES
 from process_triage.judge.view import View
 from process_triage.model.snapshot import Descriptor
 
@@ -93,23 +94,32 @@ def real_program(view: View, family: Family) -> int:
     return pid
 
 
-def final_output(view: View, family: Family) -> Descriptor | None:
-    """The top's stdout, followed through a pipeline to where it leaves the family."""
-    stdins = {stdin.inode: pid for pid in reversed(family.members) if (stdin := view.stdio(pid, 0)) and stdin.inode}
-    output = view.stdio(family.top, 1)
-    while output and output.kind == "pipe" and output.far_end == "live" and output.inode in stdins:
-        output = view.stdio(stdins.pop(output.inode), 1)
-    return output
+class Plumbing:
+    """Follows a member's stdout through the family's pipelines to where it leaves."""
+
+    def __init__(self, view: View, family: Family) -> None:
+        self._view = view
+        stdins = ((view.stdio(pid, 0), pid) for pid in reversed(family.members))
+        self._reader_of = {stdin.inode: pid for stdin, pid in stdins if stdin and stdin.kind == "pipe"}
+
+    def final_output(self, pid: int) -> Descriptor | None:
+        output, passed = self._view.stdio(pid, 1), set()
+        while output and output.far_end == "live" and output.inode in self._reader_of and output.inode not in passed:
+            passed.add(output.inode)
+            output = self._view.stdio(self._reader_of[output.inode], 1)
+        return output
 
 
 def dead_output(view: View, family: Family) -> Descriptor | None:
-    outputs = (final_output(view, family), *(view.stdio(root, fd) for root in family.roots for fd in (1, 2)))
+    streams = (view.stdio(root, fd) for root in family.roots for fd in (1, 2))
+    outputs = (Plumbing(view, family).final_output(family.top), *streams)
     return next((output for output in outputs if output and output.far_end == "dead"), None)
 
 
 def is_deliberate_daemon(view: View, family: Family) -> bool:
     role = view.program(real_program(view, family)).role
-    if role in SERVANT_ROLES or role in ("kernel", "pool") or not owners.detached_on_purpose(view, family.top):
+    never_detaches = role in DISPOSABLE_ROLES or role in ("stdio_server", "shim", "kernel", "pool")
+    if never_detaches or not owners.detached_on_purpose(view, family.top):
         return False
     if role == "multiplexer":
         return True
@@ -122,14 +132,16 @@ def pile_sizes(view: View, families: Iterable[Family]) -> dict[int, int]:
     copies = defaultdict(list)
     for family in families:
         program = view.program(real_program(view, family))
-        if family.owner == "gone" and program.role in ("daemon", None) and is_deliberate_daemon(view, family):
+        if family.owner == "gone" and program.role in ("daemon", "filter", None) and is_deliberate_daemon(view, family):
             # An interpreter's name alone does not make two unknown programs the same.
-            what = program.signature.name if program.signature else (program.label, *map(_undigited, program.arguments))
+            what = (
+                program.signature if program.role == "daemon" else (program.label, *map(_undigited, program.arguments))
+            )
             copies[view.identity(family.top).uid, program.role, what].append(family.top)
     return {
         top: len(tops)
         for (_, role, _), tops in copies.items()
-        if len(tops) >= (PILE_OF_KNOWN_DAEMONS if role else PILE_OF_UNKNOWN_DAEMONS)
+        if len(tops) >= (PILE_OF_KNOWN_DAEMONS if role == "daemon" else PILE_OF_UNKNOWN_DAEMONS)
         for top in tops
     }
 
@@ -138,19 +150,21 @@ def _undigited(argument: str) -> str:
     return "".join(char for char in argument[:200] if not char.isdigit())
 
 
-def worth_a_close_look(view: View, families: list[Family]) -> list[Family]:
+def worth_a_close_look(view: View, families: list[Family], launchers: Launchers) -> list[Family]:
     """The orphan families that may be listed, going by their roots alone."""
     piles = pile_sizes(view, families)
     return [
         family
         for family in families
         if family.top in piles
-        or (view.can_see(family.top) and family.owner == "gone" and _may_be_a_leak(view, family))
+        or (view.can_see(family.top) and family.owner == "gone" and _may_be_a_leak(view, family, launchers))
         or (family.owner is None and dead_output(view, family))
     ]
 
 
-def _may_be_a_leak(view: View, family: Family) -> bool:
+def _may_be_a_leak(view: View, family: Family, launchers: Launchers) -> bool:
+    if launchers.marks_on(family.top) or view.program(family.top).role == "filter":
+        return True
     # Forked pool workers look like a daemon that forked twice, until their waits are read.
     top = view.table[family.top]
     holds_a_queue = any(held.kind == "pipe" and held.readable for held in view.descriptors(top.pid)[3:])

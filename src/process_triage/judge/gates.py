@@ -147,7 +147,7 @@ class Gatekeeper:
         inside = set(members)
         roots = tuple(pid for pid in members if self._view.table[pid].ppid not in inside)
         owner = self._judgement.assess_below(members[0]).family.owner
-        return Assessment(self._view, Family(roots or (members[0],), tuple(members), owner))
+        return self._judgement.assess(Family(roots or (members[0],), tuple(members), owner))
 
     def protection_refusal(self, order: Order, pids: Sequence[int]) -> Refusal | None:
         protection = protection_of(self._view, pids, include_root=order.named or self._terms.include_root)

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from process_triage.judge import activity
+from process_triage.judge.programs import PERSONAL_ROLES
 from process_triage.judge.view import View
 from process_triage.model.settings import Action
 from process_triage.model.snapshot import Counters
@@ -14,7 +15,6 @@ RUNAWAY_MB_PER_S, RUNAWAY_SMALLEST_MB, BUSY_CPU_SHARE, CROWDING_MEMORY_SHARE = 5
 BARE_ALLOCATION_MB_PER_CPU_S = 300.0
 RUNAWAY_DESCRIPTORS_PER_S, RUNAWAY_FEWEST_DESCRIPTORS = 10.0, 64
 RUNAWAY_CHILDREN_PER_S, RUNAWAY_FEWEST_CHILDREN, FEWEST_PILED_ZOMBIES = 5.0, 20, 10
-PERSONAL_ROLES = ("terminal", "multiplexer", "interactive")
 
 
 class Trouble(NamedTuple):
@@ -39,7 +39,7 @@ def _futile_spin(view: View, pid: int) -> Trouble | None:
     if not activity.spins_in_vain(view, pid):
         return None
     detail = f"it spins at {view.cpu_pct((pid,)):.0f}% CPU on calls that move nothing"
-    return Trouble("futile_spin", "spins in vain", detail, "throttle")
+    return Trouble("futile_spin", "spins uselessly", detail, "throttle")
 
 
 def _steady_growth_per_s(view: View, pid: int, measure: Callable[[Counters], int | None]) -> float:

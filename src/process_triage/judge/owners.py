@@ -3,6 +3,7 @@
 from signal import SIGHUP, SIGINT, SIGQUIT
 from typing import Literal
 
+from process_triage.judge.launchers import LAST_COMMAND
 from process_triage.judge.supervisors import supervision_of
 from process_triage.judge.view import View
 from process_triage.model.snapshot import Descriptor, Process
@@ -99,10 +100,19 @@ def is_shell_background_job(process: Process) -> bool:
     return process.ignores(SIGINT) and process.ignores(SIGQUIT)
 
 
-def has_nohup_mark(view: View, pid: int) -> bool:
-    """Node resets the ignored HUP, but not the write-only stdin that nohup gives it."""
-    stdin = view.stdio(pid, 0)
-    return view.table[pid].ignores(SIGHUP) or bool(stdin and stdin.kind == "null" and not stdin.readable)
+def detaching_command(view: View, pid: int) -> str | None:
+    """`nohup` or `setsid`, by the traces that last. Node resets an ignored SIGHUP, and servers handle it."""
+    process, stdin, stdout = view.table[pid], view.stdio(pid, 0), view.stdio(pid, 1)
+    last_command = (view.identity(pid).environment or {}).get(LAST_COMMAND, "").rpartition("/")[2]
+    # A program that was itself started so passes the variable on to the servers that it talks to.
+    is_spoken_to = stdin is not None and stdin.kind in ("pipe", "unix")
+    if last_command in ("nohup", "setsid") and not is_spoken_to:
+        return last_command
+    # nohup takes its command's output off the terminal, and leaves it a stdin that cannot be read.
+    is_off_terminal = stdout is None or stdout.kind != "terminal"
+    if (process.ignores(SIGHUP) and is_off_terminal) or (stdin and stdin.kind == "null" and not stdin.readable):
+        return "nohup"
+    return "setsid" if process.leads_session and is_shell_background_job(process) else None
 
 
 def is_ssh_command(view: View, pid: int) -> bool:
@@ -116,15 +126,19 @@ def is_ssh_command(view: View, pid: int) -> bool:
     return any(descriptor.inode in outputs for fd in (1, 2) if (descriptor := view.stdio(leader, fd)))
 
 
+def has_outlived_its_session_leader(view: View, pid: int) -> bool:
+    process = view.table[pid]
+    return process.sid not in view.table and process.pgid == process.sid != 0
+
+
 def detached_on_purpose(view: View, pid: int) -> bool:
     """It left its session, as daemons do, or it is a server that was started to outlast its terminal."""
     process = view.table[pid]
     serves = any(descriptor.listening or descriptor.locked for descriptor in view.descriptors(pid))
     if process.leads_session or view.program(pid).role in ("daemon", "service", "multiplexer", "terminal"):
         return True
-    if serves and has_nohup_mark(view, pid):
+    if serves and detaching_command(view, pid):
         return True
-    forked_twice = process.sid not in view.table and process.pgid == process.sid != 0
     # Any child of a dead session leader has those numbers, so it must also have a daemon's habits.
     habits = (view.identity(pid).cwd == "/", process.forked_without_exec, not is_shell_background_job(process))
-    return forked_twice and (serves or sum(habits) >= 2)
+    return has_outlived_its_session_leader(view, pid) and (serves or sum(habits) >= 2)

@@ -26,12 +26,18 @@ def prior_of(likelihoods: Likelihoods, abandoned: float | None) -> Posterior:
 
 def terms_of(likelihoods: Likelihoods, factors: dict[str, str]) -> tuple[Term, ...]:
     """An unknown factor is absent, and contributes nothing."""
-    known = ((name, value, likelihoods.factors.get(name, {}).get(value)) for name, value in factors.items())
+    rows = ((name, likelihoods.factors.get(name, {}).get(key)) for name, key in table_keys(factors).items())
     return tuple(
-        Term(f"{name}={value}", Posterior(*(math.log(row[each]) for each in CLASSES)))
-        for name, value, row in known
+        Term(f"{name}={factors[name]}", Posterior(*(math.log(row[each]) for each in CLASSES)))
+        for name, row in rows
         if row
     )
+
+
+def table_keys(factors: dict[str, str]) -> dict[str, str]:
+    """Each factor is counted given the one before it, so that nothing that they share is weighed twice."""
+    given = ("", *(f"{value}: " for value in factors.values()))
+    return {name: before + value for before, (name, value) in zip(given, factors.items(), strict=False)}
 
 
 def combine(prior: Posterior, terms: tuple[Term, ...]) -> Posterior:

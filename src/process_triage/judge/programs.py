@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import dropwhile
 from typing import NamedTuple
 
 from process_triage.model.settings import Role, Signature
 from process_triage.model.snapshot import Identity
 
-SERVANT_ROLES = frozenset(("worker", "stdio_server", "browser", "dev_server", "shim"))
+ONE_CLIENT_ROLES: frozenset[Role | None] = frozenset(("stdio_server", "worker", "browser", "agent"))
+DISPOSABLE_ROLES: frozenset[Role | None] = frozenset(("dev_server", "watcher", "test_runner", "worker", "browser"))
+PERSONAL_ROLES: frozenset[Role | None] = frozenset(("terminal", "multiplexer", "interactive"))
 SHELLS = frozenset(("sh", "bash", "dash", "zsh", "ash", "ksh", "fish"))
 NODE_VALUE_FLAGS = frozenset(("-r", "--require", "--import", "--loader", "--conditions", "-C", "--env-file"))
 # For each interpreter: the flags that take a value, and those after which no script follows.
@@ -34,6 +37,8 @@ class Program(NamedTuple):
     arguments: tuple[str, ...]
     signatures: tuple[Signature, ...]  # all that match; the first decides
     is_interactive_shell: bool
+    script: str | None = None  # or module, where it is an interpreter
+    inline_text: str | None = None  # what a shell was given with -c
 
     @property
     def signature(self) -> Signature | None:
@@ -102,7 +107,14 @@ class Catalog:
         is_interactive = command in SHELLS and all(
             word in ("-i", "-l", "-il") or word[:2] == "--" for word in words[1:]
         )
-        return Program(label[:LONGEST_LABEL] or "(unnamed)", names, tuple(words[1:]), signatures, is_interactive)
+        text = _inline_text(words[1:]) if command in SHELLS and script is None else None
+        label = label[:LONGEST_LABEL] or "(unnamed)"
+        return Program(label, names, tuple(words[1:]), signatures, is_interactive, script, text)
+
+
+def _inline_text(arguments: list[str]) -> str | None:
+    after_flag = dropwhile(lambda word: not (word[:1] == "-" and word[1:].isalpha() and "c" in word), arguments)
+    return next((word for word in after_flag if not word.startswith("-")), None)
 
 
 def _basename(path: str) -> str:
@@ -151,6 +163,6 @@ def _label(command: str, script: str | None, package: str | None, may_be_module:
     return f"{command} {name}" if "." in name else name
 
 
-@lru_cache(4)
+@lru_cache(32)
 def catalog_of(signatures: tuple[Signature, ...]) -> Catalog:
     return Catalog(signatures)

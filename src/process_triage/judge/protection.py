@@ -1,16 +1,20 @@
 """What no action may touch."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from process_triage.judge.view import View
 from process_triage.model.patterns import protecting_pattern
 
 
 class Protection(NamedTuple):
+    kind: Literal["system", "observer", "pinned", "pattern", "program", "root"]
     reason: str
     remedy: str
-    is_only_roots: bool = False
+
+    @property
+    def is_only_roots(self) -> bool:
+        return self.kind == "root"
 
 
 def protection_of(view: View, pids: Iterable[int], *, include_root: bool) -> Protection | None:
@@ -20,7 +24,7 @@ def protection_of(view: View, pids: Iterable[int], *, include_root: bool) -> Pro
             return found
     if not include_root and any(view.identity(pid).uid == 0 for pid in members):
         return Protection(
-            "it is root's; name it, or pass --include-root", "Name it with --pids, or pass --include-root.", True
+            "root", "it is root's; name it, or pass --include-root", "Name it with --pids, or pass --include-root."
         )
     return None
 
@@ -29,18 +33,22 @@ def _fixed_protection(view: View, pid: int) -> Protection | None:
     process, identity, policy = view.table[pid], view.identity(pid), view.policy
     never = "pt never acts on it; use the tool that manages it."
     if pid == 1 or process.is_kernel_thread:
-        return Protection(f"{view.describe(pid)} is {'the init process' if pid == 1 else 'a kernel thread'}", never)
+        return Protection(
+            "system", f"{view.describe(pid)} is {'the init process' if pid == 1 else 'a kernel thread'}", never
+        )
     if pid in view.observer_line:
-        return Protection(f"{view.describe(pid)} is pt itself or one of its ancestors", "Run pt from somewhere else.")
+        return Protection(
+            "observer", f"{view.describe(pid)} is pt itself or one of its ancestors", "Run pt from somewhere else."
+        )
     if policy.pinned and view.start_id(pid) in policy.pinned:
-        return Protection(f"{view.describe(pid)} is pinned", f"Unpin it: pt keep --remove {pid}")
+        return Protection("pinned", f"{view.describe(pid)} is pinned", f"Unpin it: pt keep --remove {pid}")
     program = view.program(pid)
     if policy.protected_patterns and not process.is_zombie:
         texts = (*program.names, " ".join(identity.argv or ()))
         pattern = identity.matches_protected_pattern or protecting_pattern(policy.protected_patterns, texts)
         if pattern or identity.argv is None:
             reason = "matches protected_patterns" if pattern else "cannot be checked against protected_patterns"
-            return Protection(f"{view.describe(pid)} {reason}", "Change protected_patterns in the config.")
+            return Protection("pattern", f"{view.describe(pid)} {reason}", "Change protected_patterns in the config.")
     if signature := next((signature for signature in program.signatures if signature.protected), None):
-        return Protection(f"{view.describe(pid)} is a protected program ({signature.name})", never)
+        return Protection("program", f"{view.describe(pid)} is a protected program ({signature.name})", never)
     return None

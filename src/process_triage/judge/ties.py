@@ -3,30 +3,27 @@
 from collections.abc import Iterator
 
 from process_triage.judge.families import Family
-from process_triage.judge.programs import SERVANT_ROLES, glob_matches
+from process_triage.judge.programs import DISPOSABLE_ROLES, ONE_CLIENT_ROLES, glob_matches
+from process_triage.judge.signs import Sign, SignKind
 from process_triage.judge.view import CHANNEL_KINDS, View
 from process_triage.model.snapshot import Descriptor
 
 LARGEST_LOCK_FILE_BYTES = 64  # room for a PID
-COMMON_SCRATCH = ("*/.cache/*", "/dev/shm/*", "/SYSV*", "*/node_modules/.*")
+COMMON_CACHES = ("*/.cache/*", "/dev/shm/*", "/SYSV*", "*/node_modules/.*")
 STREAM_NAMES = {0: "stdin", 1: "stdout", 2: "stderr"}
+VISITS_COUNT_FOR_S, PROGRESS_WITHIN_S, STARTUP_S = 60.0, 900.0, 2.0
 
 
 class Ties:
-    """What a family is attached to. Each set holds plain descriptions, in the order found."""
+    """What a family is attached to."""
 
-    def __init__(self, view: View, family: Family, servant: int | None, *, is_pool: bool = False) -> None:
-        self._view, self._members, self._servant = view, frozenset(family.members), servant
+    def __init__(self, view: View, family: Family) -> None:
+        self._view, self._members = view, frozenset(family.members)
         self._outsiders: dict[tuple[int, bool | None], tuple[bool, int | None]] = {}
-        self._scratch = frozenset(self._scratch_globs())
-        heir = family.top if is_pool else servant
-        self._inherited_logs = {log.inode for fd in (1, 2) if heir and (log := view.stdio(heir, fd))}
-        self.clients: dict[str, None] = {}  # outsiders connected to its listeners
-        self.past_clients: dict[str, None] = {}
-        self.connections: dict[str, None] = {}  # other sockets with a live far end
-        self.lines: dict[str, None] = {}  # live pipes and terminals, and live stdio of any kind
-        self.outputs: dict[str, Descriptor | None] = {}  # files being written; None for a mapping
-        self.unexplained: dict[str, None] = {}
+        self._private, self._caches = frozenset(self._private_globs()), frozenset(self._cache_globs())
+        self._logs = {log.inode for pid in family.members for log in self._logs_of(pid, pid in family.roots)}
+        self._signs: dict[tuple[SignKind, int], Sign] = {}
+        self.clients: set[str] = set()  # outsiders connected to its listeners
         self.locks: dict[str, None] = {}
         self.gpus: dict[str, None] = {}
         self.listeners: dict[int, Descriptor] = {}
@@ -34,9 +31,14 @@ class Ties:
         self.open_files: set[int] = set()
         self.sockets: set[int] = set()
         self.is_whole = True
+        self.wrote_lately = False  # to a file that it holds open
         for pid in family.members:
             if not view.table[pid].is_zombie:
                 self._add_process(pid)
+
+    @property
+    def signs(self) -> list[Sign]:
+        return list(self._signs.values())
 
     @property
     def ports(self) -> tuple[int, ...]:
@@ -60,98 +62,130 @@ class Ties:
             self._outsiders[inode, reading] = (outsider is not None or not holders, outsider)
         return self._outsiders[inode, reading]
 
+    def _note(self, kind: SignKind, pid: int, detail: str) -> None:
+        self._signs.setdefault((kind, pid), Sign(kind, pid, detail))
+
     def _add_process(self, pid: int) -> None:
         view = self._view
         mappings = view.closeup(pid).shared_mappings
         if not view.can_see(pid) or mappings is None:
             self.is_whole = False
-            self.unexplained[f"{view.describe(pid)} cannot be read"] = None
+            self._note("unknown", pid, f"{view.describe(pid)} cannot be read")
         for path in mappings or ():
-            if "/hsperfdata_" not in path and not self._is_scratch(path):
-                self.outputs.setdefault(path, None)
+            if not _matches(self._private, path):
+                self._note(
+                    "cache" if _matches(self._caches, path) else "file", pid, f"it has {path} mapped for writing"
+                )
+                self.wrote_lately |= view.ran(pid) and not _matches(self._caches, path)  # a mapping leaves no time
         for descriptor in view.descriptors(pid):
+            if descriptor.locked and descriptor.far_end != "dead":
+                self.locks[descriptor.path] = None
+                self._note("lock", pid, f"it holds a lock on {descriptor.path}")
             if descriptor.listening:
                 self._add_listener(pid, descriptor)
             elif descriptor.kind in CHANNEL_KINDS:
-                self._add_channel(descriptor)
+                self._add_channel(pid, descriptor)
             elif descriptor.kind == "file":
-                self._add_file(descriptor)
+                self._add_file(pid, descriptor)
             else:
-                self._add_other(descriptor)
+                self._add_other(pid, descriptor)
 
     def _add_listener(self, pid: int, listener: Descriptor) -> None:
+        view, place = self._view, listener.path or "its socket"
         self.listeners[listener.inode] = listener
+        self._note("listener", pid, f"it listens on {place}")
         for index, inode in enumerate(listener.client_inodes):
             is_outside, outsider = self._holder_of(inode, reading=None)
             if is_outside:
-                who = self._view.describe(outsider) if outsider else f"client {index + 1}"
-                self.clients[f"{who} is connected to {listener.path or 'its socket'}"] = None
-        # Datagrams and short requests leave no connection, so a visit is laid to a helper only if one was active.
-        was_called = listener.recent_visits or (listener.kind == "udp" and not self._servant and self._view.ran(pid))
-        if was_called and not self._has_active_helper(listener):
-            self.clients[f"{listener.path} was called during the sample"] = None
-        # A young server's visitor may only have been its launcher, asking whether it is up.
-        is_settled = self._view.age_s(pid) >= self._view.policy.patience.stuck_after_s
-        if listener.remembered_visits and is_settled and not self._has_active_helper(listener):
-            self.past_clients[f"{listener.path} was called within about the last minute"] = None
+                client = f"{view.describe(outsider) if outsider else f'client {index + 1}'} is connected to {place}"
+                self.clients.add(client)
+                self._note("client", pid, client)
+        if listener.recent_visits:
+            self.clients.add(f"a caller of {place}")
+            self._note("visit", pid, f"{place} was called during the sample")
+        elif listener.remembered_visits:
+            self._note("visit", pid, f"{place} was called within about the last minute")
+        elif listener.kind != "tcp" and not self._is_for_its_own_use(pid, listener):
+            # The kernel keeps no record of these visitors, so only a server that has not run has had none.
+            rested_s = view.closeup(pid).since_last_run_s
+            if view.ran(pid) or rested_s is None or rested_s < VISITS_COUNT_FOR_S:
+                self._note("possible_visit", pid, f"{place} may have been called within the last minute")
 
-    def _has_active_helper(self, listener: Descriptor) -> bool:
-        servers = {holder.pid for holder in self._view.holders.get(listener.inode, ())}
-        return any(self._view.ran(pid) for pid in self._members - servers)
+    def _is_for_its_own_use(self, pid: int, listener: Descriptor) -> bool:
+        is_internal = self._view.program(pid).role in ("browser", "helper", "pool", "shim")
+        return is_internal or _matches(self._private | self._caches, listener.path)
 
-    def _add_channel(self, descriptor: Descriptor) -> None:
+    def _add_channel(self, pid: int, descriptor: Descriptor) -> None:
         name = STREAM_NAMES.get(descriptor.fd, "a pipe" if descriptor.kind == "pipe" else "a socket")
         if descriptor.far_end is None:
-            self.unexplained[f"the far end of {name} cannot be read"] = None
+            self._note("unknown", pid, f"the far end of {name} cannot be read")
         elif descriptor.far_end == "live":
             is_outside, outsider = self.far_side(descriptor)
             if not is_outside:
                 self.inner_channels.add(descriptor.inode)
                 return
             who = self._view.describe(outsider) if outsider else descriptor.path or "a live process"
-            is_connection = descriptor.kind != "pipe" and descriptor.fd > 2
-            (self.connections if is_connection else self.lines)[f"{name} is connected to {who}"] = None
-            if is_connection:
+            if descriptor.kind != "pipe" and descriptor.fd > 2:
                 self.sockets.add(descriptor.inode)
+            has_an_address = descriptor.inode in self.sockets and bool(descriptor.path)
+            self._note("connection" if has_an_address else "line", pid, f"{name} is connected to {who}")
 
-    def _add_file(self, file: Descriptor) -> None:
+    def _logs_of(self, pid: int, is_root: bool) -> list[Descriptor]:
+        """What it inherited, or where a member sends both its streams. `job > result.csv` is a product."""
+        stdout, stderr = self._view.stdio(pid, 1), self._view.stdio(pid, 2)
+        is_disposable = self._view.program(pid).role in DISPOSABLE_ROLES
+        return [*filter(None, (stdout if is_root or is_disposable else None, stderr))]
+
+    def _add_file(self, pid: int, file: Descriptor) -> None:
         self.open_files.add(file.inode)
-        if file.far_end == "dead":
-            return
-        if file.locked:
-            self.locks[file.path] = None
         is_mere_lock = file.locked and file.size_bytes is not None and file.size_bytes <= LARGEST_LOCK_FILE_BYTES
-        is_own = file.inode in self._inherited_logs or self._is_scratch(file.path) or "/hsperfdata_" in file.path
-        if file.writable and not is_mere_lock and not is_own:
-            self.outputs[file.path] = file
+        if file.far_end == "dead" or not file.writable or is_mere_lock or _matches(self._private, file.path):
+            return
+        view = self._view
+        window_s = min(PROGRESS_WITHIN_S, max(view.age_s(pid) - STARTUP_S, view.snapshot.sample_s))
+        is_fresh = bool(file.size_bytes) and file.modified_ago_s is not None and file.modified_ago_s <= window_s
+        if _matches(self._caches, file.path):
+            self._note("cache", pid, f"it has {file.path} open for writing")
+            return
+        self.wrote_lately |= is_fresh
+        if file.inode not in self._logs:
+            self._note("log" if file.path.endswith(".log") else "file", pid, f"it has {file.path} open for writing")
+        elif is_fresh:
+            self._note("log", pid, f"it has lately written to {file.path}")
 
-    def _add_other(self, descriptor: Descriptor) -> None:
+    def _add_other(self, pid: int, descriptor: Descriptor) -> None:
         if descriptor.kind == "terminal":
             if descriptor.far_end != "dead":
-                self.lines[f"its terminal {descriptor.path} is still open"] = None
-            return
-        if descriptor.kind == "gpu":
-            self.gpus[descriptor.path] = None
-        servants_own = self._servant is not None and descriptor.kind in ("gpu", "netlink")
-        if descriptor.kind not in ("null", "event", "directory") and not servants_own:
-            self.unexplained[f"it holds {descriptor.path or 'a descriptor'}, which pt cannot explain"] = None
+                kind: SignKind = "error_terminal" if descriptor.fd == 2 else "line"
+                self._note(kind, pid, f"its terminal {descriptor.path} is still open")
+        elif descriptor.is_watching:
+            self._note("watch", pid, "it watches files for changes")
+        elif descriptor.kind not in ("null", "event", "directory"):
+            if descriptor.kind == "gpu":
+                self.gpus[descriptor.path] = None
+            kind = "device" if descriptor.kind in ("gpu", "netlink") else "unknown"
+            self._note(kind, pid, f"it holds {descriptor.path or 'a descriptor'}, which pt cannot explain")
 
-    def _scratch_globs(self) -> Iterator[str]:
-        for pid in self._members:  # such as npm's debug log; a servant must first earn its exemptions
-            if (signature := self._view.program(pid).signature) and signature.role not in SERVANT_ROLES:
+    def _private_globs(self) -> Iterator[str]:
+        """Files that say nothing about the work, such as npm's debug log and the JVM's counters."""
+        yield "*/hsperfdata_*"
+        for pid in self._members:
+            signature = self._view.program(pid).signature
+            if signature and signature.role not in DISPOSABLE_ROLES | ONE_CLIENT_ROLES:
                 yield from signature.scratch
-        if self._servant is None:
-            return
-        program = self._view.program(self._servant)
-        yield from COMMON_SCRATCH
-        yield from program.signature.scratch if program.signature else ()
-        for argument in program.arguments:
-            flag, _, folder = argument.partition("=")
-            if flag == "--user-data-dir" and folder.strip("/."):
-                yield f"*/{folder.removeprefix('./').strip('/')}/*"
 
-    def _is_scratch(self, path: str) -> bool:
-        return any(glob_matches(pattern, path) for pattern in self._scratch)
+    def _cache_globs(self) -> Iterator[str]:
+        for pid in self._members:
+            program = self._view.program(pid)
+            if program.signature and program.role in DISPOSABLE_ROLES | ONE_CLIENT_ROLES:
+                yield from (*COMMON_CACHES, *program.signature.scratch)
+                for flag, _, folder in (argument.partition("=") for argument in program.arguments):
+                    if flag == "--user-data-dir" and folder.strip("/."):
+                        yield f"*/{folder.removeprefix('./').strip('/')}/*"
+
+
+def _matches(globs: frozenset[str], path: str) -> bool:
+    return any(glob_matches(pattern, path) for pattern in globs)
 
 
 def channels_to_trace(view: View, family: Family, *, name_peers: bool) -> set[int]:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from process_triage.judge.programs import Program, catalog_of
+from process_triage.judge import scripts
+from process_triage.judge.programs import Program, catalog_of, glob_matches
 from process_triage.model.settings import Policy
 from process_triage.model.snapshot import Closeup, Descriptor, Holder, Identity, Process, Snapshot
 
@@ -61,8 +62,30 @@ class View:
 
     def program(self, pid: int) -> Program:
         if pid not in self._programs:
-            self._programs[pid] = self._catalog.identify(self.table[pid].comm, self.snapshot.identities.get(pid))
+            program = self._catalog.identify(self.table[pid].comm, self.snapshot.identities.get(pid))
+            if any(signature.holds for signature in program.signatures):
+                fitting = (each for each in program.signatures if not each.holds or self._holds(pid, each.holds))
+                program = program._replace(signatures=tuple(fitting))
+            self._programs[pid] = program
         return self._programs[pid]
+
+    def _holds(self, pid: int, globs: tuple[str, ...]) -> bool:
+        return any(glob_matches(pattern, held.path) for pattern in globs for held in self.descriptors(pid))
+
+    def program_named(self, command: str) -> Program:
+        return self._catalog.identify("", Identity(argv=(command,)))
+
+    def wrapped_command(self, pid: int) -> str | None:
+        """For a shell that a coding agent started, the command without the agent's own lines around it."""
+        text = self.program(pid).inline_text
+        return scripts.unwrapped(text, self.policy.launchers) if text else None
+
+    def shell_text(self, pid: int) -> str | None:
+        """All that a shell was told to run, if that is known."""
+        return None if self.identity(pid).argv_is_cut else self.wrapped_command(pid) or self.program(pid).inline_text
+
+    def living_children(self, pid: int) -> list[int]:
+        return [child for child in self.children.get(pid, ()) if not self.table[child].is_zombie]
 
     def describe(self, pid: int) -> str:
         return f"{self.program(pid).label} (PID {pid})" if pid in self.table else f"PID {pid}"

@@ -1,25 +1,37 @@
 """Says an assessment in plain words, from the family's own facts."""
 
 from process_triage.judge.assessment import Assessment
-from process_triage.judge.grounds import describe_dead_end
+from process_triage.judge.grounds import GroundName
+from process_triage.judge.signs import VETO_OF, SignKind, Veto
 from process_triage.model.candidate import Fact
 from process_triage.model.settings import Recommendation
+from process_triage.model.snapshot import Descriptor
 from process_triage.model.units import count_of, format_duration
 
-BRIEF_GROUNDS = {
-    "cut_off": "cut off, no owner",
-    "homeless": "folder deleted",
-    "futile": "spins in vain",
-    "servant": "nobody to serve",
+DEAD_ENDS = {"pipe": "a pipe with no reader", "unix": "a closed socket", "terminal": "a closed terminal"}
+BRIEF_GROUNDS: dict[GroundName, str] = {
+    "run_ended": "its run is over",
+    "launcher_ended": "launcher ended",
+    "client_gone": "client gone",
+    "can_never_wake": "can never wake",
+    "futile_spin": "spins uselessly",
+    "folder_gone": "folder deleted",
+    "dormant": "long dormant",
 }
-BRIEF_VETOES = {
+BRIEF_VETOES: dict[Veto, str] = {
+    "launcher_lives": "launcher may live",
     "in_use": "still connected",
-    "producing": "has a file open",
+    "producing": "writes a file",
     "computing": "may be computing",
-    "unexplained": "not fully known",
+    "waiting_for_work": "may await work",
     "meant_to_stay": "meant to stay?",
-    "perhaps_meant_to_stay": "meant to stay?",
+    "unexplained": "not fully known",
 }
+BRIEF_SIGNS: dict[SignKind, str] = {"visit": "recently visited", "possible_visit": "may be in use"}
+
+
+def describe_dead_end(descriptor: Descriptor) -> str:
+    return DEAD_ENDS.get(descriptor.kind, "a deleted file")
 
 
 def observations(found: Assessment) -> tuple[Fact, ...]:
@@ -37,8 +49,8 @@ def observations(found: Assessment) -> tuple[Fact, ...]:
         facts.append(Fact(found.trouble.name, found.trouble.detail))
     if found.pile_size:
         facts.append(Fact("pile", f"it is one of {found.pile_size} copies of a daemon"))
-    if found.idle_s is not None and found.idle_s >= 60:
-        facts.append(Fact("idle", f"it has been idle for at least {format_duration(found.idle_s)}"))
+    if found.seen.idle_s is not None and found.seen.idle_s >= 60:
+        facts.append(Fact("idle", f"it has been idle for at least {format_duration(found.seen.idle_s)}"))
     if view.table[top].state == "T":
         facts.append(Fact("stopped", "it is stopped"))
     return tuple(facts)
@@ -56,13 +68,13 @@ def _reasons(found: Assessment, action: Recommendation) -> tuple[str, str]:
         parent, zombies = view.table[top].ppid, count_of(len(found.family.members), "zombie")
         return f"zombie of PID {parent}", f"its parent {view.describe(parent)} has not collected {zombies}"
     if protection and not protection.is_only_roots:
-        return "pinned" if protection.reason.endswith("pinned") else "protected", f"it is kept: {protection.reason}"
-    if found.is_clear_leak:
-        case = f"its owner is gone, {found.grounds[0].detail}, and nothing uses it"
+        return "pinned" if protection.kind == "pinned" else "protected", f"it is kept: {protection.reason}"
+    if found.is_proved_leak:
+        case = found.grounds[0].detail
         if protection:
             return "needs --include-root", f"{case}, but {protection.reason}"
         if action != "kill":
-            return "likely a leak", f"{case}, but the odds fall short of a kill"
+            return "likely a leak", f"{case}, but such a process has too often been wanted for pt to be sure"
         return BRIEF_GROUNDS[found.grounds[0].name], case
     if found.trouble:
         return found.trouble.brief, found.trouble.detail
@@ -75,27 +87,32 @@ def _reasons(found: Assessment, action: Recommendation) -> tuple[str, str]:
 
 
 def _why_cleared(found: Assessment) -> tuple[str, str]:
-    if found.is_served or found.ties.connections:
-        return "in use", f"its parent is gone, but {found.vetoes[0].detail}"
-    if found.makes_progress or found.has_veto("computing"):
-        work = next(veto.detail for veto in found.vetoes if veto.name in ("producing", "computing"))
-        return "making progress", f"it is detached and at work: {work}"
+    signs = found.seen.signs
+    if found.origin.is_running and (launcher := next((sign for sign in signs if sign.kind == "launcher"), None)):
+        return "launcher is running", f"its parent is gone, but {launcher.detail}"
     if not found.view.can_see(found.family.top):
         return "cannot be read", "it cannot be read by this user, so nothing speaks against it"
-    return "deliberate daemon", "it detached on purpose, as daemons do"
+    briefs: dict[Veto, str] = {"in_use": "in use", "producing": "making progress", "computing": "making progress"}
+    if signs and (brief := briefs.get(VETO_OF[signs[0].kind])):
+        return brief, f"its parent is gone, but {signs[0].detail}"
+    return "left on purpose", "it looks left running on purpose" + (f": {signs[0].detail}" if signs else "")
 
 
 def _doubt(found: Assessment) -> tuple[str, str]:
-    if found.pile_size:
+    if found.pile_size and not found.is_leftover:
         return f"1 of {found.pile_size} copies", f"it is one of {found.pile_size} copies, and no client is seen on it"
+    lead = "its parent is gone" if found.family.owner == "gone" else "it may have lost its parent"
     if found.grounds:
-        suspicion = found.grounds[0].detail
+        brief, suspicion = "", found.grounds[0].detail
+    elif found.is_leftover and found.origin.started_by:
+        brief, suspicion = "left behind", f"{found.origin.started_by.name} left it running"
     elif found.dead_output:
-        suspicion = f"its output goes to {describe_dead_end(found.dead_output)}"
+        brief, suspicion = "orphan, no reader", f"{lead} and its output goes to {describe_dead_end(found.dead_output)}"
+    elif found.view.identity(found.family.top).cwd_is_deleted:
+        brief, suspicion = "folder deleted", f"{lead} and its folder is deleted"
     else:
-        suspicion = "it is idle"
-    lead = "its owner is gone and" if found.family.owner == "gone" else "it may have lost its owner and"
-    if found.vetoes:
-        return BRIEF_VETOES[found.vetoes[0].name], f"{lead} {suspicion}, but {found.vetoes[0].detail}"
-    brief = "orphan, no reader" if found.dead_output else "idle orphan"
-    return brief, f"{lead} {suspicion}, but it may be a job that waits to do its work"
+        brief, suspicion = "idle orphan", lead
+    if not found.objections:
+        return brief, f"{suspicion}, but it may be a job that waits to do its work"
+    sign = found.objections[0]
+    return BRIEF_SIGNS.get(sign.kind) or BRIEF_VETOES[VETO_OF[sign.kind]], f"{suspicion}, but {sign.detail}"

@@ -13,12 +13,15 @@ LauncherKind = Literal["agent", "ci", "test", "run"]
 Role = Literal[
     "wrapper",  # only starts another program
     "shell",
-    "worker",  # a test runner or its worker
+    "worker",  # of a test runner
     "pool",  # a worker that may be running any code
     "stdio_server",
     "browser",
     "dev_server",
-    "helper",  # part of another servant
+    "watcher",  # rebuilds or restarts something when files change
+    "test_runner",
+    "filter",  # its only product is its output
+    "helper",  # part of another program
     "shim",
     "kernel",
     "daemon",  # detaches on purpose, and tends to pile up
@@ -108,11 +111,12 @@ class Launcher(Struct, frozen=True, forbid_unknown_fields=True):
     kind: LauncherKind = "agent"
     id_variables: tuple[str, ...] = ()  # the first that is set names the session or job
     pid_variables: tuple[str, ...] = ()  # the last number in each is the launcher's PID
-    programs: tuple[str, ...] = ()  # globs over its own process's names; with none, its end is never known
+    programs: tuple[str, ...] = ()  # globs over its own process's names; with neither, its end is never known
     keep_when: tuple[str, ...] = ()  # NAME=VALUE, by which a job says that a process is to outlive it
     runs_beside: tuple[str, ...] = ()  # programs that show, inside a container, that the launcher ran in there too
     task_outputs: tuple[str, ...] = ()  # where its own tasks write: globs of a file, "pipe" or "terminal"
     starts_stdio_servers: bool = False
+    command_variables: tuple[str, ...] = ()  # set on its shell commands, and not on its stdio servers
     ends_leftovers: bool = False  # when it finishes, it ends all that bears its marker
     command_pattern: str | None = None  # finds the command inside the shell text that it wraps around one
     folders: tuple[str, ...] = ()  # of its own files, as $VARIABLE/rest; the first whose variable is set counts

@@ -23,6 +23,23 @@ DescriptorKind = Literal[
     "unknown",
 ]
 FarEnd = Literal["live", "dead"]
+EventSource = Literal["loop", "wakeup", "timer", "signal", "file_changes", "process", "queued_io"]
+WaitKind = Literal[
+    "running",
+    "timer",
+    "any_signal",  # until a handler runs
+    "chosen_signal",  # until one of the signals that it asked for arrives
+    "child",
+    "pipe",
+    "mutex",  # any lock, condition or semaphore in memory
+    "events",  # on several descriptors at once
+    "fifo",  # until someone opens the other end
+    "file_lock",
+    "message_queue",
+    "system_semaphore",
+    "other",
+    "unknown",
+]
 
 
 class Process(Struct, frozen=True, array_like=True, gc=False):
@@ -87,6 +104,8 @@ class Descriptor(Struct, frozen=True, omit_defaults=True, gc=False):
     close_on_exec: bool = False
     modified_ago_s: float | None = None
     size_bytes: int | None = None
+    event_source: EventSource | None = None
+    is_watching: bool = False  # it reports changes to a path that exists
 
 
 class Identity(Struct, frozen=True, omit_defaults=True):
@@ -98,9 +117,11 @@ class Identity(Struct, frozen=True, omit_defaults=True):
     exe: str | None = None
     cwd: str | None = None
     cwd_is_deleted: bool = False
+    cwd_was_remade: bool = False  # deleted, and another folder has its name now
     cgroup: str | None = None
     is_namespace_init: bool = False
-    environment: dict[str, str] | None = None  # only the keys that host.identity names
+    inner_pids: tuple[int, ...] = ()  # its numbers in PID namespaces below pt's
+    environment: dict[str, str] | None = None  # only the launchers' keys, and those that host.identity names
     matches_protected_pattern: bool = False  # decided at scan time: only then is the command line unmasked
 
 
@@ -110,6 +131,8 @@ class Wait(Struct, frozen=True, omit_defaults=True):
     channel: str
     fd: int | None = None
     has_timeout: bool | None = None
+    kind: WaitKind = "unknown"
+    is_shared: bool | None = None  # of a mutex: other processes can reach its memory
 
 
 class Counters(Struct, frozen=True, array_like=True, gc=False):
@@ -134,7 +157,11 @@ class Closeup(Struct, frozen=True, omit_defaults=True):
     shared_mappings: tuple[str, ...] | None = None  # writable, of files that still exist
     maps_semaphore: bool = False
     silent_cpu_share: float | None = None  # of all its CPU time, the most that one thread used with hardly a call
-    named_files_written: tuple[str, ...] = ()  # files and folders that it seems to have changed since it started
+    handled_signals: tuple[str, ...] | None = None  # by name, without those that the C library keeps for itself
+    has_timer: bool | None = None
+    holds_for_others: tuple[str, ...] = ()  # what lasts only while it lives, such as "a network namespace"
+    pid_file: str | None = None  # one that names it
+    pid_file_search_was_cut: bool = False
     counters: tuple[Counters, ...] = ()  # oldest first
 
 
@@ -142,6 +169,13 @@ class Holder(Struct, frozen=True, array_like=True, gc=False):
     pid: int
     readable: bool
     writable: bool
+
+
+class LauncherFiles(Struct, frozen=True, omit_defaults=True):
+    """What a launcher's own files say of the session that started a process."""
+
+    owns_its_pid: bool | None = None  # the process under the launcher's PID is the one that they record
+    handed_on: bool | None = None  # another job took over the session's tasks
 
 
 class Baseline(Struct, frozen=True):
@@ -184,4 +218,6 @@ class Snapshot(Struct, frozen=True):
     unit_main_pids: dict[str, int] = {}  # by cgroup, as systemd reports them
     baselines: dict[int, Baseline] = {}
     unreadable_pids: tuple[int, ...] = ()
+    launcher_files: dict[int, dict[str, LauncherFiles]] = {}  # by marked process, then by launcher
+    launchers_sought: tuple[str, ...] = ()  # every process that might be one of these has been identified
     listening_ports: tuple[int, ...] = ()  # read only for a goal or a snapshot

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from process_triage.host import sockets, systemd
 from process_triage.host.scan import Scan
-from process_triage.judge import families, grounds, misbehaviour, owners, supervisors
-from process_triage.judge.candidates import MOST_ANCESTORS
+from process_triage.judge import carriers, families, misbehaviour, owners, supervisors
 from process_triage.judge.families import Family
+from process_triage.judge.launchers import MOST_ANCESTORS, Launchers, entrances, variables_to_read
 from process_triage.judge.ties import channels_to_trace
 from process_triage.judge.view import View
 from process_triage.model.settings import Policy
@@ -41,11 +41,11 @@ def look(
     scan.wait_until(started_s + sample_s)
     scan.look_again()
     suspects = funnel.read_suspects()
-    scan.read_closeups(_members(suspects), with_traces=True)
-    funnel.read_the_troubled()
+    scan.read_closeups(_members(suspects), with_pid_files=True)
+    funnel.read_launchers([*suspects, *funnel.read_the_troubled()])
     scan.forget_the_dead()
     view = funnel.view()
-    traceable = (family for family in suspects if name_peers or grounds.may_have_a_ground(view, family))
+    traceable = (family for family in suspects if name_peers or family.owner == "gone")
     scan.read_holders(
         {inode for family in traceable for inode in channels_to_trace(view, family, name_peers=name_peers)}
     )
@@ -67,7 +67,7 @@ class _Funnel:
         self._policy, self._named = policy, named
         self._units_asked: set[str] = set()
         self.unit_main_pids: dict[str, int] = {}
-        self.scan = Scan(policy.protected_patterns)
+        self.scan = Scan(policy.protected_patterns, variables_to_read(policy.launchers))
 
     def view(self) -> View:
         return View(replace(self.scan.snapshot(), unit_main_pids=self.unit_main_pids), self._policy)
@@ -77,7 +77,7 @@ class _Funnel:
         self._read_roots()
         while True:
             view = self.view()
-            found = families.worth_a_close_look(view, families.orphan_families(view))
+            found = families.worth_a_close_look(view, families.orphan_families(view), Launchers(view))
             named = {pid for pid in self._named if pid in view.table}
             found += [families.family_below(view, pid, None) for pid in named if view.table[pid].ppid not in named]
             self._ask_systemd(view, [family.top for family in found])
@@ -108,8 +108,8 @@ class _Funnel:
         self.scan.read_identities([*members, *ancestors])
         return self.scan.read_descriptors(members)
 
-    def read_the_troubled(self) -> None:
-        """Owned processes that may be stuck or running away, and zombies."""
+    def read_the_troubled(self) -> list[Family]:
+        """Owned processes that may be stuck or running away, and zombies. Returns the first."""
         view = self.view()
         in_cycles = [pid for cycle in misbehaviour.pids_in_lock_cycles(view) for pid in cycle]
         sleepers = [*self.scan.sleepers_that_may_be_stuck(self._policy.patience.stuck_after_s), *in_cycles]
@@ -118,10 +118,33 @@ class _Funnel:
             self.scan.read_closeups(sleepers)
             view = self.view()
         troubled = list(misbehaviour.find_troubles(view))
-        members = _members(families.family_below(view, pid, None) for pid in troubled)
+        found = [families.family_below(view, pid, None) for pid in troubled]
+        members = _members(found)
         self._read_in_full(view, members, troubled)
         self.scan.read_closeups(members)
         zombies = families.zombie_families(view)
         self._read_in_full(view, [], [family.top for family in zombies])
         self.scan.read_identities(_members(zombies))
         self.scan.read_closeups(family.top for family in zombies)
+        return found
+
+    def read_launchers(self, found: list[Family]) -> None:
+        """Whatever tells whether the launchers that marked these families are over."""
+        view = self.view()
+        launchers = Launchers(view)
+        marks = [mark for family in found if family.top in view.table for mark in launchers.marks_of(family.members)]
+        if not marks:
+            return
+        related = [view.snapshot.machine.observer_pid, *entrances(view), *(pid for mark in marks for pid in mark.pids)]
+        if any(carriers.signs_of(view, mark.bearer) for mark in marks):
+            related += carriers.possible_carriers(view)
+        self.scan.read_identities(related)
+        self.scan.read_launcher_files(
+            [
+                (mark.bearer, mark.launcher, next(iter(mark.pids), None), mark.id)
+                for mark in marks
+                if mark.launcher.folders
+            ]
+        )
+        launchers = Launchers(self.view())
+        self.scan.seek_launchers({mark.launcher for mark in marks if launchers.needs_a_search(mark)})

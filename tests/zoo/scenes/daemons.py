@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from process_triage.model.settings import Patience
 from tests.support import processes
 from tests.zoo.registry import clear_leak, doubtful_leak, healthy, wanted
 from tests.zoo.stage import NULL, name_of
@@ -133,7 +134,7 @@ def shim_long_idle_without_children(s):
     return shim(s)
 
 
-@doubtful_leak("shim", needs=("gcc",), config="", expect=REVIEW)
+@doubtful_leak("shim", needs=("gcc",), patience=Patience(), expect=REVIEW)
 def shim_that_has_just_lost_its_children(s):
     return shim(s)
 

@@ -1,0 +1,92 @@
+"""What a coding agent's own files say of a session: whose PID that is, and whether its tasks were handed on."""
+
+import pwd
+from contextlib import suppress
+from string import Template
+
+import msgspec
+
+from process_triage.host import files, procfs
+from process_triage.host.identity import LONGEST_READ_BYTES, read_uid
+from process_triage.model.settings import Launcher
+from process_triage.model.snapshot import LauncherFiles
+
+LONGEST_FILE_BYTES, MOST_HANDOVER_FILES = 1 << 18, 2048
+
+
+class _Session(msgspec.Struct, rename="camel"):
+    proc_start: str | int | None = None  # in ticks
+    session_id: str | None = None
+
+
+class _Job(msgspec.Struct, rename="camel"):
+    moved_from_session_id: str | None = None
+
+
+class LauncherFolders:
+    """The jobs of each folder are read once. This can block: call it under the watchdog."""
+
+    def __init__(self) -> None:
+        self._handovers: dict[tuple[str | None, str, str], set[str] | None] = {}
+
+    def read(self, pid: int, launcher: Launcher, launcher_pid: int | None, session_id: str | None) -> LauncherFiles:
+        folder = _folder_of(pid, launcher)
+        if folder is None:
+            return LauncherFiles()
+        path, session, owns_its_pid = files.as_seen_by(pid, folder), _Session(), None
+        if launcher.session_file and launcher_pid:
+            with suppress(OSError, ValueError, RecursionError):
+                name = launcher.session_file.replace("{pid}", str(launcher_pid))
+                session = msgspec.json.decode(_text(f"{path}/{name}"), type=_Session)
+            if session.proc_start is not None and (holder := procfs.read_process(launcher_pid)):
+                owns_its_pid = str(session.proc_start) == str(holder.start_ticks)
+        if launcher.handover_files is None:
+            return LauncherFiles(owns_its_pid, handed_on=False)
+        key = procfs.read_link(f"{pid}/ns/mnt"), folder, launcher.handover_files
+        if key not in self._handovers:
+            self._handovers[key] = _sessions_handed_on(path, launcher.handover_files)
+        moved = self._handovers[key]
+        if moved is None or (moved and session_id is None):
+            return LauncherFiles(owns_its_pid)
+        # A cleared conversation gets a new id in the same process, and its older tasks keep the first.
+        return LauncherFiles(owns_its_pid, handed_on=session_id in moved or session.session_id in moved)
+
+
+def _folder_of(pid: int, launcher: Launcher) -> str | None:
+    """By the marked process's own environment, which is the launcher's."""
+    environ = procfs.read(f"{pid}/environ", LONGEST_READ_BYTES)
+    if environ is None:
+        return None
+    templates = [Template(folder) for folder in launcher.folders]
+    keys = frozenset(name.encode() for template in templates for name in template.get_identifiers())
+    values = {name: value for name, value in procfs.parse_environ(environ, keys).items() if value}
+    if "HOME" not in values and (uid := read_uid(str(pid))) is not None:
+        with suppress(KeyError):
+            values["HOME"] = pwd.getpwuid(uid).pw_dir
+    usable = (template for template in templates if values.keys() >= set(template.get_identifiers()))
+    return next((template.safe_substitute(values) for template in usable), None)
+
+
+def _text(path: str) -> bytes:
+    return files.read_plain_file(path, LONGEST_FILE_BYTES)[0]
+
+
+def _sessions_handed_on(folder: str, pattern: str) -> set[str] | None:
+    """None unless every job could be read."""
+    try:
+        paths = [folder]
+        for part in pattern.split("/"):
+            paths = [f"{path}/{name}" for path in paths for name in _names_in(path, part)]
+            if len(paths) > MOST_HANDOVER_FILES:
+                return None
+        jobs = [msgspec.json.decode(_text(path), type=_Job) for path in paths]
+    except (OSError, ValueError, RecursionError):
+        return None
+    return {job.moved_from_session_id for job in jobs if job.moved_from_session_id}
+
+
+def _names_in(folder: str, pattern: str) -> list[str]:
+    try:
+        return files.list_matching(folder, pattern)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
