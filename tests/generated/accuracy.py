@@ -15,6 +15,7 @@ from tests.support import sandbox
 from tests.zoo import scoring
 
 LEAST_CUT_OFF_KILLED, TOO_MANY_WANTED_LISTED = 0.35, 0.54
+MOST_FAULTS = 0.005
 killed, listed = attrgetter("killed"), attrgetter("listed")
 
 
@@ -31,7 +32,8 @@ def print_by_axis(title, test, among):
     print(f"\n{title}:")
     for axis, by_value in groups.items():
         cells = [f"{value} {share(test, group)}" for value, group in sorted(by_value.items()) if any(map(test, group))]
-        print(f"- {axis}: {'; '.join(cells) or 'none'}")
+        if cells:
+            print(f"- {axis}: {'; '.join(cells)}")
 
 
 def print_calibration(judged):
@@ -42,7 +44,7 @@ def print_calibration(judged):
         print(scoring.reliability_table(forecasts))
 
 
-def report(mode, judged):
+def report(mode, judged, holds_to_shares):
     """Prints the figures for one mode and stream, and returns the promises that they break."""
     wanted = [verdict for verdict in judged if not verdict.is_leak]
     leaks = [verdict for verdict in judged if verdict.is_leak]
@@ -64,6 +66,8 @@ def report(mode, judged):
         if which:
             broken.append(f"{len(which)} {what}")
             print(f"\n{broken[-1]}:", *which, sep="\n- ")
+    if not holds_to_shares:
+        return broken
     if mode != verdicts.NO_GETFD and sum(map(killed, cut_off)) < LEAST_CUT_OFF_KILLED * len(cut_off):
         broken.append(f"under {LEAST_CUT_OFF_KILLED:.0%} of orphaned leaks with dead output are marked kill")
     if wanted and sum(map(listed, wanted)) >= TOO_MANY_WANTED_LISTED * len(wanted):
@@ -116,9 +120,12 @@ def main():
                 judged[verdict.outcome.scene.stream, mode].append(verdict)
     print_fates(outcomes)
     broken = [] if judged else ["no scene could be judged"]
+    if sum(outcome.fate is Fate.FAULT for outcome in outcomes) > MOST_FAULTS * len(outcomes):
+        broken.append(f"over {MOST_FAULTS:.1%} of the scenes could not be staged")
     for stream, mode in sorted(judged, reverse=True):
         print(f"\n## {stream.capitalize()} scenes, mode: {mode}\n")
-        broken += [f"{stream}, {mode}: {promise}" for promise in report(mode, judged[stream, mode])]
+        holds_to_shares = stream == scenes.ORDINARY and not arguments.only  # the targets are set for that mix
+        broken += [f"{stream}, {mode}: {promise}" for promise in report(mode, judged[stream, mode], holds_to_shares)]
     sys.exit("\n".join(["FAILED", *broken]) if broken else 0)
 
 

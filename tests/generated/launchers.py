@@ -20,6 +20,7 @@ from tests.zoo.stage import PATIENCE_S
 
 LOG = "output.log"
 REDIRECTIONS = {"null": ">/dev/null 2>&1", "log": f">{LOG} 2>&1", "deleted log": f">{LOG} 2>&1"}
+UNTIL_STARTED = "2>&1 | sed /starting/q"  # not `head -n 1`: the first line may be nohup's
 SSH_PORT_OFFSET = 1000
 JOB_SETTINGS = ("PATH", "PORT", "READY", "PERIOD", "DELAY", "VERBOSE", "TASK")
 
@@ -102,19 +103,32 @@ def from_node(detached, around, command, stdio, started):
 def from_terminal(form, around, command, stdio, started):
     terminal = around.terminal()
     around.launchers.add(terminal.pid)
-    redirection = "2>&1 | head -n 1" if stdio == "dead pipes" else REDIRECTIONS.get(stdio, "")
-    terminal.type(form.format(f"{shlex.join(command)} {redirection}"))
-    pid = started()
+    redirection = UNTIL_STARTED if stdio == "dead pipes" else REDIRECTIONS.get(stdio, "")
+    line = form.format(f"{shlex.join(command)} {redirection}")
     if stdio == "live terminal":
+        terminal.type(line)
+        pid = started()
         around.read_output = around.drain(terminal.master)
     else:
-        terminal.type("exit")  # the shell refuses once if a job is stopped
-        terminal.logout()
+        pid = _start_and_log_out(around, terminal, line, started)
     if stdio == "dead pipes":
-        processes.wait_until(lambda: not around.find("head"), "head to exit", PATIENCE_S)
+        processes.wait_until(lambda: not around.find("sed"), "the reader to exit", PATIENCE_S)
     if (around.folder / "nohup.out").exists():
         around.read_output = (around.folder / "nohup.out").read_bytes
     _settle_log(around, stdio)
+    return pid
+
+
+def _start_and_log_out(around, terminal, line, started):
+    """All on one line, since a job that reads the terminal would swallow an `exit` typed later."""
+    gate = around.folder / "logout"
+    os.mkfifo(gate)
+    separator = " " if line.endswith("&") else "; "
+    terminal.type(f"{line}{separator}cat {gate}; exit; exit")  # the shell refuses once if a job is stopped
+    pid = started()
+    gate.write_bytes(b"")
+    os.waitpid(terminal.pid, 0)
+    os.close(terminal.master)
     return pid
 
 

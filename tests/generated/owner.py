@@ -16,7 +16,7 @@ from tests.generated.surroundings import Surroundings, parent_of
 from tests.support import processes
 
 FIRST_PORT = 21000
-DELIVERY_PATIENCE_S = 45
+STAGING_PATIENCE_S, DELIVERY_PATIENCE_S = 60, 45
 LOWEST_PRIORITY = 19
 
 
@@ -80,7 +80,7 @@ def _own(scene, number, delay_s, line):
         line.recv()
 
     try:
-        job = (ordinary if scene.stream == ORDINARY else known).stage(around, scene)
+        job = _stage(around, scene)
         _describe(around, job, outcome)
         report_and_wait()
         outcome.fate = _find_fate(around, scene, job, report_and_wait)
@@ -89,6 +89,20 @@ def _own(scene, number, delay_s, line):
         outcome.fate, outcome.fault = (Fate.ENDED, "") if has_ended else (Fate.FAULT, traceback.format_exc())
     while True:
         report_and_wait()
+
+
+def _stage(around, scene):
+    """One scene that sticks must not hold up its batch."""
+
+    def give_up(*_):
+        raise TimeoutError(f"not staged after {STAGING_PATIENCE_S} s")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(STAGING_PATIENCE_S)
+    try:
+        return (ordinary if scene.stream == ORDINARY else known).stage(around, scene)
+    finally:
+        signal.alarm(0)
 
 
 def _describe(around, job, outcome):
@@ -102,7 +116,7 @@ def _describe(around, job, outcome):
 
 def _find_fate(around, scene, job, report_and_wait):
     before = around.deliveries()
-    if not processes.alive(job.pid):
+    if not processes.alive(job.pid) or (scene.runs_on_a_timer and before.saved):  # its one step came too early
         return Fate.ENDED
     if scene.stream != ORDINARY and not job.should_deliver:
         os.kill(job.pid, signal.SIGKILL)  # its label is settled, and a spin would slow the others down

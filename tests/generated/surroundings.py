@@ -6,12 +6,19 @@ import re
 import selectors
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from tests.support import processes
 from tests.zoo.stage import PATIENCE_S, Stage, name_of
 
 PRODUCT = re.compile(rb"tick|result")  # a banner, a prompt or a terminal's echo is no delivery
 POLL_S = 0.05
+
+
+class Deliveries(NamedTuple):
+    saved: dict[str, bytes]
+    lines_printed: int
+    messages_heard: int
 
 
 class Surroundings(Stage):
@@ -62,7 +69,7 @@ class Surroundings(Stage):
             with contextlib.suppress(FileNotFoundError):
                 saved[path.name] = path.read_bytes()
         printed = len(PRODUCT.findall(self.read_output())) if self.read_output else 0
-        return saved, printed, self.messages_heard
+        return Deliveries(saved, printed, self.messages_heard)
 
     def await_ready(self):
         """The PID of the program that has called ready()."""
