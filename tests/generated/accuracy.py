@@ -59,8 +59,12 @@ def report(mode, judged, holds_to_shares):
 
     wrong = {
         "wanted jobs are marked kill": list(filter(killed, wanted)),
-        "orphaned leaks with dead output are not listed": [verdict for verdict in cut_off if not verdict.listed],
+        "orphaned leaks with dead output are not listed": [
+            one for one in cut_off if one.must_be_listed and not one.listed
+        ],
     }
+    if left_to_agent := [one for one in cut_off if not one.must_be_listed and not one.listed]:
+        print(f"\n{len(left_to_agent)} leaks of a living agent are not listed:", *left_to_agent, sep="\n- ")
     broken = []
     for what, which in wrong.items():
         if which:
@@ -79,6 +83,9 @@ def print_fates(outcomes):
     for stream in (scenes.ORDINARY, scenes.KNOWN):
         fates = collections.Counter(outcome.fate for outcome in outcomes if outcome.scene.stream == stream)
         print(f"{fates.total()} {stream} scenes: " + "; ".join(f"{fate} {fates[fate]}" for fate in Fate))
+    timed = [outcome for outcome in outcomes if outcome.scene.runs_on_a_timer]
+    too_early = share(lambda outcome: outcome.fate is Fate.ENDED, timed)
+    print(f"Timed steps that ended by themselves: {too_early}. If they are many, lower --jobs.")
     for outcome in outcomes:
         if outcome.fate is Fate.FAULT:
             print(f"- {Fate.FAULT}: {outcome.scene}: {outcome.fault.splitlines()[-1]}")
@@ -94,6 +101,7 @@ def parse_arguments():
     parser.add_argument("--jobs", type=int, default=2 * os.cpu_count(), help="batches at once; default: %(default)s")
     parser.add_argument("--only", type=int, nargs="+", default=[], metavar="SEED", help="just these ordinary scenes")
     parser.add_argument("--only-known", type=int, nargs="+", default=[], metavar="SEED", help="just these known ones")
+    parser.add_argument("--verbose", action="store_true", help="print each scene with what `pt` said of it")
     return parser.parse_args()
 
 
@@ -124,6 +132,8 @@ def main():
         broken.append(f"over {MOST_FAULTS:.1%} of the scenes could not be staged")
     for stream, mode in sorted(judged, reverse=True):
         print(f"\n## {stream.capitalize()} scenes, mode: {mode}\n")
+        if arguments.verbose or arguments.only or arguments.only_known:
+            print(*(f"- {one.outcome.fate}: {one}" for one in judged[stream, mode]), sep="\n", end="\n\n")
         holds_to_shares = stream == scenes.ORDINARY and not arguments.only  # the targets are set for that mix
         broken += [f"{stream}, {mode}: {promise}" for promise in report(mode, judged[stream, mode], holds_to_shares)]
     sys.exit("\n".join(["FAILED", *broken]) if broken else 0)

@@ -11,7 +11,7 @@ from tests.support import sandbox
 
 NEEDS = ("gcc", "node", "perl", "curl", "tmux", "ssh", "sshd")
 SCENES_PER_BATCH = 50
-DELAY_S = 15  # a delayed step that comes before the look is over has ended by itself, and is left out
+DELAY_S = 20  # a delayed step that comes before the look is over has ended by itself, and is left out
 TIMEOUT_S = 400
 
 

@@ -47,7 +47,7 @@ def _publish(around, _pid):
         subscriber.sendall(MESSAGE.encode())
 
 
-def ask(around, family=socket.AF_INET, kind=socket.SOCK_STREAM):
+def _ask(around, family=socket.AF_INET, kind=socket.SOCK_STREAM):
     """Sends the scene's server one request, and returns the start of its answer."""
     with socket.socket(family, kind) as client:
         client.settimeout(PATIENCE_S)
@@ -56,12 +56,19 @@ def ask(around, family=socket.AF_INET, kind=socket.SOCK_STREAM):
         return client.recv(4096)
 
 
+def fetch_page(around):
+    """Reads the whole answer, as a real client does: closing sooner would reset the connection."""
+    with socket.create_connection(("127.0.0.1", around.port), PATIENCE_S) as client, client.makefile("rb") as answer:
+        client.sendall(REQUEST)
+        return answer.read()
+
+
 def _request(around, _pid, **how):
-    around.messages_heard += bool(ask(around, **how))
+    around.messages_heard += bool(_ask(around, **how))
 
 
 def _request_page(around, _pid):
-    around.messages_heard += ask(around).startswith(b"HTTP/1.0 200")
+    around.messages_heard += fetch_page(around).startswith(b"HTTP/1.0 200")
 
 
 def _write_to_fifo(around, _pid):

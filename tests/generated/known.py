@@ -120,7 +120,7 @@ def _under_agent(around, scene):
     if axes["client"] == "connected":
         around.connect()
     elif axes["client"] == "recent":
-        cues.ask(around)
+        cues.fetch_page(around)
     is_wanted = axes["agent"] == "alive" or axes["client"] != "none" or axes["used later"] == "yes"
     return Job(pid, scene.idiom.cue if scene.idiom else "page request", is_wanted)
 

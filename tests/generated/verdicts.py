@@ -37,6 +37,11 @@ class Verdict(msgspec.Struct, frozen=True):
         return self.is_leak and self.outcome.is_orphan and self.outcome.has_dead_output
 
     @property
+    def must_be_listed(self):
+        """What a living agent started is left to it, unless it is proved useless."""
+        return self.is_cut_off_leak and self.outcome.scene.axes.get("agent") != "alive"
+
+    @property
     def killed(self):
         return self.said.action == "kill"
 
