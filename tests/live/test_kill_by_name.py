@@ -6,11 +6,11 @@ import signal
 
 import pytest
 
-from tests.support.cli import QUICK, plan, pt
+from tests.support.cli import QUICK, plan, pt, write_config
 from tests.support.processes import alive, leak, orphan, start, state, wait_for_exit, wait_until
 from tests.support.terminal import Terminal
 
-BRISK = ("--sample", "0.2", "--settle", "0")
+BRISK = (*QUICK, "--settle", "0")
 SLEEP = ["sleep", "600"]
 
 
@@ -19,7 +19,7 @@ def kill(*arguments, expect=0):
 
 
 @pytest.mark.live
-def test_a_name_ends_listed_rows_of_any_age_and_nothing_else():
+def test_a_name_ends_listed_rows_and_nothing_else():
     doubtful, leaked = orphan(SLEEP), leak(command=["sh", "-c", "echo; exec sleep 600"])
     pinned, owned, other = orphan(SLEEP), start(SLEEP).pid, start(SLEEP).pid
     pt("keep", pinned, expect=0)
@@ -71,6 +71,18 @@ def test_a_name_reaches_roots_rows_only_with_the_flag():
     offered = shlex.split(pt(*QUICK, expect=0).stdout.splitlines()[-1], comments=True)
     pt(*offered[1:], "--yes", "--settle", "0", expect=0)
     assert not alive(pid)
+
+
+@pytest.mark.live
+def test_a_name_leaves_what_is_too_young_to_be_listed_but_a_pid_does_not():
+    old = orphan(SLEEP)
+    arguments = ("kill", "--yes", "--settle", "0", "--sample", "0.2")
+    assert "--min-age 0" in pt(*arguments, "sleep", "--min-age", "1h", expect=10).stderr
+    session = pt("agent", "snapshot", "--sample", "0.2", expect=0)["session_id"]
+    write_config('min_age = "1h"')
+    assert "--min-age 0" in pt(*arguments, "sleep", "--session", session, expect=10).stderr
+    pt(*arguments, old, expect=0)
+    assert not alive(old)
 
 
 @pytest.mark.live

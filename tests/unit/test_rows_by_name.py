@@ -26,8 +26,8 @@ def owned(row, action="kill"):
     return replace(row, evidence=replace(row.evidence, owner="present"), suggested_action=action)
 
 
-def reached(rows, *names, **narrowing):
-    return [row.pid for row in find_rows(make_plan(*rows), names, replace(NO_FILTER, **narrowing))]
+def reached(rows, *names, warn=pytest.fail, **narrowing):
+    return [row.pid for row in find_rows(make_plan(*rows), names, replace(NO_FILTER, **narrowing), warn)]
 
 
 def offers(plan, **page):
@@ -44,14 +44,33 @@ def test_started_by_is_a_whole_name_or_id(label, pids):
 def test_a_name_reaches_members_and_labels_but_no_ancestor_and_nothing_spared():
     rows = [
         make_candidate(10, name="vite"),
-        with_child(review(20, "npm"), "vitest"),
+        with_child(review(20, "npm"), "vite.js"),
         replace(review(30), ancestor_names=("vite",)),
         make_candidate(40, name="vite", action="spare"),
         replace(review(50, "python"), cmd_short="python -m http.server"),
     ]
     assert reached(rows, "VITE") == [10, 20]
-    assert reached(rows, "*test", "python -m http.server") == [20, 50]
+    assert reached(rows, "*.js", "python -m http.server") == [20, 50]
     assert reached(rows, "vite", only="review", max_candidates=1) == [20]
+
+
+@pytest.mark.parametrize(
+    ("name", "pids"),
+    [("sh", [10]), ("vite", [30]), ("*vite*", [30, 40]), ("python", [50]), ("python3", [50]), ("job1", [60])],
+)
+def test_a_name_is_a_whole_word(name, pids):
+    programs = ("sh", "ssh", "my_vite-dev", "vitest", "python3.11", "job1", "job12")
+    assert reached([review(10 * at, program) for at, program in enumerate(programs, 1)], name) == pids
+
+
+def test_a_row_too_young_to_be_listed_is_not_reached_and_the_flag_is_named():
+    young = started_by(review(20))
+    young = replace(young, evidence=replace(young.evidence, age_minutes=0.5))
+    warnings = []
+    assert reached([review(10), young], "sleep", min_age_s=60, warn=warnings.append) == [10]
+    assert warnings == ["Left alone: 1 more family, under 1m old. To reach younger ones, add --min-age 0."]
+    with pytest.raises(TriageError, match=r"started by 'claude' is under 1m old.* add --min-age 0"):
+        reached([review(10), young], started_by="claude", min_age_s=60)
 
 
 def test_an_owned_row_is_reached_by_its_own_name_and_not_by_a_healthy_childs():
@@ -66,6 +85,7 @@ def test_an_owned_row_is_reached_by_its_own_name_and_not_by_a_healthy_childs():
         (("sleep",), "claude", "is named 'sleep' and was started by 'claude'"),
         ((), "codex", "Nothing that pt lists was started by 'codex'"),
         ((), "claude", "is spared, .* pt why 20"),
+        (("slee",), None, "Did you mean 'sleep'"),
         (("vite",), None, "is spared, .* pt why 20"),
     ],
 )
@@ -87,6 +107,11 @@ def test_a_name_that_would_mean_something_else_is_offered_by_pid(name):
     assert offers(make_plan(review(10, name)), encoding="ascii") == [["10"]]
 
 
+def test_a_filtered_view_of_a_stored_plan_offers_only_pids():
+    plan = make_plan(review(10), review(20))
+    assert offers(replace(plan, candidates=plan.candidates[:1])) == [["10"]]
+
+
 def test_shell_syntax_in_a_name_is_quoted():
     name = "$(reboot); it's #1"
     assert offers(make_plan(review(10, name), started_by(review(20), name))) == [[name], ["--started-by", name]]
@@ -106,7 +131,7 @@ def test_an_offer_takes_along_nothing_that_is_still_at_work():
     [
         (Selection(cwd="/a b", job_over=True), 0, ["--started-by", "claude", "--cwd", "/a b", "--job-over"]),
         (Selection(started_by="5f0c-77ab"), 0, ["--started-by", "5f0c-77ab"]),
-        (Selection(), 1, ["--started-by", "claude", "--min-age", "60"]),
+        (Selection(), 1, ["--started-by", "claude"]),
         (Selection(min_age_s=600), 1, ["--started-by", "claude", "--min-age", "600"]),
         (Selection(max_candidates=1), 0, ["--started-by", "claude", "--session", SESSION_ID]),
         (Selection(goal=Goal(1)), 0, ["--started-by", "claude", "--session", SESSION_ID]),

@@ -104,7 +104,8 @@ def kill(
     """End the families that you name, such as review rows: confirm, apply, verify.
 
     :PORT names the family that listens on it, never its clients. NAME, or --started-by alone, reaches only what pt
-    lists as kill or review, whatever its age. The safety gates still apply.
+    lists as kill or review under the same flags; NAME is a whole word of a program's name, or a glob. The safety gates
+    still apply.
     """
     from process_triage.workflow import cleanup
 

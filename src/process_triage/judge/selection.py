@@ -58,12 +58,21 @@ def rows_named(candidates: Iterable[Candidate], names: Sequence[str]) -> list[Ca
 
 
 def answers_to(candidate: Candidate, names: Sequence[str]) -> bool:
-    """By its label in the table, or as `--patterns` matches a member. Never by an ancestor."""
+    """By its label in the table, or by a member's name. Never by an ancestor."""
     # An owned row is listed for what its top does. Its children may be healthy, and must not lead to it.
     is_owned = candidate.evidence.owner == "present" and not is_zombie(candidate)
     members = candidate.members[:1] if is_owned else candidate.members
     is_label = candidate.cmd_short.casefold() in map(str.casefold, names)
-    return is_label or names_match({name for member in members for name in member.names}, names)
+    borne = {name for member in members for name in member.names}
+    return is_label or any(_has_word(each, name) for each in borne for name in names)
+
+
+def _has_word(text: str, word: str) -> bool:
+    """Stricter than `--patterns`, as it picks what to end: sh is not ssh, nor vite vitest. But python is python3."""
+    folded = text.casefold()
+    goes_on = str.isalnum if word[-1:].isdigit() else str.isalpha
+    edges = ((folded[start - 1 : start], folded[end : end + 1]) for start, end in _spans([word], text))
+    return any(not before.isalnum() and not goes_on(after) for before, after in edges)
 
 
 def is_zombie(candidate: Candidate) -> bool:

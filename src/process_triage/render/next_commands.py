@@ -71,7 +71,8 @@ def _groups(reviews: Sequence[Candidate], plan: Plan) -> list[list[Candidate]]:
 
 def _kill_step(group: Sequence[Candidate], plan: Plan, page: Page) -> Step:
     action, wanted = _action(group[0]), {row.pid for row in group}
-    can_be_bounded = plan.session_id is not None or not _is_capped(plan.selection)
+    shows_all = len(plan.candidates) == plan.summary.candidates_found  # a stored plan may be shown through a filter
+    can_be_bounded = shows_all and (plan.session_id is not None or not _is_capped(plan.selection))
     for names, launcher in _ways_to_name(group, plan.selection, page) if action == "kill" and can_be_bounded else ():
         reached = [row for row in _killable(plan, names) if not launcher or was_started_by(row, launcher)]
         if wanted <= {row.pid for row in reached} and all(row.pid in wanted or _is_leftover(row) for row in reached):
@@ -113,10 +114,7 @@ def _bounding_flags(plan: Plan, launcher: str | None, reached: Sequence[Candidat
     if plan.session_id and _is_capped(selection):
         narrowing = Selection(started_by=launcher, include_root=include_root)
         return [*selection_flags(narrowing), "--session", plan.session_id]
-    flags = selection_flags(replace(selection, started_by=launcher, include_root=include_root))
-    if plan.summary.too_young and selection.min_age_s == Selection().min_age_s:  # `pt kill` has no default age
-        flags += ["--min-age", f"{selection.min_age_s:g}"]
-    return flags
+    return selection_flags(replace(selection, started_by=launcher, include_root=include_root))
 
 
 def _comment(families: int, action: Action) -> str:

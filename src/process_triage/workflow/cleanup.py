@@ -42,9 +42,11 @@ def aim(context: Context, request: ApplyRequest, subjects: Sequence[Subject]) ->
         raise bad_argument("--goal chooses only among the families marked kill.", "Use it with pt clean.")
     pids = [subject.pid for subject in subjects if subject.pid]
     listeners = [pid for subject in subjects for pid in topmost([holder.pid for holder in holders_of(subject)])]
-    selection = replace(request.selection or context.config.selection, min_age_s=0)
-    if picks_rows and request.session_id is None:  # a cap counts the rows that match, not those that rank above them
-        narrow = replace(narrow, max_candidates=selection.max_candidates)
+    chosen = request.selection or context.config.selection
+    selection = replace(chosen, min_age_s=0)  # a PID or a port names a family of any age
+    if picks_rows and (request.session_id is None or context.store.sessions.plan(request.session_id) is None):
+        # A cap counts the rows that match, not those that rank above them.
+        narrow = replace(narrow, min_age_s=chosen.min_age_s, max_candidates=chosen.max_candidates)
         selection = replace(selection, max_candidates=None)
     if request.session_id is not None:
         plan = plan_session(context, request.session_id, selection)
@@ -57,7 +59,7 @@ def aim(context: Context, request: ApplyRequest, subjects: Sequence[Subject]) ->
         pids += [family.pid for family in explain(context, pids=listeners, session_id=session_id).candidates]
     passed_over, typed = [], set(pids)
     include_root = plan.selection.include_root if request.include_root is None else request.include_root
-    for row in find_rows(plan, names, narrow) if picks_rows else ():
+    for row in find_rows(plan, names, narrow, context.warn) if picks_rows else ():
         if row.pid not in typed and (result := reason_to_pass_over(row, request.action, include_root=include_root)):
             passed_over.append(result)
         else:

@@ -1,41 +1,52 @@
 """Which of a plan's rows `pt kill NAME` and `pt kill --started-by` reach, and which they pass over."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from process_triage.judge.selection import answers_to, holds_roots_process, is_zombie, rows_named, select
+from process_triage.judge.selection import answers_to, holds_roots_process, is_old_enough, is_zombie, rows_named, select
 from process_triage.model.candidate import Candidate, target_of
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument, problem
 from process_triage.model.outcomes import Result
 from process_triage.model.replies import Plan
 from process_triage.model.settings import Action, Selection
+from process_triage.model.units import count_of, format_duration
 from process_triage.workflow.results import untouched
 
+ANY_AGE = "To reach younger ones, add --min-age 0."
 
-def find_rows(plan: Plan, names: Sequence[str], narrow: Selection) -> list[Candidate]:
+
+def find_rows(plan: Plan, names: Sequence[str], narrow: Selection, warn: Callable[[str], None]) -> list[Candidate]:
     """Raises if a name, or the selection alone, finds none: a typo must not pass for a clean-up."""
-    selected = select(plan.candidates, replace(narrow, max_candidates=None))
-    for name in names:
-        if not rows_named(selected, [name]):
-            spared = [row for row in selected if answers_to(row, [name])]
-            raise _no_match(f"is named {name!r}", narrow.started_by, spared)
-    if not (rows := rows_named(selected, names)):
-        raise _no_match("", narrow.started_by, selected)
+    of_any_age = select(plan.candidates, replace(narrow, min_age_s=0, max_candidates=None))
+    listed = [row for row in of_any_age if is_old_enough(row, narrow)]
+    for name in names or (None,):
+        if not rows_named(listed, [name] if name else ()):
+            raise _no_match(plan, of_any_age, name, narrow)
+    rows = rows_named(listed, names)
+    if young := len(rows_named(of_any_age, names)) - len(rows):
+        warn(f"Left alone: {count_of(young, 'more family', 'more families')}, {_youth(narrow)}. {ANY_AGE}")
     return rows[: narrow.max_candidates]
 
 
-def _no_match(by_name: str, launcher: str | None, spared: Sequence[Candidate]) -> TriageError:
-    wanted = " and ".join(filter(None, (by_name, launcher and f"was started by {launcher!r}")))
-    if spared:
-        return bad_argument(
-            f"All that {wanted} is spared, such as PID {spared[0].pid} ({spared[0].reason}).",
-            f"See why: pt why {spared[0].pid}",
-        )
-    return bad_argument(
-        f"Nothing that pt lists {wanted}.",
-        "See the list: pt --min-age 0. To end a process that is not on it, give its PID or :PORT.",
-    )
+def _youth(narrow: Selection) -> str:
+    return f"under {format_duration(narrow.min_age_s)} old"
+
+
+def _no_match(plan: Plan, rows: Sequence[Candidate], name: str | None, narrow: Selection) -> TriageError:
+    launcher, names = narrow.started_by, [name] if name else []
+    wanted = " and ".join(filter(None, (name and f"is named {name!r}", launcher and f"was started by {launcher!r}")))
+    if rows_named(rows, names):
+        return bad_argument(f"All that {wanted} is {_youth(narrow)}, so pt does not list it yet.", ANY_AGE)
+    if spared := next((row for row in rows if not name or answers_to(row, names)), None):
+        message = f"All that {wanted} is spared, such as PID {spared.pid} ({spared.reason})."
+        return bad_argument(message, f"See why: pt why {spared.pid}")
+    message = f"Nothing that pt lists {wanted}."
+    if name and (similar := rows_named(rows, [f"*{name}*"])):
+        return bad_argument(message, f"A name must be a whole word. Did you mean {similar[0].cmd_short!r}?")
+    if plan.summary.too_young:  # only a stored plan has left any out
+        return bad_argument(message, "This session's plan leaves out young suspects. Drop --session, add --min-age 0.")
+    return bad_argument(message, "See the list: pt --min-age 0. To end what is not on it, give a PID or :PORT.")
 
 
 def reason_to_pass_over(row: Candidate, action: Action, *, include_root: bool) -> Result | None:
