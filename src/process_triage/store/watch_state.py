@@ -17,7 +17,10 @@ from process_triage.store.state import Store
 
 def _memory_path(selection: Selection) -> str:
     """One file for each selection, so that two timers do not take each other's plans for their own."""
-    name = hashlib.sha256(msgspec.json.encode(selection)).hexdigest()[:16]
+    fields = msgspec.to_builtins(selection)
+    # Unless they are set, the fields that came after 1.0.0 stay out, so that its files are still found.
+    key = {name: value for name, value in fields.items() if value or name not in ("started_by", "job_over")}
+    name = hashlib.sha256(msgspec.json.encode(key)).hexdigest()[:16]
     return os.path.join(paths.data_folder(), "watch", f"{name}.json")
 
 
