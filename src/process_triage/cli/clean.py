@@ -69,7 +69,8 @@ def clean(yes: bool, dry_run: bool, after_pid: int | None, settle_s: float) -> N
             _confirm_and_act(context, cleanup.Aim(request, kills), asks_on, settle_s)
         else:
             nothing = cleanup.verified(context, apply(context, replace(request, dry_run=True)), settle_s)
-            emit(replace(nothing, dry_run=dry_run), lambda page: plan_text(plan, page))
+            warnings = tuple(dict.fromkeys((*plan.warnings, *nothing.warnings)))
+            emit(replace(nothing, dry_run=dry_run, warnings=warnings), lambda page: plan_text(plan, page))
 
 
 def _parse_subject(text: str) -> locate.Subject:

@@ -37,9 +37,11 @@ def emit(reply: Envelope, text: Callable[["Page"], str] | None = None) -> bool:
         from process_triage.cli.terminal import page_for
         from process_triage.render.views import render_text
 
-        data = render_text(reply, shape, page_for(invocation), text).encode(streams.encoding(), "replace")
+        shown = render_text(reply, shape, page_for(invocation), text)
+        data = shown.encode(streams.encoding(), "replace")
         for warning in reply.warnings:
-            streams.tell(f"pt: warning: {printable(warning)}")
+            if warning not in " ".join(shown.split()):  # a view may say it in its own place
+                streams.tell(f"pt: warning: {printable(warning)}")
     invocation.has_replied = True
     is_read = streams.write_bytes(data)
     if reply.error:

@@ -22,6 +22,7 @@ from process_triage.cli.options import (
 from process_triage.cli.output import emit
 from process_triage.model.errors import ExitCode, TriageError
 from process_triage.model.watch import WatchMemory, WatchRound
+from process_triage.render.blind_spots import blind_spots
 
 if TYPE_CHECKING:
     from process_triage.render.page import Page
@@ -87,7 +88,7 @@ def _keep_watching(interval_s: float, applies: bool, metrics_file: str | None) -
         except TriageError as failure:
             round_ = workflow.failed_round(failure.problem, memory.kills_total)
         round_ = workflow.publish(round_, metrics_file)
-        news = round_ if last is None else _without_repeats(round_, last)
+        news = _with_blind_spots(round_) if last is None else _without_repeats(round_, last)
         is_read = _log(news) if last is None or news.changes or news.error or news.warnings else True
         if last is None and round_.error:  # a bad set-up, and whoever started it is still looking
             return
@@ -95,6 +96,11 @@ def _keep_watching(interval_s: float, applies: bool, metrics_file: str | None) -
             raise Interrupted
         last = round_
         time.sleep(interval_s)
+
+
+def _with_blind_spots(round_: WatchRound) -> WatchRound:
+    """Said once, or a watch that sees only its own container would be silent for ever."""
+    return replace(round_, warnings=(*round_.warnings, *blind_spots(round_.summary))) if round_.summary else round_
 
 
 def _without_repeats(round_: WatchRound, last: WatchRound) -> WatchRound:

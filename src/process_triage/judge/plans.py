@@ -36,6 +36,8 @@ def plan_from(snapshot: Snapshot, policy: Policy, selection: Selection, stamp: S
         too_young=sum(not selecting.is_old_enough(candidate, selection) for candidate in matching),
         unreadable=len(snapshot.unreadable_pids),
         expected_false_discovery_rate=sum(1 - kill.posterior.abandoned for kill in kills) / max(len(kills), 1),
+        sandboxed=snapshot.machine.is_sandboxed,
+        other_users_hidden=snapshot.machine.hides_other_users,
     )
     recommended = Recommended(
         tuple(kill.pid for kill in kills), len(kills), recoverable_mb, planned_actions(kills, "kill")

@@ -74,6 +74,9 @@ class Summary(Struct, frozen=True):
     too_young: int
     unreadable: int
     expected_false_discovery_rate: float
+    # Either means that part of the machine was out of view. Null in a plan that pt 1.0.0 stored.
+    sandboxed: bool | None = None
+    other_users_hidden: bool | None = None
 
 
 class PlannedAction(Struct, frozen=True):

@@ -12,6 +12,7 @@ from process_triage.model.fleet import (
     HostVerified,
 )
 from process_triage.model.units import count_of, format_size
+from process_triage.render.blind_spots import scope
 from process_triage.render.outcomes import VERIFIED
 from process_triage.render.page import Column, Page, blocks
 
@@ -36,10 +37,12 @@ def fleet_plan_text(plan: FleetPlan, page: Page) -> str:
     ]
     found = f"{summary.kill_recommended} to kill ({format_size(summary.total_recoverable_mb)})"
     step = f"pt fleet apply --session {plan.session_id} --recommended --yes", "one host first"
+    in_part = [host.host for host in plan.hosts if host.plan and scope(host.plan.summary)]
+    unseen = f" pt could not see every process on {_some(in_part)}: run pt doctor there." if in_part else ""
     return blocks(
         page.table(GROUP_COLUMNS, rows) if rows else None,
         _troubles(plan.hosts, page),
-        page.paragraph(f"{found}, {summary.review_recommended} to review. {_answered(summary)}"),
+        page.paragraph(f"{found}, {summary.review_recommended} to review. {_answered(summary)}{unseen}"),
         page.commands([step]) if summary.kill_recommended else None,
     )
 

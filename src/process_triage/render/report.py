@@ -9,6 +9,7 @@ from process_triage.model.outcomes import Result
 from process_triage.model.replies import Plan
 from process_triage.model.units import count_of, format_size
 from process_triage.model.version import VERSION
+from process_triage.render.blind_spots import blind_spots
 from process_triage.render.family import cautions, evidence_sections, particulars, ports_text, process_tree, size_text
 from process_triage.render.outcomes import Status, event_details, event_name, status_of
 
@@ -47,6 +48,7 @@ def compose_report(record: SessionRecord) -> Report:
     families = record.plan.candidates if record.plan else ()
     replies = [reply for reply in (record.plan, record.applied, record.verified) if reply]
     warnings = [warning for reply in replies for warning in reply.warnings]
+    warnings += blind_spots(record.plan.summary) if record.plan else ()
     warnings += [reply.error.message for reply in replies if reply.error]
     actions = _actions(record)
     if any(status.word == "unverified" for _, status in actions):

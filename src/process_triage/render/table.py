@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from process_triage.model.candidate import Candidate
 from process_triage.model.replies import Plan
 from process_triage.model.units import count_of, format_duration, format_size
+from process_triage.render.blind_spots import caveats, scope
 from process_triage.render.family import launcher_text, name_text
 from process_triage.render.next_commands import next_commands
 from process_triage.render.page import Column, Page, blocks
@@ -27,9 +28,11 @@ COLUMNS = (
 
 
 def plan_text(plan: Plan, page: Page) -> str:
+    unseen = [page.paragraph(note) for note in caveats(plan)]
     if not plan.candidates:
-        return _nothing_found(plan, page)
-    return blocks(_table(_folded(plan.candidates), page), page.paragraph(totals(plan)), next_commands(plan, page))
+        return "\n".join((_nothing_found(plan, page), *unseen))
+    table = _table(_folded(plan.candidates), page)
+    return blocks(table, "\n".join((page.paragraph(totals(plan)), *unseen)), next_commands(plan, page))
 
 
 def candidates_table(candidates: Sequence[Candidate], page: Page) -> str:
@@ -94,7 +97,8 @@ def _nothing_found(plan: Plan, page: Page) -> str:
         young = count_of(summary.too_young, "suspect")
         return page.line(f"Nothing to clean yet: {young} too young to judge. See: pt --min-age 0")
     unreadable = f" ({summary.unreadable} unreadable: pt doctor)" if summary.unreadable else ""
-    return page.line(f"Nothing to clean among {count_of(summary.total_scanned, 'process', 'processes')}{unreadable}.")
+    scanned = count_of(summary.total_scanned, "process", "processes")
+    return page.line(f"Nothing to clean among {f'the {scanned} in view' if scope(summary) else scanned}{unreadable}.")
 
 
 def totals(plan: Plan) -> str:

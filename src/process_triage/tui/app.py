@@ -14,6 +14,7 @@ from process_triage.model.candidate import Candidate
 from process_triage.model.errors import TriageError
 from process_triage.model.replies import Plan
 from process_triage.model.units import format_size
+from process_triage.render.blind_spots import caveats, scope
 from process_triage.render.table import totals
 from process_triage.render.text import printable
 from process_triage.tui.calls import Calls
@@ -25,6 +26,10 @@ from process_triage.tui.table import ORDERS, FamilyTable, arrange
 HINTS = {"space": "select", "a": "all kills", "x": "act", "←→": "details", "/": "filter", "?": "keys", "q": "quit"}
 TYPING_PAUSE_S = 0.1
 SIGNAL_POLL_S = 0.2
+
+
+def _nothing_to_clean(plan: Plan) -> str:
+    return f"Nothing to clean ({scope(plan.summary)})." if scope(plan.summary) else "Nothing to clean."
 
 
 class ReviewScreen(Screen[None]):
@@ -89,7 +94,8 @@ class ReviewScreen(Screen[None]):
         except TriageError as error:
             self.plan, self._failure = None, printable(str(error))
         for warning in self.plan.warnings if self.plan else ():
-            self._tell(warning)
+            if self.plan and (self.plan.candidates or warning not in caveats(self.plan)):  # else the details say it
+                self._tell(warning)
         self.is_scanning = False
         self.details.forget_looks()
         self._draw_rows()
@@ -109,7 +115,7 @@ class ReviewScreen(Screen[None]):
             memory_mb = sum(family.blast_radius.memory_mb or 0 for family in self._chosen())
             parts.append(f"{len(self.selected)} selected ({format_size(memory_mb)}): press x to act.")
         elif self.plan:
-            parts.append(totals(self.plan) if self.plan.candidates else "Nothing to clean.")
+            parts.append(totals(self.plan) if self.plan.candidates else _nothing_to_clean(self.plan))
         if self.plan and self._filter.value:
             parts.append(f"{len(self.table.families)} of {len(self.plan.candidates)} shown.")
         if self.order != next(iter(ORDERS)):
@@ -124,7 +130,8 @@ class ReviewScreen(Screen[None]):
         else:
             young = self.plan.summary.too_young
             hint = f" {young} too young to judge: see pt tui --min-age 0." if young else ""
-            note = f"No leak among {self.plan.summary.total_scanned} processes.{hint} Press r to scan again."
+            found = f"No leak among {self.plan.summary.total_scanned} processes.{hint}"
+            note = " ".join((found, *caveats(self.plan), "Press r to scan again."))
         self.details.show(self.table.current, note)
 
     def _chosen(self) -> list[Candidate]:

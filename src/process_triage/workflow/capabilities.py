@@ -11,6 +11,7 @@ from process_triage.host import abilities, procfs
 from process_triage.model.errors import TriageError, missing_extra
 from process_triage.model.everyday import BudgetBalance, Capabilities, Capability
 from process_triage.model.settings import Config
+from process_triage.model.snapshot import Machine
 from process_triage.model.version import VERSION
 from process_triage.workflow.context import Context, open_context, stamp, this_moment
 
@@ -18,7 +19,7 @@ EXTRA_MODULES = {"tui": "textual", "mcp": "mcp", "fleet": "ansible_runner"}
 
 
 def capabilities(config_path: str | None = None) -> Capabilities:
-    procfs.read_machine()
+    machine = procfs.read_machine()
     try:
         context, config = open_context(config_path), Capability("config", "ok", "valid")
     except TriageError as error:
@@ -37,7 +38,7 @@ def capabilities(config_path: str | None = None) -> Capabilities:
         python=platform.python_version(),
         uid=os.geteuid(),
         budget=budget,
-        capabilities=(*_reach(), *_kernel(), config, *state, *_extras()),
+        capabilities=(*_reach(machine), *_kernel(), config, *state, *_extras()),
     )
 
 
@@ -49,7 +50,14 @@ def _broken(name: str, error: TriageError) -> Capability:
     return Capability(name, "missing", error.problem.message, error.problem.recovery_action)
 
 
-def _reach() -> Iterator[Capability]:
+def _reach(machine: Machine) -> Iterator[Capability]:
+    yield _check(
+        "pid_namespace",
+        not machine.is_sandboxed,
+        "pt is in no container or sandbox",
+        "pt sees only this container's or sandbox's processes",
+        "Run pt outside it, or share the host's processes: docker run --pid=host, or hostPID in Kubernetes.",
+    )
     yield _check(
         "other_users",
         abilities.has_capability(abilities.CAP_SYS_PTRACE) and abilities.has_capability(abilities.CAP_KILL),

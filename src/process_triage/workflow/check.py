@@ -5,6 +5,7 @@ from msgspec import Struct
 from process_triage.model.replies import Plan
 from process_triage.model.settings import Selection
 from process_triage.model.units import count_of, format_size
+from process_triage.render.blind_spots import scope
 from process_triage.render.text import printable
 from process_triage.workflow.context import Context
 from process_triage.workflow.plan import make_plan
@@ -46,6 +47,7 @@ def health_of(plan: Plan, thresholds: Thresholds) -> Health:
     line = f"{'PROBLEM' if is_problem else 'OK'}: {summary.kill_recommended} to kill"
     line += f" ({format_size(summary.total_recoverable_mb)})" if summary.kill_recommended else ""
     line += f", {summary.review_recommended} to review"
+    line += f" ({scope(summary)})" if scope(summary) and not is_problem else ""
     line += f", {count_of(zombies, 'zombie')}" if zombies else ""
     line += f", {summary.unreadable} unreadable" if summary.unreadable else ""
     if is_problem and plan.candidates:

@@ -11,6 +11,7 @@ from process_triage.model.outcomes import Result
 from process_triage.model.replies import Plan
 from process_triage.model.settings import Action, Selection
 from process_triage.model.units import count_of, format_duration
+from process_triage.render.blind_spots import scope
 from process_triage.workflow.results import untouched
 
 ANY_AGE = "To reach younger ones, add --min-age 0."
@@ -41,7 +42,8 @@ def _no_match(plan: Plan, rows: Sequence[Candidate], name: str | None, narrow: S
     if spared := next((row for row in rows if not name or answers_to(row, names)), None):
         message = f"All that {wanted} is spared, such as PID {spared.pid} ({spared.reason})."
         return bad_argument(message, f"See why: pt why {spared.pid}")
-    message = f"Nothing that pt lists {wanted}."
+    seen = f" (it sees {scope(plan.summary)})" if scope(plan.summary) else ""
+    message = f"Nothing that pt lists {wanted}{seen}."
     if name and (similar := rows_named(rows, [f"*{name}*"])):
         return bad_argument(message, f"A name must be a whole word. Did you mean {similar[0].cmd_short!r}?")
     if plan.summary.too_young:  # only a stored plan has left any out

@@ -14,6 +14,7 @@ from process_triage.model.errors import ErrorCode, TriageError
 from process_triage.model.replies import Plan, SnapshotReply, SnapshotSummary
 from process_triage.model.settings import Policy, Selection
 from process_triage.model.snapshot import Snapshot
+from process_triage.render.blind_spots import caveats
 from process_triage.store.database import DamagedError
 from process_triage.store.sessions import new_session_id
 from process_triage.workflow.context import Context, stamp
@@ -67,7 +68,7 @@ def make_plan(
         if session_id:
             context.warn(f"Nothing was saved. {error}")
         plan = replace(plan, session_id=None)
-    return replace(plan, warnings=tuple(context.warnings))
+    return replace(plan, warnings=(*context.warnings, *caveats(plan)))
 
 
 def take_snapshot(context: Context, selection: Selection) -> SnapshotReply:
@@ -90,7 +91,7 @@ def plan_session(context: Context, session_id: str, selection: Selection) -> Pla
         sessions.save_plan(session_id, plan)
         plan = sessions.plan(session_id) or plan  # another process may have planned it meanwhile
         _log_plan(context, session_id, plan)
-    return replace(plan, warnings=tuple(context.warnings))
+    return replace(plan, warnings=(*context.warnings, *caveats(plan)))
 
 
 def _remember(context: Context, session_id: str | None, snapshot: Snapshot, policy: Policy, plan: Plan | None) -> None:

@@ -1,0 +1,50 @@
+"""A view of part of a machine never passes for a clean machine. Every live test runs in such a view."""
+
+import pytest
+
+from tests.support import sandbox
+from tests.support.cli import QUICK, plan, pt
+from tests.support.processes import orphan
+
+pytestmark = pytest.mark.live
+OUTSIDE = "cannot see the processes outside"
+
+
+def said(*arguments, **options):
+    reply = pt(*arguments, *QUICK, expect=0, **options)
+    assert reply.stderr == ""
+    return " ".join(reply.stdout.split())
+
+
+def test_every_empty_answer_says_that_it_covers_only_the_sandbox():
+    for arguments in ([], ["--format", "md"], ["clean", "--yes"], ["report", "--format", "md"]):
+        assert OUTSIDE in said(*arguments), arguments
+    assert said("check") == "OK: 0 to kill, 0 to review (this sandbox only)"
+    assert "this sandbox only" in pt("kill", "vite", "--yes", *QUICK, expect=10).stderr
+    assert OUTSIDE in pt(*QUICK, "--fields", "pid", "--format", "table", expect=0).stderr
+
+    planned = plan("--include-prose", expect=0)
+    assert (planned["summary"]["sandboxed"], planned["summary"]["other_users_hidden"]) == (True, False)
+    assert OUTSIDE in planned["prose_summary"]["executive"]
+    stored = pt("agent", "plan", "--session", planned["session_id"], expect=0)
+    cleaned = pt("clean", "--yes", *QUICK, "--format", "json", expect=0)
+    for reply in (planned, stored, cleaned):
+        (warning,) = reply["warnings"]
+        assert OUTSIDE in warning
+
+    checks = {each["name"]: each for each in pt("agent", "capabilities", expect=0)["capabilities"]}
+    assert (checks["pid_namespace"]["status"], bool(checks["pid_namespace"]["remedy"])) == ("limited", True)
+
+
+def test_a_plan_with_findings_keeps_the_fact_and_drops_the_warning():
+    orphan(["sleep", "600"])
+    planned = plan(expect=1)
+    assert (planned["summary"]["sandboxed"], planned["warnings"]) == (True, [])
+    assert OUTSIDE not in said()
+
+
+def test_hidden_users_are_named_too():
+    sandbox.as_admin(sandbox.mount, "proc", "/proc", "proc", 0, "hidepid=2")
+    assert plan(expect=0)["summary"]["other_users_hidden"] is True
+    assert "run pt as root" in said()
+    assert "this user only" in said("check")
