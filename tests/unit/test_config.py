@@ -1,9 +1,15 @@
+import json
+from typing import get_args
+
+import msgspec
 import pytest
 
 from process_triage.model.errors import ErrorCode, TriageError
-from process_triage.model.settings import Config
-from process_triage.store import paths
+from process_triage.model.settings import Budget, Config, Launcher, Limits, Role, Selection, Signature
+from process_triage.store import config_file, model_data, paths
 from process_triage.store.config import load_config
+from process_triage.store.homes import with_homes
+from process_triage.store.strictness import tightened
 
 TEXT = """# limits
 protected_patterns = ["backup", "café*"]
@@ -25,7 +31,8 @@ programs = "worker.py"
 def load(tmp_path, monkeypatch):
     monkeypatch.setattr(paths, "SYSTEM_CONFIG", str(tmp_path / "system.toml"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
-    monkeypatch.delenv("PT_CONFIG", raising=False)
+    for variable in ("PT_CONFIG", "SUDO_UID", "SUDO_USER"):
+        monkeypatch.delenv(variable, raising=False)
 
     def load(content):
         path = tmp_path / "config.toml"
@@ -90,6 +97,20 @@ def test_the_working_directory_is_never_read(load, tmp_path, monkeypatch):
         ("[budget]\ncapacity = inf", ["line 2"]),
         ("[[signatures]]\nname = 'a'\nrole = 'worker'\n[[signatures]]\nname = 'b'\nrole = 'x'", ["line 6"]),
         ("[[signatures]]\nrole = 'worker'", ["no name"]),
+        ("dormant_afer = '1d'", ["Did you mean dormant_after?"]),
+        ("dormant_after = 'never'", ["not a duration"]),
+        ("[[launcher]]\nname = 'a'", ["Did you mean launchers?"]),
+        ("launchers = ['acme']", ["Write [[launchers]]"]),
+        ("markers = ['A']", ["Put it under [[launchers]]"]),
+        ("[[launchers]]\nname = 'a'\nmarker = 'A'", ["line 3", "Did you mean markers?"]),
+        ("\n[[launchers]]\nname = 'a'\nmarkers = []", ["line 2", "no markers"]),
+        ("[[launchers]]\nmarkers = 'A'", ["no name"]),
+        ("[[launchers]]\nmarkers = 'A=1'", ["line 2", "one environment variable"]),
+        ("[[launchers]]\nkeep_when = 'A'", ["NAME=VALUE"]),
+        ("[[launchers]]\nkind = 'robot'", ["one of agent, ci"]),
+        ("[[launchers]]\ncommand_pattern = '('", ["not a regular expression"]),
+        ("[[launchers]]\ncommand_pattern = 'eval .*'", ["no (group)"]),
+        ("[[launchers]]\nfolders = '.acme'", ["$HOME/.acme"]),
         ("max_kills = 1\nmin_age = 10m", ["line 2", "not valid TOML"]),
         ("max_kills = 1\nprotected_patterns = ['a',", ["line 2"]),
         ("\n# café".encode("latin-1"), ["line 2", "UTF-8"]),
@@ -108,3 +129,45 @@ def test_a_named_file_must_exist_and_a_broken_link_is_no_absence(load, tmp_path)
     (tmp_path / "system.toml").symlink_to("nowhere")
     with pytest.raises(TriageError, match="cannot be read"):
         load_config()
+
+
+def test_every_field_has_a_key():
+    assert set(config_file.LAUNCHER_KEYS) == set(Launcher.__struct_fields__)
+    assert set(config_file.SIGNATURE_KEYS) == set(Signature.__struct_fields__)
+
+
+@pytest.mark.parametrize("launcher", model_data.builtin_launchers(), ids=lambda launcher: launcher.name)
+def test_a_built_in_launcher_can_be_written_in_the_config(load, launcher):
+    lines = (f"{key} = {json.dumps(value)}" for key, value in msgspec.to_builtins(launcher).items() if value)
+    assert load("[[launchers]]\n" + "\n".join(lines)).launchers == (launcher,)
+
+
+def test_the_users_launchers_come_before_the_systems(load, tmp_path):
+    (tmp_path / "system.toml").write_text("dormant_after = '2d'\n[[launchers]]\nname = 'a'\nmarkers = 'SYSTEM'")
+    config = load("[[launchers]]\nname = 'a'\nmarkers = 'MINE'")
+    assert [launcher.markers for launcher in config.launchers] == [("MINE",), ("SYSTEM",)]
+    assert config.patience.dormant_after_s == 2 * 86400
+
+
+def test_every_role_loads(load):
+    released = "wrapper shell worker pool stdio_server browser dev_server helper shim kernel daemon service multiplexer"
+    for role in {*released.split(), "terminal", "interactive", "agent", *get_args(Role)}:
+        assert load(f"[[signatures]]\nname = 'a'\nrole = '{role}'").signatures[0].role == role
+
+
+@pytest.mark.parametrize("pattern", ["notes.txt~", "$HOMEBREW/bin", "/home/ann2/x", "/srv/home/ann/x", "a~/b"])
+def test_what_only_looks_like_a_home_is_left_as_it_is(pattern):
+    assert with_homes([pattern], ["/home/ann"]) == (pattern,)
+
+
+def test_a_home_is_found_inside_a_pattern_and_keeps_its_brackets():
+    assert "rsync /home/a[1]/x /home/a[1]/y" in with_homes(["rsync ~/x $HOME/y"], ["/home/a[1]/"])
+    assert "/home/a[[]1]/*.py" in with_homes(["~/*.py"], ["/home/a[1]"])
+    assert with_homes(["~"], ["/", ""]) == ("~",)
+
+
+def test_tightening_takes_the_stricter_of_each_limit():
+    loose = Config(Selection(0, include_root=True), Limits(0.1, max_kills=99, max_risk="critical"), Budget(9, 9, 1e-9))
+    strict = Config(Selection(600), Limits(0.99, max_kills=1, max_risk="low"), Budget(0.1, 0.1, 0.1))
+    assert tightened(Config(), loose) == Config()
+    assert tightened(Config(), strict) == tightened(loose, strict) == tightened(strict, loose) == strict

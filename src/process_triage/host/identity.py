@@ -1,10 +1,11 @@
 """Who a process is. Secrets are masked here, so that no other code ever holds them."""
 
+import os
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
 from process_triage.host import procfs
-from process_triage.model.patterns import protecting_pattern
+from process_triage.model.patterns import checksum, protecting_pattern
 from process_triage.model.snapshot import Identity, Process
 from process_triage.redact import redact_argv, redact_text
 
@@ -16,6 +17,8 @@ LONGEST_READ_BYTES = 1 << 23  # more than exec allows by default
 LONGEST_ARGUMENT, LONGEST_COMMAND, MOST_ARGUMENTS = 2048, 8192, 256
 SECRET_MARGIN = 1024  # masked beyond the cut, so that the cut cannot split a secret out of recognition
 CUT_MARK = "...[cut]"
+LONGEST_TITLE_BYTES = os.sysconf("SC_PAGE_SIZE")  # the kernel cuts an overwritten command line here
+MOST_PATH_ARGUMENTS = 16
 
 
 def read_uid(folder: str) -> int | None:
@@ -44,6 +47,7 @@ def read_identity(
         cwd_is_deleted = folder_status.st_nlink == 0
         cwd = cwd.removesuffix(procfs.DELETED_SUFFIX) if cwd_is_deleted else cwd
     namespace_pids = procfs.numbers_after(status, b"NSpid")
+    is_title_cut = len(raw_argv) == 1 and len(cmdline or b"") == LONGEST_TITLE_BYTES
     return Identity(
         uid=procfs.number_after(status, b"Uid"),
         argv=None if cmdline is None else argv,
@@ -56,10 +60,18 @@ def read_identity(
         is_namespace_init=namespace_pids[-1:] == [1],
         inner_pids=tuple(namespace_pids[1:]),
         environment=None if environ is None else _named_keys(environ, variables),
-        matches_protected_pattern=bool(
-            protecting_pattern(protected_patterns, (process.comm, exe or "", " ".join(raw_argv)))
-        ),
+        matches_protected_pattern=_is_protected(protected_patterns, (process.comm, exe or ""), raw_argv, cwd),
+        patterns_checked=checksum(protected_patterns) if argv_is_cut and not is_title_cut else None,
     )
+
+
+def _is_protected(patterns: Sequence[str], names: Sequence[str], argv: Sequence[str], cwd: str | None) -> bool:
+    if protecting_pattern(patterns, (*names, " ".join(argv))):
+        return True
+    # /srv/bin/nightly also protects ./nightly started in /srv/bin, but a folder does not protect all that works in it.
+    paths = [pattern for pattern in patterns if "/" in pattern and not protecting_pattern([pattern], [f"{cwd}/"])]
+    words = argv[:MOST_PATH_ARGUMENTS] if cwd else ()
+    return bool(protecting_pattern(paths, (os.path.normpath(os.path.join(cwd or "", word)) for word in words)))
 
 
 def _named_keys(environ: bytes, variables: frozenset[str]) -> dict[str, str]:

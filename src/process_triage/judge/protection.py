@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from process_triage.judge.programs import catalog_of
 from process_triage.judge.view import View
-from process_triage.model.patterns import protecting_pattern
+from process_triage.model.patterns import checksum, protecting_pattern
+from process_triage.model.snapshot import Identity
 
 
 class Protection(NamedTuple):
@@ -46,9 +48,17 @@ def _fixed_protection(view: View, pid: int) -> Protection | None:
     if policy.protected_patterns and not process.is_zombie:
         texts = (*program.names, " ".join(identity.argv or ()))
         pattern = identity.matches_protected_pattern or protecting_pattern(policy.protected_patterns, texts)
-        if pattern or identity.argv is None:
+        if pattern or not _was_read_whole(identity, policy.protected_patterns):
             reason = "matches protected_patterns" if pattern else "cannot be checked against protected_patterns"
             return Protection("pattern", f"{view.describe(pid)} {reason}", "Change protected_patterns in the config.")
-    if signature := next((signature for signature in program.signatures if signature.protected), None):
+    signature = next((signature for signature in program.signatures if signature.protected), None)
+    if not signature and policy.protected_programs:
+        signature = catalog_of(policy.protected_programs).identify(process.comm, identity).signature
+    if signature:
         return Protection("program", f"{view.describe(pid)} is a protected program ({signature.name})", never)
     return None
+
+
+def _was_read_whole(identity: Identity, patterns: Iterable[str]) -> bool:
+    """A snapshot keeps only the start of a long command line, which says nothing about a pattern added since."""
+    return bool(identity.argv) and (not identity.argv_is_cut or identity.patterns_checked == checksum(patterns))

@@ -139,6 +139,7 @@ class Config(Struct, frozen=True):
     signatures: tuple[Signature, ...] = ()
     launchers: tuple[Launcher, ...] = ()
     retention_days: float = 14.0
+    protected_programs: tuple[Signature, ...] = ()  # of the user who called sudo: they protect, and decide nothing else
 
 
 class Likelihoods(Struct, frozen=True):
@@ -158,3 +159,4 @@ class Policy(Struct, frozen=True):
     include_root: bool = False
     launchers: tuple[Launcher, ...] = ()
     job_over: bool = False
+    protected_programs: tuple[Signature, ...] = ()

@@ -123,6 +123,7 @@ class Identity(Struct, frozen=True, omit_defaults=True):
     inner_pids: tuple[int, ...] = ()  # its numbers in PID namespaces below pt's
     environment: dict[str, str] | None = None  # only the launchers' keys, and those that host.identity names
     matches_protected_pattern: bool = False  # decided at scan time: only then is the command line unmasked
+    patterns_checked: int | None = None  # where argv is cut: a checksum of the patterns tried on the whole of it
 
 
 class Wait(Struct, frozen=True, omit_defaults=True):

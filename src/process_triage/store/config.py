@@ -1,38 +1,96 @@
-"""Finds the config files, and lays the user's over the system's."""
+"""Finds the config files, and lays the user's over the system's. Under sudo, the invoking user's add protections."""
 
 import os
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-from process_triage.model.errors import bad_argument
+from msgspec.structs import replace
+
+from process_triage.model.errors import TriageError, bad_argument
 from process_triage.model.settings import Config
 from process_triage.store import paths
+from process_triage.store.invoker import Invoker, find_invoker
+from process_triage.store.strictness import tightened
 
 
-def config_files(named: str | None = None) -> list[str]:
-    """In the order they apply. A file that was named must exist; a default one need not."""
+class Source(NamedTuple):
+    path: str
+    homes: tuple[str, ...]  # what ~ stands for in it
+    invoker: Invoker | None = None  # the file is this user's, and root does not trust it
+    is_asked_for: bool = True  # pt's own environment leads to it
+
+
+def load_config(named: str | None = None, warn: Callable[[str], None] = lambda _: None) -> Config:
     if named == "":  # a script's unset variable must not drop the protections of the file that it meant
         raise bad_argument("The config file's name is empty.", "Name a file, or leave out --config.")
-    named = named or os.environ.get("PT_CONFIG")
-    defaults = (paths.SYSTEM_CONFIG, None if named else paths.user_config())
-    return [*(path for path in defaults if path and _may_exist(path)), *([os.path.expanduser(named)] if named else [])]
+    config, invoker = Config(), find_invoker()
+    for source in _sources_under_sudo(named, invoker) if invoker else _sources(named):
+        config = _add_protections(config, source, source.invoker, warn) if source.invoker else _lay(config, source)
+    return config
 
 
-def _may_exist(path: str) -> bool:
-    # A file behind a closed folder or a broken link may hold protections, so it must fail, not vanish.
+def _sources(named: str | None) -> Iterator[Source]:
+    """In the order they apply. A file that was named must exist; a default one need not."""
+    environment = paths.own_environment()
+    homes = (environment["HOME"], paths.account_home())
+    named = os.path.expanduser(named) if named else paths.named_path(environment, "PT_CONFIG")
+    for path in (paths.SYSTEM_CONFIG, None if named else paths.config_in(environment)):
+        if path and paths.may_exist(path):
+            yield Source(path, homes)
+    if named:
+        yield Source(named, homes)
+
+
+def _sources_under_sudo(named: str | None, invoker: Invoker) -> Iterator[Source]:
+    """Root's files, then the user's. Only --config makes root take a file of that user's as its own."""
+    environment, before = paths.own_environment(), invoker.environment or {"HOME": invoker.home}
+    home = environment["HOME"]
+    is_home_kept = os.path.isabs(home) and invoker.controls(home)
+    their_homes = (invoker.home, before["HOME"], home if is_home_kept else "")
+    roots_homes = (paths.account_home(), "" if is_home_kept else home)
+
+    by_variable, default = paths.named_path(environment, "PT_CONFIG"), paths.config_in(environment)
+    kept = [path for path in (by_variable, default) if path and invoker.controls(path)]
+    usual = (paths.named_path(before, "PT_CONFIG"), paths.config_in(before), paths.config_in({"HOME": invoker.home}))
+    theirs = [path for path in dict.fromkeys((*kept, *usual)) if path]
+
+    chosen = os.path.expanduser(named) if named else None if by_variable in kept else by_variable
+    if default in kept:
+        default = paths.config_in({"HOME": paths.account_home()})
+    if paths.may_exist(paths.SYSTEM_CONFIG):
+        yield Source(paths.SYSTEM_CONFIG, roots_homes + their_homes)
+    if chosen:
+        yield Source(chosen, roots_homes + their_homes)
+    elif default and not invoker.controls(default) and paths.may_exist(default):
+        chosen = default
+        yield Source(default, roots_homes + their_homes if default in theirs else roots_homes)
+    asked_for = None if named else by_variable or paths.config_in(environment)
+    for path in theirs:
+        if path != chosen and (path == asked_for == by_variable or paths.may_exist_for(invoker, path)):
+            yield Source(path, their_homes, invoker, is_asked_for=path == asked_for)
+
+
+def _lay(config: Config, source: Source) -> Config:
+    from process_triage.store.config_file import ConfigFile, lay_over  # the TOML parser is slow to import
+
+    return lay_over(config, ConfigFile(source.path, source.invoker), source.homes)
+
+
+def _add_protections(config: Config, source: Source, invoker: Invoker, warn: Callable[[str], None]) -> Config:
     try:
-        os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return False
-    except PermissionError:
-        return os.path.lexists(os.path.dirname(path))
-    except OSError:
-        return True
-    return True
-
-
-def load_config(named: str | None = None) -> Config:
-    config = Config()
-    for path in config_files(named):
-        from process_triage.store.config_file import lay_over  # the TOML parser is slow to import
-
-        config = lay_over(config, path)
+        theirs = _lay(replace(config, signatures=()), source)
+    except TriageError as error:
+        message = f"{error.problem.message} Under sudo, pt does not go on without {invoker.name}'s protections."
+        raise bad_argument(message, error.problem.recovery_action) from None
+    guarded = (each for each in theirs.signatures if each.protected or each.holds_unsaved_state)
+    config = replace(
+        config,
+        protected_patterns=theirs.protected_patterns,
+        protected_programs=(*config.protected_programs, *(replace(each, holds=()) for each in guarded)),
+    )
+    if not source.is_asked_for:
+        return config
+    config = tightened(config, theirs)
+    if config != replace(theirs, signatures=config.signatures, protected_programs=config.protected_programs):
+        warn(f"Under sudo, only protections and stricter limits come from {source.path}. For the rest, pass --config.")
     return config

@@ -3,18 +3,23 @@
 import codecs
 import difflib
 import math
+import re
 import tomllib
 from collections.abc import Callable, Collection
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import fields, replace
 
 from process_triage.model.errors import TriageError, bad_argument
-from process_triage.model.settings import RISKS, Config, Role, Signature
+from process_triage.model.settings import RISKS, Config, Launcher, LauncherKind, Role, Signature
 from process_triage.model.units import parse_duration_s, parse_size_mb
+from process_triage.store.homes import with_homes
+from process_triage.store.invoker import Invoker
 
 LARGEST_BYTES = 1 << 20
 Reader = Callable[[Any], Any]
+Entry = TypeVar("Entry", bound=Struct)
 
 
 def _number(low: float, high: float = math.inf, *, whole: bool = False, above_low: bool = False) -> Reader:
@@ -58,6 +63,31 @@ def _protected_patterns(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, readings)))
 
 
+def _each_like(form: str, what: str) -> Reader:
+    def read(value: Any) -> tuple[str, ...]:
+        texts = _texts(value)
+        if odd := next((text for text in texts if not re.fullmatch(form, text)), None):
+            raise ValueError(f"{odd!r} is not {what}")
+        return texts
+
+    return read
+
+
+def _capturing_expression(value: Any) -> str:
+    _text(value)  # but not stripped: its spaces count
+    try:
+        expression = re.compile(value)
+    except (re.error, OverflowError) as error:
+        raise ValueError(f"{value!r} is not a regular expression ({error})") from None
+    if not expression.groups:
+        raise ValueError(f"{value!r} has no (group) around the command")
+    return str(value)
+
+
+def _nearest(word: str, choices: Collection[str]) -> str:
+    return difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0)[0]
+
+
 def _one_of(choices: Collection[str]) -> Reader:
     def read(value: Any) -> str:
         if (choice := str(value).strip().lower()) not in choices:
@@ -68,6 +98,7 @@ def _one_of(choices: Collection[str]) -> Reader:
 
 
 PROBABILITY = _number(0, 1)
+VARIABLES = _each_like(r"[\w.-]+", "the name of one environment variable")
 # key -> the part of Config that holds it, its field there, and its reader
 TOP_KEYS: dict[str, tuple[str | None, str, Reader]] = {
     "protected_patterns": (None, "protected_patterns", _protected_patterns),
@@ -87,6 +118,7 @@ TOP_KEYS: dict[str, tuple[str | None, str, Reader]] = {
     "grace": ("limits", "grace_s", parse_duration_s),
     "stuck_after": ("patience", "stuck_after_s", parse_duration_s),
     "long_idle": ("patience", "long_idle_s", parse_duration_s),
+    "dormant_after": ("patience", "dormant_after_s", parse_duration_s),
 }
 BUDGET_KEYS = {"capacity": _number(0), "refill_per_day": _number(0), "min_charge": _number(0, 1, above_low=True)}
 SIGNATURE_KEYS: dict[str, Reader] = {
@@ -101,19 +133,54 @@ SIGNATURE_KEYS: dict[str, Reader] = {
     "restart": _text,
     "holds": _texts,
 }
+LAUNCHER_KEYS: dict[str, Reader] = {
+    "name": _text,
+    "markers": VARIABLES,
+    "kind": _one_of(get_args(LauncherKind)),
+    "id_variables": VARIABLES,
+    "pid_variables": VARIABLES,
+    "programs": _texts,
+    "keep_when": _each_like(r"[\w.-]+=.*", "NAME=VALUE"),
+    "runs_beside": _texts,
+    "task_outputs": _texts,
+    "starts_stdio_servers": _flag,
+    "command_variables": VARIABLES,
+    "ends_leftovers": _flag,
+    "command_pattern": _capturing_expression,
+    "folders": _each_like(r"(/|\$\{?\w).*", "a folder that starts with / or a $VARIABLE, such as $HOME/.acme"),
+    "session_file": _text,
+    "handover_files": _text,
+}
+TABLE_KEYS: dict[str, Collection[str]] = {
+    "[budget]": BUDGET_KEYS,
+    "[[signatures]]": SIGNATURE_KEYS,
+    "[[launchers]]": LAUNCHER_KEYS,
+}
 
 
-class _File:
-    def __init__(self, path: str) -> None:
+def _remedy_for(key: str, valid: Collection[str], table: str) -> str:
+    if table and key in TOP_KEYS:
+        return "Move it above the first table."
+    if not table and (homes := [heading for heading, keys in TABLE_KEYS.items() if key in keys]):
+        return f"Put it under {' or '.join(homes)}."
+    return f"Did you mean {_nearest(key, valid)}?"
+
+
+class ConfigFile:
+    def __init__(self, path: str, invoker: Invoker | None = None) -> None:
+        """The file of the user who called sudo is read with that user's rights."""
         self.path = path
-        self.text = self._read()
-
-    def _read(self) -> str:
         try:
-            with open(self.path, "rb") as file:
-                raw = file.read(LARGEST_BYTES + 1)
+            raw = invoker.read(path, LARGEST_BYTES + 1) if invoker else self._read()
         except OSError as error:
             raise self.error(f"it cannot be read: {error.strerror}", "Fix the path or its permissions.") from None
+        self.text = self._decode(raw)
+
+    def _read(self) -> bytes:
+        with open(self.path, "rb") as file:
+            return file.read(LARGEST_BYTES + 1)
+
+    def _decode(self, raw: bytes) -> str:
         if len(raw) > LARGEST_BYTES:
             raise self.error("it is over 1 MB", "Check that this is the right file.")
         is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -141,8 +208,7 @@ class _File:
         for key, value in table.items():
             line = self.line_of(key, name, occurrence)
             if key not in readers:
-                nearest = difflib.get_close_matches(key.lower(), readers, n=1, cutoff=0)[0]
-                remedy = "Move it above the first table." if name and key in TOP_KEYS else f"Did you mean {nearest}?"
+                remedy = _remedy_for(key, readers, name)
                 raise self.error(f"unknown key {key!r}{f' in [{name}]' if name else ''}", remedy, line)
             try:
                 values[key] = readers[key](value)
@@ -150,20 +216,21 @@ class _File:
                 raise self.error(f"{key}: {error}", "Correct that value.", line) from None
         return values
 
-    def read_signatures(self, tables: Any) -> tuple[Signature, ...]:
-        signatures = []
+    def read_entries(self, tables: Any, readers: dict[str, Reader], name: str, kind: type[Entry]) -> tuple[Entry, ...]:
+        entries = []
         for index, table in enumerate(tables if isinstance(tables, list) else [tables]):
-            values = self.read_table(table, SIGNATURE_KEYS, "signatures", index)
-            if "name" not in values:
-                line = self.line_of("signatures", "signatures", index)
-                raise self.error("a signature has no name", 'Add name = "...".', line)
-            signatures.append(Signature(**values))
-        return tuple(signatures)
+            if not isinstance(table, dict):
+                raise self.error(f"{name} must be tables", f"Write [[{name}]] above each one.", self.line_of(name))
+            values = self.read_table(table, readers, name, index)
+            for key in (field.name for field in fields(kind) if field.required and not values.get(field.name)):
+                cause = f"a {name.removesuffix('s')} has no {key}"
+                raise self.error(cause, f'Add {key} = "...".', self.line_of(name, name, index))
+            entries.append(kind(**values))
+        return tuple(entries)
 
 
-def lay_over(config: Config, path: str) -> Config:
-    """Values replace earlier ones; lists add up."""
-    file = _File(path)
+def lay_over(config: Config, file: ConfigFile, homes: Collection[str]) -> Config:
+    """Values replace earlier ones; lists add up. `homes` are what ~ stands for in this file."""
     try:
         document = tomllib.loads(file.text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -173,13 +240,15 @@ def lay_over(config: Config, path: str) -> Config:
         ) from None
     readers = {key: reader for key, (_, _, reader) in TOP_KEYS.items()}
     readers["budget"] = lambda table: file.read_table(table, BUDGET_KEYS, "budget")
-    readers["signatures"] = file.read_signatures
+    readers["signatures"] = lambda tables: file.read_entries(tables, SIGNATURE_KEYS, "signatures", Signature)
+    readers["launchers"] = lambda tables: file.read_entries(tables, LAUNCHER_KEYS, "launchers", Launcher)
     values = file.read_table(document, readers)
     config = replace(
         config,
         budget=replace(config.budget, **values.pop("budget", {})),
         signatures=values.pop("signatures", ()) + config.signatures,
-        protected_patterns=config.protected_patterns + values.pop("protected_patterns", ()),
+        launchers=values.pop("launchers", ()) + config.launchers,
+        protected_patterns=config.protected_patterns + with_homes(values.pop("protected_patterns", ()), homes),
     )
     for key, value in values.items():
         part, field, _ = TOP_KEYS[key]

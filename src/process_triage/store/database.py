@@ -48,6 +48,14 @@ class DamagedError(TriageError):
     """The database was found damaged, and has been set aside."""
 
 
+def newer_format(path: str, version: int) -> TriageError:
+    return TriageError(
+        ErrorCode.VERSION_MISMATCH,
+        f"{path} was written by a newer pt (format {version}; this one reads up to {FORMAT_VERSION}).",
+        "Upgrade pt, or point PT_DATA_DIR at another folder.",
+    )
+
+
 class Database:
     """Every failure leaves here as a TriageError."""
 
@@ -99,11 +107,7 @@ class Database:
     def _version(self) -> int:
         version: int = self.query("PRAGMA user_version")[0][0]
         if version > FORMAT_VERSION:
-            raise TriageError(
-                ErrorCode.VERSION_MISMATCH,
-                f"{self.path} was written by a newer pt (format {version}; this one reads up to {FORMAT_VERSION}).",
-                "Upgrade pt, or point PT_DATA_DIR at another folder.",
-            )
+            raise newer_format(self.path, version)
         return version
 
     def _migrate(self) -> None:

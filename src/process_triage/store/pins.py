@@ -2,9 +2,13 @@
 
 import time
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
 
 from process_triage.store.database import Database
+
+ALL_PINS = "SELECT top_start_id, cmd_short, MIN(at), GROUP_CONCAT(start_id) FROM pins GROUP BY 1 ORDER BY 3"
 
 
 class Pin(NamedTuple):
@@ -12,6 +16,12 @@ class Pin(NamedTuple):
     cmd_short: str
     pinned_at: float
     start_ids: tuple[str, ...]
+
+
+def pins_from(rows: Sequence[Any]) -> list[Pin]:
+    """Raises msgspec.ValidationError for a row that pt did not write."""
+    checked = msgspec.convert(rows, list[tuple[str, str, float, str]])
+    return [Pin(top, name, at, tuple(members.split(","))) for top, name, at, members in checked]
 
 
 class Pins:
@@ -22,8 +32,7 @@ class Pins:
         return frozenset(start_id for (start_id,) in self._database.query("SELECT start_id FROM pins"))
 
     def all(self) -> list[Pin]:
-        sql = "SELECT top_start_id, cmd_short, MIN(at), GROUP_CONCAT(start_id) FROM pins GROUP BY 1 ORDER BY 3"
-        return [Pin(top, name, at, tuple(members.split(","))) for top, name, at, members in self._database.query(sql)]
+        return pins_from(self._database.query(ALL_PINS))
 
     def add(self, start_ids: Sequence[str], cmd_short: str) -> None:
         """The top's start id comes first."""

@@ -43,7 +43,7 @@ class Calls(Struct, frozen=True):
     def toggle_pin(self, family: Candidate) -> bool:
         """Returns whether it is pinned now."""
         with open_context(self.config_path) as context:
-            pinned = context.store.pins.start_ids()
+            pinned = context.pinned()
             if held := [member.pid for member in family.members if member.start_id in pinned]:
                 keep(context, remove=held)
                 return False

@@ -26,6 +26,7 @@ def capabilities(config_path: str | None = None) -> Capabilities:
         context, config = Context(Config()), _broken("config", error)
     with context:
         try:
+            context.pinned()  # under sudo, the invoking user's must be readable too
             budget = _budget(context)
             state = [_state(context.store.folder), _budget_check(budget)]
         except TriageError as error:

@@ -1,14 +1,19 @@
 """What every verb needs: the config, the state folder, and the envelope of its reply."""
 
+import os
 import time
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, Self
 
 from process_triage.host import procfs
 from process_triage.model.replies import Event, Stamp, make_stamp
-from process_triage.model.settings import Config, Policy, Selection
+from process_triage.model.settings import Config, Launcher, Policy, Selection
 from process_triage.store import events, model_data, paths
 from process_triage.store.config import load_config
 from process_triage.store.database import DamagedError
+from process_triage.store.invoker import find_invoker
+from process_triage.store.invoker_pins import InvokerPins
 from process_triage.store.ledger import Moment
 from process_triage.store.state import Store
 
@@ -16,21 +21,35 @@ from process_triage.store.state import Store
 class Context:
     """Use one for each thread."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, warnings: Iterable[str] = ()) -> None:
         self.config = config
-        self.warnings: list[str] = []
+        self.warnings = list(warnings)
         self._store: Store | None = None
 
     @property
     def store(self) -> Store:
         """Opened on first use. Raises a TriageError where it cannot be."""
         if self._store is None:
+            folder = paths.data_folder()
+            if os.environ.get("PT_DATA_DIR") and folder != paths.data_folder_in(paths.own_environment()):
+                self.warn(f"PT_DATA_DIR is the folder of the user who called sudo, so root's state is in {folder}.")
             try:
-                self._store = Store(paths.data_folder(), self.config)
+                self._store = Store(folder, self.config)
             except DamagedError as damage:
                 self.warn(str(damage))
-                self._store = Store(paths.data_folder(), self.config)
+                self._store = Store(folder, self.config)
         return self._store
+
+    @cached_property
+    def invoker_pins(self) -> InvokerPins | None:
+        """Under sudo, those of the user who called it."""
+        invoker = find_invoker()
+        return InvokerPins(invoker) if invoker else None
+
+    def pinned(self, own: frozenset[str] | None = None) -> frozenset[str]:
+        """Read afresh each time, so that the gates see a pin made since the plan."""
+        theirs = self.invoker_pins.all() if self.invoker_pins else ()
+        return (self.store.pins.start_ids() if own is None else own).union(*(pin.start_ids for pin in theirs))
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:
@@ -43,9 +62,10 @@ class Context:
             signatures=self.config.signatures + model_data.builtin_signatures(),
             patience=self.config.patience,
             protected_patterns=self.config.protected_patterns,
-            pinned=self.store.pins.start_ids() if pinned is None else pinned,
+            protected_programs=self.config.protected_programs,
+            pinned=self.pinned(pinned),
             include_root=selection.include_root,
-            launchers=self.config.launchers + model_data.builtin_launchers(),
+            launchers=_first_of_each_name(self.config.launchers + model_data.builtin_launchers()),
             job_over=selection.job_over,
         )
 
@@ -66,8 +86,17 @@ class Context:
         self.close()
 
 
+def _first_of_each_name(launchers: Iterable[Launcher]) -> tuple[Launcher, ...]:
+    by_name: dict[str, Launcher] = {}
+    for launcher in launchers:
+        by_name.setdefault(launcher.name.casefold(), launcher)
+    return tuple(by_name.values())
+
+
 def open_context(config_path: str | None = None) -> Context:
-    return Context(load_config(config_path))
+    warnings: list[str] = []
+    config = load_config(config_path, warnings.append)
+    return Context(config, warnings)
 
 
 def stamp(command: str, session_id: str | None = None) -> Stamp:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from process_triage.host import procfs
-from process_triage.model.errors import bad_argument
+from process_triage.model.candidate import Candidate
+from process_triage.model.errors import TriageError, bad_argument
 from process_triage.model.everyday import Kept, PinnedFamily
-from process_triage.store.pins import Pin
+from process_triage.store.invoker_pins import InvokerPins
+from process_triage.store.pins import Pin, Pins
 from process_triage.workflow.context import Context, stamp
 from process_triage.workflow.explain import explain, pid_of
 
@@ -23,9 +25,9 @@ def keep(context: Context, *, add: Sequence[int] = (), remove: Sequence[int] = (
     selection = replace(context.config.selection, sample_s=MEMBERSHIP_SAMPLE_S)
     families = explain(context, pids=add, selection=selection).candidates if add else ()
     with context.store.database.transaction():
-        pins.remove([pin.top_start_id for pin in removed])
-        for family in families:
-            pins.add([member.start_id for member in family.members], family.cmd_short)
+        _change(pins, families, removed)
+    if context.invoker_pins:
+        _change_for_invoker(context, context.invoker_pins, families, removed)
     return Kept(
         **stamp("keep"),
         warnings=tuple(context.warnings),
@@ -33,6 +35,30 @@ def keep(context: Context, *, add: Sequence[int] = (), remove: Sequence[int] = (
         removed=tuple(map(_shown, removed)),
         pins=tuple(map(_shown, _live_pins(context))),
     )
+
+
+def _change(pins: Pins, families: Sequence[Candidate], removed: Sequence[Pin]) -> None:
+    pins.remove([pin.top_start_id for pin in removed])
+    for family in families:
+        pins.add([member.start_id for member in family.members], family.cmd_short)
+
+
+def _change_for_invoker(
+    context: Context, theirs: InvokerPins, families: Sequence[Candidate], removed: Sequence[Pin]
+) -> None:
+    """What `sudo pt keep` pins must also hold against that user's plain `pt clean`, which cannot read root's pins."""
+    tops, name = {pin.top_start_id for pin in removed}, theirs.invoker.name
+    for folder in theirs.folders:
+        added = families if folder == theirs.folders[0] else ()
+        if folder == context.store.folder:
+            continue
+        if added or any(pin.top_start_id in tops for pin in theirs.held_in(folder)):
+            try:
+                with theirs.editing(folder) as pins:
+                    _change(pins, added, removed)
+            except TriageError as error:
+                cause = error.problem.message
+                context.warn(f"Only root's pins were changed: {cause} Run the same command as {name}, without sudo.")
 
 
 def _live_pins(context: Context) -> list[Pin]:
@@ -43,7 +69,11 @@ def _live_pins(context: Context) -> list[Pin]:
         process = procfs.read_process(pid_of(start_id))
         return process is not None and start_id == f"{boot_id}:{process.start_ticks}:{process.pid}"
 
-    return [pin for pin in context.store.pins.all() if any(map(is_alive, pin.start_ids))]
+    by_top: dict[str, Pin] = {}
+    for pin in (*context.store.pins.all(), *(context.invoker_pins.all() if context.invoker_pins else ())):
+        first = by_top.get(pin.top_start_id, pin)
+        by_top[pin.top_start_id] = first._replace(start_ids=tuple(dict.fromkeys(first.start_ids + pin.start_ids)))
+    return [pin for pin in by_top.values() if any(map(is_alive, pin.start_ids))]
 
 
 def _pins_of(pid: int, pins: list[Pin]) -> list[Pin]:
