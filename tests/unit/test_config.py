@@ -66,6 +66,11 @@ def test_a_no_break_space_does_not_lose_a_protection(load):
     assert "nightly backup" in load('protected_patterns = ["nightly\u00a0backup"]').protected_patterns
 
 
+def test_a_signature_knows_its_program_in_either_form_of_an_accent(load):
+    (signature,) = load("[[signatures]]\nname = 'a'\nprograms = 'cafe\u0301\u00a0bot'").signatures
+    assert {"caf\u00e9 bot", "cafe\u0301 bot"} <= set(signature.programs)
+
+
 def test_the_users_file_is_laid_over_the_systems(load, tmp_path):
     (tmp_path / "system.toml").write_text('protected_patterns = "db"\nmax_kills = 9\nretention_days = 2')
     config = load(TEXT)
@@ -97,6 +102,9 @@ def test_the_working_directory_is_never_read(load, tmp_path, monkeypatch):
         ("[budget]\ncapacity = inf", ["line 2"]),
         ("[[signatures]]\nname = 'a'\nrole = 'worker'\n[[signatures]]\nname = 'b'\nrole = 'x'", ["line 6"]),
         ("[[signatures]]\nrole = 'worker'", ["no name"]),
+        ("min_age =\u00a0'1m'", ["line 1", "no-break space"]),
+        ("min_age = “1m”", ["line 1", "left double quotation mark"]),
+        ("```toml\nmin_age = 1\n```", ["Remove the ``` lines"]),
         ("dormant_afer = '1d'", ["Did you mean dormant_after?"]),
         ("dormant_after = 'never'", ["not a duration"]),
         ("[[launcher]]\nname = 'a'", ["Did you mean launchers?"]),

@@ -5,6 +5,7 @@ import difflib
 import math
 import re
 import tomllib
+import unicodedata
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar, get_args
 
@@ -54,6 +55,15 @@ def _text(value: Any) -> str:
 
 def _texts(value: Any) -> tuple[str, ...]:
     return tuple(map(_text, value if isinstance(value, list) else [value]))
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    """An editor and a file system may store an accent differently, and a pasted space may be a no-break one."""
+    forms = (
+        (name, *(unicodedata.normalize(form, " ".join(name.split())) for form in ("NFC", "NFD")))
+        for name in _texts(value)
+    )
+    return tuple(dict.fromkeys(form for each in forms for form in each))
 
 
 def _protected_patterns(value: Any) -> tuple[str, ...]:
@@ -124,7 +134,7 @@ BUDGET_KEYS = {"capacity": _number(0), "refill_per_day": _number(0), "min_charge
 SIGNATURE_KEYS: dict[str, Reader] = {
     "name": _text,
     "role": _one_of(get_args(Role)),
-    "programs": _texts,
+    "programs": _names,
     "arguments": _texts,
     "prior": _number(0, 0.99, above_low=True),
     "protected": _flag,
@@ -139,7 +149,7 @@ LAUNCHER_KEYS: dict[str, Reader] = {
     "kind": _one_of(get_args(LauncherKind)),
     "id_variables": VARIABLES,
     "pid_variables": VARIABLES,
-    "programs": _texts,
+    "programs": _names,
     "keep_when": _each_like(r"[\w.-]+=.*", "NAME=VALUE"),
     "runs_beside": _texts,
     "task_outputs": _texts,
@@ -229,15 +239,24 @@ class ConfigFile:
         return tuple(entries)
 
 
+def _syntax_remedy(text: str, cause: str) -> str:
+    """Text pasted from a page often fails on a character that looks right."""
+    if place := re.search(r"at line (\d+), column (\d+)", cause):
+        rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
+        if rest.startswith("```"):
+            return "Remove the ``` lines around the settings."
+        if not rest[:1].isascii() and not rest[0].isalnum():
+            return f"Retype the {unicodedata.name(rest[0], 'odd character').lower()} there as a plain character."
+    return "Correct that line; text needs plain double quotes."
+
+
 def lay_over(config: Config, file: ConfigFile, homes: Collection[str]) -> Config:
     """Values replace earlier ones; lists add up. `homes` are what ~ stands for in this file."""
     try:
         document = tomllib.loads(file.text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         cause = str(error).replace("at end of document", f"at line {len(file.text.rstrip().splitlines())}, its end")
-        raise file.error(
-            f"it is not valid TOML: {cause}", "Correct that line; text needs plain double quotes."
-        ) from None
+        raise file.error(f"it is not valid TOML: {cause}", _syntax_remedy(file.text, cause)) from None
     readers = {key: reader for key, (_, _, reader) in TOP_KEYS.items()}
     readers["budget"] = lambda table: file.read_table(table, BUDGET_KEYS, "budget")
     readers["signatures"] = lambda tables: file.read_entries(tables, SIGNATURE_KEYS, "signatures", Signature)
