@@ -141,6 +141,22 @@ def test_files_are_found_by_the_variables_that_sudo_dropped():
     assert roots_files(Path(own["PT_DATA_DIR"])) == []
 
 
+def test_they_are_found_by_the_users_shell_when_sudo_does_not_wait():
+    give_dev_a_home()
+    pid = job("nightly")
+    devs_file(HOME / "conf/process_triage/config.toml", "protected_patterns = 'nightly'")
+    shell = """
+        os.setresuid(1000, 0, 0)
+        if os.fork() == 0:
+            os.setuid(0)
+            os.execve(sys.argv[1], sys.argv[1:], {'SUDO_UID': '1000'})
+        sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    command = python(shell, cli.PT, "clean", "--yes", *QUICK)
+    subprocess.run(command, env={**os.environ, "HOME": str(HOME), "XDG_CONFIG_HOME": f"{HOME}/conf"}, check=True)
+    assert alive(pid)
+
+
 def test_each_file_has_its_own_home():
     give_dev_a_home()
     devs_file(CONFIG, "protected_patterns = ['$HOME/theirs']")

@@ -75,7 +75,7 @@ def find_invoker() -> Invoker | None:
             return None
         uid, gid, name, home = number, _number("SUDO_GID") or number, name or f"user {number}", ""
     home = home or os.environ.get("SUDO_HOME", "")
-    return Invoker(uid, gid, name, home, _environment_before_sudo(home)) if uid else None
+    return Invoker(uid, gid, name, home, _environment_before_sudo(uid, home)) if uid else None
 
 
 def _account(number: int | None, name: str) -> pwd.struct_passwd:
@@ -92,13 +92,14 @@ def _number(variable: str) -> int | None:
     return int(text) if text.isdecimal() and len(text) <= 10 else None
 
 
-def _environment_before_sudo(home: str) -> dict[str, str] | None:
-    """sudo waits for its command, and its own process still holds what the user's shell gave it."""
+def _environment_before_sudo(uid: int, home: str) -> dict[str, str] | None:
+    """A sudo that waits for its command still holds it. One that does not leaves only what their shell began with."""
     pid = os.getppid()
     for _ in range(MOST_ANCESTORS):
         if (process := procfs.read_process(pid)) is None:
             break
-        if process.comm in SUDO_NAMES and (environ := procfs.read(f"{pid}/environ")) is not None:
+        is_theirs = process.comm in SUDO_NAMES or procfs.number_after(procfs.read(f"{pid}/status"), b"Uid") == uid
+        if is_theirs and (environ := procfs.read(f"{pid}/environ")) is not None:
             return {"HOME": home, **procfs.parse_environ(environ, LOCATING_VARIABLES)}
         pid = process.ppid
     return None
