@@ -74,7 +74,7 @@ def _is_a_pause(pid):
 
 
 def _describe(pids):
-    return "; ".join(jobs.command_line(pid)[:100] for pid in pids)
+    return "; ".join(repr(jobs.command_line(pid)[:60]) for pid in pids)
 
 
 def _row(candidate):

@@ -29,7 +29,7 @@ def ended(ending, observer):
     detached = [job for job in left if job.is_detached]
     cli.pt("clean", "--yes", "--min-age", "0")
     observer.expect("pt clean", ended=killed, spared=detached)
-    cli.pt("kill", "--started-by", observer.agent, "--yes")
+    cli.pt("kill", "--started-by", observer.agent, "--yes", "--min-age", "0")
     observer.expect("pt kill --started-by", ended=[job for job in left if left[job].sighting.launcher], spared=())
 
 
