@@ -249,7 +249,7 @@ def test_why_says_when_there_is_no_holder():
 
 
 def test_keep_protects_a_family_by_identity():
-    pid = leak("os.fork() and print('ready'); time.sleep(600)")
+    pid = leak("os.fork() and print('ready'); signal.pause()")
     (child,) = children(pid)
     assert f"PID {pid}" in pt("keep", child, expect=0).stdout
     assert [pin["pid"] for pin in pt("keep", "--list", "--format", "json")["pins"]] == [pid]

@@ -1,12 +1,15 @@
-"""`pt kill NAME` on real processes."""
+"""`pt kill NAME`, `--started-by` and `--job-over` on real processes."""
 
 import os
 import shlex
 import signal
+import subprocess
 
 import pytest
 
-from tests.support.cli import QUICK, plan, pt, write_config
+import process_triage
+from tests.support.cli import PT, QUICK, plan, pt, write_config
+from tests.support.mcp_client import connect
 from tests.support.processes import alive, leak, orphan, start, state, wait_for_exit, wait_until
 from tests.support.terminal import Terminal
 
@@ -91,3 +94,53 @@ def test_naming_nothing_never_means_everything():
     for arguments in (["--min-age", "0"], [""], ["--started-by", " "], ["sleep", "--goal", "memory=1"]):
         kill(*arguments, "--yes", expect=10)
     assert alive(pid)
+
+
+def session_of(name):
+    """The environment of a command that Claude Code ran, before it exited."""
+    gone = start(["true"])
+    gone.wait()
+    return {**os.environ, "CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": name, "CLAUDE_PID": str(gone.pid)}
+
+
+@pytest.mark.live
+def test_a_launcher_selects_its_rows_in_every_front_end():
+    first, second = (orphan(["nohup", *SLEEP], env=session_of(name)) for name in ("one", "$(two) 'x'"))
+    unmarked = orphan(SLEEP)
+    assert {each["pid"] for each in plan("--started-by", "claude")["candidates"]} == {first, second}
+    assert [each.pid for each in process_triage.plan(started_by="ONE", min_age=0, sample=0.2).candidates] == [first]
+    watched = pt("watch", "--once", *QUICK, "--started-by", "one", "--format", "json", expect=0)
+    assert [each["target"]["pid"] for each in watched["changes"]] == [first]
+    with connect() as server:
+        (row,) = server.call("plan", min_age=0, started_by="one")["candidates"]
+        assert "job_over" not in server.tools["plan"].input_schema["properties"]
+    assert (row["pid"], row["started_by"]["name"], row["started_by"]["state"]) == (first, "claude", "ended")
+    assert "claude (session one" in pt("why", first, "--sample", "0.2", expect=0).stdout
+
+    # The offered command goes through a real shell, as it would when pasted.
+    table = pt(*QUICK, "--started-by", "$(two) 'x'", expect=0).stdout
+    assert "claude ended" in table
+    offered = table.splitlines()[-1].strip().removeprefix("pt kill")
+    subprocess.run(f"{shlex.quote(PT)} kill --yes --settle 0 {offered}", shell=True, check=True)
+    assert [pid for pid in (first, second, unmarked) if alive(pid)] == [first, unmarked]
+    kill("--started-by", "claude", "--yes")
+    assert [pid for pid in (first, unmarked) if alive(pid)] == [unmarked]
+
+
+@pytest.mark.live
+def test_a_launcher_never_leads_to_a_healthy_owned_process():
+    environment = session_of("one")
+    owned, left = start(SLEEP, env=environment).pid, orphan(SLEEP, env=environment)
+    kill("--started-by", "claude", "--yes")
+    assert (alive(owned), alive(left)) == (True, False)
+    assert "was started by 'claude'" in kill("--started-by", "claude", "--yes", expect=10)["error"]["message"]
+
+
+@pytest.mark.live
+def test_job_over_ends_what_pts_own_ci_job_left_and_no_other_jobs():
+    own, other = ({"CI_JOB_ID": number} for number in ("41", "42"))
+    mine, theirs = (orphan(SLEEP, env={**os.environ, **job}) for job in (own, other))
+    pt("clean", *BRISK, "--yes", env=own, expect=0)
+    assert alive(mine)
+    pt("clean", *BRISK, "--yes", "--job-over", env=own, expect=0)
+    assert (alive(mine), alive(theirs)) == (False, True)

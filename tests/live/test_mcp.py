@@ -144,7 +144,7 @@ def test_the_users_yes_neither_skips_a_gate_nor_makes_a_kill_free():
     leak = processes.leak()
 
     def protect_it_and_agree():
-        cli.write_config("protected_patterns = ['time.sleep(600)']")
+        cli.write_config("protected_patterns = ['signal.pause()']")
         return True
 
     with connect("--allow-apply", user=User(protect_it_and_agree, True)) as server:

@@ -17,10 +17,11 @@ def said(*arguments, **options):
 
 
 def test_every_empty_answer_says_that_it_covers_only_the_sandbox():
-    for arguments in ([], ["--format", "md"], ["clean", "--yes"], ["report", "--format", "md"]):
-        assert OUTSIDE in said(*arguments), arguments
-    assert said("check") == "OK: 0 to kill, 0 to review (this sandbox only)"
-    assert "this sandbox only" in pt("kill", "vite", "--yes", *QUICK, expect=10).stderr
+    for arguments in ([], ["--format", "md"], ["clean", "--yes"]):
+        assert said(*arguments).endswith("processes; pt sees only this sandbox or container."), arguments
+    assert OUTSIDE in said("report", "--format", "md")
+    assert said("check") == "OK: 0 to kill, 0 to review, seeing only this sandbox or container"
+    assert "only this sandbox" in pt("kill", "vite", "--yes", *QUICK, expect=10).stderr
     assert OUTSIDE in pt(*QUICK, "--fields", "pid", "--format", "table", expect=0).stderr
 
     planned = plan("--include-prose", expect=0)
@@ -40,11 +41,18 @@ def test_a_plan_with_findings_keeps_the_fact_and_drops_the_warning():
     orphan(["sleep", "600"])
     planned = plan(expect=1)
     assert (planned["summary"]["sandboxed"], planned["warnings"]) == (True, [])
-    assert OUTSIDE not in said()
+    assert "sandbox" not in said()
+
+
+def test_a_list_of_only_spared_rows_says_so_too():
+    pt("keep", orphan(["sleep", "600"]), expect=0)
+    assert OUTSIDE in said()
 
 
 def test_hidden_users_are_named_too():
     sandbox.as_admin(sandbox.mount, "proc", "/proc", "proc", 0, "hidepid=2")
-    assert plan(expect=0)["summary"]["other_users_hidden"] is True
-    assert "run pt as root" in said()
-    assert "this user only" in said("check")
+    planned = plan(expect=0)
+    assert planned["summary"]["other_users_hidden"] is True
+    assert "run pt as root" in planned["warnings"][1]
+    assert "only this user" in said()
+    assert "only this user" in said("check")

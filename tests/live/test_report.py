@@ -13,13 +13,13 @@ from tests.support.processes import leak, orphan, python
 pytestmark = pytest.mark.live
 
 HOSTILE = "<script>console.error(1)</script><img/src=x/onerror=alert(1)>"
-RESTING = "print('ready'); time.sleep(600)"
+RESTING = "print('ready'); signal.pause()"
 
 
 def cleaned_session():
     """A session that killed one leak and was refused another."""
     killed = leak(command=python(RESTING, HOSTILE, "--password=hunter2", "W" * 600))
-    Path("<b>job.py").write_text(f"import time; {RESTING}")
+    Path("<b>job.py").write_text(f"import signal; {RESTING}")
     refused = leak(command=[sys.executable, "-u", "<b>job.py"])
     plan = cli.plan()
     cli.pt("keep", refused, expect=0)

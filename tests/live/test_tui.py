@@ -18,14 +18,14 @@ from tests.support.terminal import Terminal
 pytestmark = pytest.mark.live
 
 HOSTILE = "[b]x[/b][@click=app.quit]y[/][/nope]"
-WITH_A_CHILD = "import subprocess; subprocess.Popen(['sleep', '600']); print('ready'); time.sleep(600)"
-DEAF_TO_TERM = "signal.signal(signal.SIGTERM, signal.SIG_IGN); print('ready'); time.sleep(600)"
+WITH_A_CHILD = "os.fork() and print('ready'); signal.pause()"
+DEAF_TO_TERM = "signal.signal(signal.SIGTERM, signal.SIG_IGN); print('ready'); signal.pause()"
 LEAVES_ALTERNATE_SCREEN = "\x1b[?1049l"
 
 
 def leaked_server(port):
-    code = f"server = socket.create_server(('127.0.0.1', {port})); print('ready'); time.sleep(600)"
-    return homeless_leak(code, folder="worktree")
+    command = [sys.executable, "-u", "-m", "http.server", "--bind", "127.0.0.1", str(port)]
+    return homeless_leak(command=command, folder="worktree")
 
 
 def test_a_clean_up_from_selection_to_verified_result():
@@ -174,7 +174,7 @@ def test_pinning_spares_a_family_until_it_is_unpinned():
 
 
 def test_filter_sort_and_rescan():
-    small, large = leak(), leak("data = b'x' * 30_000_000; print('ready'); time.sleep(600)")
+    small, large = leak(), leak("data = b'x' * 30_000_000; print('ready'); signal.pause()")
     server = leaked_server(8123)
 
     async def script(person):
@@ -228,7 +228,7 @@ def test_every_page_shows_hostile_text_as_text(size):
 
 def test_with_nothing_to_clean_every_key_is_harmless():
     async def script(person):
-        await person.sees("No leak among")
+        await person.sees("No leak among", "only this sandbox", "run pt outside")
         await person.press("space", "a", "x", "p", "s", "down", "end", "enter", "z", "right", "J", "escape", "?")
         await person.sees("Scan again")
 

@@ -35,13 +35,11 @@ def emit(reply: Envelope, text: Callable[["Page"], str] | None = None) -> bool:
         data = render_json(reply, shape)
     else:
         from process_triage.cli.terminal import page_for
-        from process_triage.render.views import render_text
+        from process_triage.render.views import render_text, warnings_beside_text
 
-        shown = render_text(reply, shape, page_for(invocation), text)
-        data = shown.encode(streams.encoding(), "replace")
-        for warning in reply.warnings:
-            if warning not in " ".join(shown.split()):  # a view may say it in its own place
-                streams.tell(f"pt: warning: {printable(warning)}")
+        data = render_text(reply, shape, page_for(invocation), text).encode(streams.encoding(), "replace")
+        for warning in warnings_beside_text(reply, shape):
+            streams.tell(f"pt: warning: {printable(warning)}")
     invocation.has_replied = True
     is_read = streams.write_bytes(data)
     if reply.error:

@@ -2,18 +2,16 @@
 
 from process_triage.model.replies import Plan, Summary
 
-SANDBOX = "pt runs in a container or sandbox, and cannot see the processes outside it."
-SANDBOX_REMEDY = "To check the whole machine, run pt outside."
-HIDDEN_USERS = "Other users' processes are hidden from pt, by the hidepid option of /proc."
-HIDDEN_USERS_REMEDY = "To check them too, run pt as root."
+SANDBOX = (
+    "pt runs in a sandbox or container, and cannot see the processes outside it. "
+    "To check the whole machine, run pt outside."
+)
+HIDDEN_USERS = "The hidepid option of /proc hides other users' processes. To check them too, run pt as root."
 
 
 def blind_spots(summary: Summary) -> tuple[str, ...]:
     """A note for each, with its remedy."""
-    notes = {
-        f"{SANDBOX} {SANDBOX_REMEDY}": summary.sandboxed,
-        f"{HIDDEN_USERS} {HIDDEN_USERS_REMEDY}": summary.other_users_hidden,
-    }
+    notes = {SANDBOX: summary.sandboxed, HIDDEN_USERS: summary.other_users_hidden}
     return tuple(note for note, holds in notes.items() if holds)
 
 
@@ -23,7 +21,7 @@ def caveats(plan: Plan) -> tuple[str, ...]:
 
 
 def scope(summary: Summary) -> str:
-    """The same in a few words. Empty when the whole machine was in view."""
-    limits = {"this sandbox": summary.sandboxed, "this user": summary.other_users_hidden}
-    held = " and ".join(limit for limit, holds in limits.items() if holds)
-    return held and f"{held} only"
+    """What was in view, in a few words. Empty when the whole machine was."""
+    if summary.other_users_hidden:
+        return "only this user, in this sandbox" if summary.sandboxed else "only this user's processes"
+    return "only this sandbox or container" if summary.sandboxed else ""

@@ -12,7 +12,7 @@ from process_triage.model.introspection import IntrospectReply, InvestigateReply
 from process_triage.model.outcomes import Applied, Verified
 from process_triage.model.replies import Envelope, Explanation, Plan, SnapshotReply
 from process_triage.model.units import count_of, format_size
-from process_triage.render.blind_spots import caveats, scope
+from process_triage.render.blind_spots import caveats
 from process_triage.render.outcomes import VERIFIED
 from process_triage.render.text import printable
 
@@ -82,8 +82,7 @@ def _plan(plan: Plan) -> tuple[str, str, str]:
         summary.too_young
     )
     scanned = count_of(summary.total_scanned, "process", "processes")
-    where = f"{plan.host_id} ({scope(summary)})" if scope(summary) else plan.host_id
-    executive = f"Scanned {scanned} on {where} and found {found}.{_launchers(plan.candidates)}{young}"
+    executive = f"Scanned {scanned} on {plan.host_id} and found {found}.{_launchers(plan.candidates)}{young}"
     executive = " ".join((executive, *caveats(plan)))
     rationale = _rationales(plan.candidates) or "No selected family is abandoned or misbehaving."
     return executive, _recommendations(plan.candidates), rationale

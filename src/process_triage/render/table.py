@@ -28,11 +28,10 @@ COLUMNS = (
 
 
 def plan_text(plan: Plan, page: Page) -> str:
-    unseen = [page.paragraph(note) for note in caveats(plan)]
     if not plan.candidates:
-        return "\n".join((_nothing_found(plan, page), *unseen))
-    table = _table(_folded(plan.candidates), page)
-    return blocks(table, "\n".join((page.paragraph(totals(plan)), *unseen)), next_commands(plan, page))
+        return _nothing_found(plan, page)
+    summary = page.paragraph(" ".join((totals(plan), *caveats(plan))))
+    return blocks(_table(_folded(plan.candidates), page), summary, next_commands(plan, page))
 
 
 def candidates_table(candidates: Sequence[Candidate], page: Page) -> str:
@@ -98,7 +97,8 @@ def _nothing_found(plan: Plan, page: Page) -> str:
         return page.line(f"Nothing to clean yet: {young} too young to judge. See: pt --min-age 0")
     unreadable = f" ({summary.unreadable} unreadable: pt doctor)" if summary.unreadable else ""
     scanned = count_of(summary.total_scanned, "process", "processes")
-    return page.line(f"Nothing to clean among {f'the {scanned} in view' if scope(summary) else scanned}{unreadable}.")
+    seen = f"; pt sees {scope(summary)}" if scope(summary) else ""
+    return page.paragraph(f"Nothing to clean among {scanned}{unreadable}{seen}.")
 
 
 def totals(plan: Plan) -> str:

@@ -11,6 +11,7 @@ from process_triage.model.outcomes import ActionOutcome, Applied, Result, Verifi
 from process_triage.model.replies import Envelope, Event, Explanation, Plan, SnapshotReply
 from process_triage.model.units import count_of
 from process_triage.render import explanation, prose
+from process_triage.render.blind_spots import HIDDEN_USERS, SANDBOX
 from process_triage.render.diagnosis import findings_text, introspection_text
 from process_triage.render.outcomes import VERIFIED, event_details, event_name, status_of
 from process_triage.render.page import Column, Page, blocks
@@ -39,6 +40,12 @@ def render_text(reply: Envelope, shape: Shape, page: Page, view: Callable[[Page]
             *map(page.paragraph, dict.fromkeys((summary.executive, summary.actions, summary.rationale))), text
         )
     return _within(f"{text}\n" if text else "", shape.max_tokens)
+
+
+def warnings_beside_text(reply: Envelope, shape: Shape) -> list[str]:
+    """A plan's own text says what was out of view."""
+    said = (SANDBOX, HIDDEN_USERS) if isinstance(reply, Plan | Cleaned) and not shape.fields else ()
+    return [warning for warning in reply.warnings if warning not in said]
 
 
 def _within(text: str, max_tokens: int | None) -> str:

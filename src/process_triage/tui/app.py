@@ -29,7 +29,7 @@ SIGNAL_POLL_S = 0.2
 
 
 def _nothing_to_clean(plan: Plan) -> str:
-    return f"Nothing to clean ({scope(plan.summary)})." if scope(plan.summary) else "Nothing to clean."
+    return f"Nothing to clean; pt sees {scope(plan.summary)}." if scope(plan.summary) else "Nothing to clean."
 
 
 class ReviewScreen(Screen[None]):

@@ -47,7 +47,7 @@ def health_of(plan: Plan, thresholds: Thresholds) -> Health:
     line = f"{'PROBLEM' if is_problem else 'OK'}: {summary.kill_recommended} to kill"
     line += f" ({format_size(summary.total_recoverable_mb)})" if summary.kill_recommended else ""
     line += f", {summary.review_recommended} to review"
-    line += f" ({scope(summary)})" if scope(summary) and not is_problem else ""
+    line += f", seeing {scope(summary)}" if scope(summary) and not is_problem else ""  # before what may be cut
     line += f", {count_of(zombies, 'zombie')}" if zombies else ""
     line += f", {summary.unreadable} unreadable" if summary.unreadable else ""
     if is_problem and plan.candidates:
