@@ -9,6 +9,7 @@ import pytest
 
 import process_triage
 from tests.support.cli import PT, QUICK, plan, pt, write_config
+from tests.support.launchers import ended_claude
 from tests.support.mcp_client import connect
 from tests.support.processes import alive, leak, orphan, start, state, wait_for_exit, wait_until
 from tests.support.terminal import Terminal
@@ -96,16 +97,9 @@ def test_naming_nothing_never_means_everything():
     assert alive(pid)
 
 
-def session_of(name):
-    """The environment of a command that Claude Code ran, before it exited."""
-    gone = start(["true"])
-    gone.wait()
-    return {**os.environ, "CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": name, "CLAUDE_PID": str(gone.pid)}
-
-
 @pytest.mark.live
 def test_a_launcher_selects_its_rows_in_every_front_end():
-    first, second = (orphan(["nohup", *SLEEP], env=session_of(name)) for name in ("one", "$(two) 'x'"))
+    first, second = (orphan(["nohup", *SLEEP], env=ended_claude(name)) for name in ("one", "$(two) 'x'"))
     unmarked = orphan(SLEEP)
     assert {each["pid"] for each in plan("--started-by", "claude")["candidates"]} == {first, second}
     assert [each.pid for each in process_triage.plan(started_by="ONE", min_age=0, sample=0.2).candidates] == [first]
@@ -129,7 +123,7 @@ def test_a_launcher_selects_its_rows_in_every_front_end():
 
 @pytest.mark.live
 def test_a_launcher_never_leads_to_a_healthy_owned_process():
-    environment = session_of("one")
+    environment = ended_claude("one")
     owned, left = start(SLEEP, env=environment).pid, orphan(SLEEP, env=environment)
     kill("--started-by", "claude", "--yes")
     assert (alive(owned), alive(left)) == (True, False)

@@ -11,8 +11,9 @@ import pytest
 
 from process_triage.store import locks, paths
 from tests.support import cli, processes
+from tests.support.launchers import ended_claude
 from tests.support.pilot import review
-from tests.support.processes import alive, homeless_leak, leak, orphan, wait_until
+from tests.support.processes import alive, leak, orphan, wait_until
 from tests.support.terminal import Terminal
 
 pytestmark = pytest.mark.live
@@ -25,7 +26,7 @@ LEAVES_ALTERNATE_SCREEN = "\x1b[?1049l"
 
 def leaked_server(port):
     command = [sys.executable, "-u", "-m", "http.server", "--bind", "127.0.0.1", str(port)]
-    return homeless_leak(command=command, folder="worktree")
+    return leak(command=command, env=ended_claude("one"))
 
 
 def test_a_clean_up_from_selection_to_verified_result():
@@ -33,7 +34,7 @@ def test_a_clean_up_from_selection_to_verified_result():
     (child,) = processes.children(family)
 
     async def script(person):
-        await person.sees("2 to kill", ":8123", "For a kill")
+        await person.sees("2 to kill", ":8123", "claude ended", "For a kill")
         await person.press("a", "x")
         await person.sees("Kill 2 families?", "and :8123")
         assert alive(family) and alive(server)

@@ -26,7 +26,7 @@ ORDERS: dict[str, Callable[[Candidate], float | str]] = {
 }
 SCROLLBAR_WIDTH, MARK_WIDTH, GAP = 1, 2, 2
 SHOWN_FROM_WIDTH = {"CPU": 100, "Age": 70, "Ports": 50}
-SHOWN_BESIDE_LAUNCHERS_FROM_WIDTH = {"CPU": 120, "Age": 100, "Started by": 70, "Ports": 90}
+SHOWN_BESIDE_LAUNCHERS_FROM_WIDTH = {"CPU": 120, "Age": 100, "Started by": 70, "Ports": 70}
 WIDEST_PORTS = 12
 WIDEST_LAUNCHER = 16
 NARROWEST_NAME = 10
@@ -73,9 +73,13 @@ def column_widths(families: Sequence[Candidate], width: int) -> dict[str, int]:
         if width < least_width:
             del figures[title]
     spare = width - SCROLLBAR_WIDTH - MARK_WIDTH - sum(figure + GAP for figure in (pid, *figures.values())) - GAP
+    reason = widest((family.reason for family in families), 3)
+    has_ports = any(family.evidence.ports for family in families)
+    if "Started by" in figures and (not has_ports or spare < NARROWEST_NAME + reason):
+        spare += figures.pop("Ports") + GAP
     name = min(widest(map(name_text, families), 7), spare * 3 // 5)
     if "Started by" in figures:  # it leaves so little that the reason, which is short, comes first
-        name = min(name, max(NARROWEST_NAME, spare - widest((family.reason for family in families), 3)))
+        name = min(name, max(NARROWEST_NAME, spare - reason))
     if spare - name < NARROWEST_REASON:
         return {"PID": pid, "Program": max(spare, NARROWEST_NAME), **figures}
     return {"PID": pid, "Program": name, **figures, "Why": spare - name}
