@@ -5,11 +5,11 @@ import os
 from collections import Counter
 
 import msgspec
-from tests.generated import recordings as generated
 
 from process_triage.judge.candidates import Judgement
 from process_triage.judge.view import View
 from scripts.fit_model import COUNTS_FILE, Tally
+from tests.generated import recordings as generated
 from tests.zoo import recordings as zoo
 from tests.zoo.scenes import SCENES
 

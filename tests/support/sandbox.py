@@ -32,6 +32,7 @@ MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE = 1, 4
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 CAPABILITY_VERSION_3 = 0x20080522
+ARGUMENT_BOUNDS = slice(45, 47)  # in /proc/PID/stat, after the name
 
 libc = ctypes.CDLL(None, use_errno=True)
 _line_to_init = None
@@ -140,12 +141,20 @@ def _keep_namespace(function, uid, keep, sender):
 def _be_init(function, uid, keep, sender):
     libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     signal.pthread_sigmask(signal.SIG_SETMASK, set())
+    _drop_the_runners_name()
     _furnish(uid, keep)
     requests, line = multiprocessing.Pipe()
     body = _fork(functools.partial(_call, function, uid, sender, line), sender)
     threading.Thread(target=_serve_admin, args=(requests,), daemon=True).start()
     while os.wait()[0] != body:
         pass
+
+
+def _drop_the_runners_name():
+    """The sandbox's own processes are forks of pytest, which `pt` would take for a living launcher."""
+    first, last = map(int, Path("/proc/self/stat").read_text().rpartition(")")[2].split()[ARGUMENT_BOUNDS])
+    ctypes.memmove(first, b"sandbox".ljust(last - first, b"\0"), last - first)
+    Path("/proc/self/comm").write_text("sandbox")
 
 
 def _serve_admin(requests):

@@ -23,6 +23,7 @@ import fcntl, mmap, os, select, signal, socket, subprocess, sys, time
 PORT = int(os.environ["PORT"])
 def ready(): open(os.environ["READY"], "w").close()
 def rest(): ready(); time.sleep(600)
+def hang(): ready(); signal.pause()
 """
 NODE_PRELUDE = """\
 const fs = require("fs"), PORT = +process.env.PORT;
@@ -80,6 +81,10 @@ class Stage:
     def python(self, code, name=None):
         script = self.write(name or f"job{next(self._serial)}.py", PYTHON_PRELUDE + textwrap.dedent(code))
         return [sys.executable, "-S", script]
+
+    def dev_server(self, code):
+        """Any code, under the name of Django's dev server."""
+        return [*self.python(code, name="manage.py"), "runserver"]
 
     def node(self, code, name=None):
         return ["node", self.write(name or f"job{next(self._serial)}.cjs", NODE_PRELUDE + textwrap.dedent(code))]
@@ -147,7 +152,7 @@ class Stage:
         if end in (DEAD_SOCKET, LIVE_SOCKET):
             return [one.detach() for one in socket.socketpair()]
         flags = os.O_RDONLY if reading else os.O_WRONLY | os.O_CREAT | os.O_APPEND
-        return os.open(os.devnull if end is NULL else self.folder / end, flags, 0o644), None
+        return os.open(os.devnull if end is NULL else self.folder / end, flags | os.O_NOCTTY, 0o644), None
 
     def wait(self, pid, until=None):
         """Waits for the program's ready(), for a process of the given name to sleep, or for a function of the PID."""

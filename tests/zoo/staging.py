@@ -140,11 +140,12 @@ def _visit(batch, mode):
     idle_ticks = IDLE_CPU_SHARE * (time.monotonic() - began) * os.sysconf("SC_CLK_TCK")
     idle = {name: cpu_ticks(pids) - ticks_before[name] <= max(1, idle_ticks) for name, pids in members.items()}
 
+    ended = [name for name, pids in staged.items() if not all(map(processes.state, pids))]
+    assert not ended, f"{ended} ended before being judged"
     rows = {name: [row for row in plan["candidates"] if pids_of(row) & set(pids)] for name, pids in members.items()}
     explained = _explain(plan, [pids[0] for name, pids in members.items() if not rows[name]])
     verdicts = []
     for name, pids in members.items():
-        assert all(map(processes.state, staged[name])), f"{name} ended before it was judged"
         orphans = [fields for pid in pids if (fields := processes.stat_fields(pid)) and fields[1] == "1"]
         usual_suspect = idle[name] and any(fields[4] == "0" for fields in orphans)
         rows[name].sort(key=lambda row, top=pids[0]: top not in pids_of(row))

@@ -22,7 +22,8 @@ EVENT_SOURCES: dict[str, EventSource] = {
     "io_uring": "queued_io",
 }
 GPU_DEVICES = ("/dev/nvidia", "/dev/dri/", "/dev/kfd", "/dev/dxg", "/dev/accel", "/dmabuf:")
-TERMINAL_MAJORS = {4, *range(136, 144)}
+PSEUDO_TERMINAL_MAJOR = 136
+TERMINAL_MAJORS = {4, *range(PSEUDO_TERMINAL_MAJOR, 144)}
 
 
 def read_descriptors(pid: int, folder: str, sockets: SocketTables) -> tuple[Descriptor, ...] | None:
@@ -66,7 +67,7 @@ def _describe(pid: int, folder: str, fd: int, target: str, sockets: SocketTables
     if status is None:
         return Descriptor(fd, "unknown", path=target)
     kind, is_gone = _kind_of(status, target), status.st_nlink == 0  # a name may itself end in "(deleted)"
-    is_file = kind == "file"
+    is_file, tty_index = kind == "file", procfs.number_after(fdinfo, b"tty-index")
     return Descriptor(
         fd,
         kind,
@@ -78,6 +79,7 @@ def _describe(pid: int, folder: str, fd: int, target: str, sockets: SocketTables
         locked=b"\nlock:" in fdinfo,
         modified_ago_s=round(time.time() - status.st_mtime, 2) if is_file and writable else None,
         size_bytes=status.st_size if is_file and writable else None,
+        keeps_tty=0 if tty_index is None else os.makedev(PSEUDO_TERMINAL_MAJOR, tty_index),
     )
 
 

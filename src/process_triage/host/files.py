@@ -12,6 +12,7 @@ from itertools import islice
 from process_triage.host import procfs
 
 MOST_ENTRIES = 200_000
+TOOL_CACHES = frozenset((".vite", ".next", ".nuxt", ".astro", ".cache", ".pytest_cache", "node_modules"))
 
 
 def as_seen_by(pid: int, path: str) -> str:
@@ -25,6 +26,16 @@ def list_matching(folder: str, pattern: str) -> list[str]:
     if len(names) > MOST_ENTRIES:
         raise OSError(errno.E2BIG, "too many entries", folder)
     return matching_names(names, pattern)
+
+
+def was_remade(folder: str) -> bool:
+    """Whether a deleted folder is back. A dev server that rebuilds its cache brings back only the name."""
+    try:
+        with os.scandir(folder) as listing:
+            names = {entry.name for entry in islice(listing, len(TOOL_CACHES) + 1)}
+    except OSError as error:
+        return error.errno != errno.ENOENT
+    return not names or not names <= TOOL_CACHES
 
 
 def read_plain_file(path: str, limit_bytes: int) -> tuple[bytes, float]:

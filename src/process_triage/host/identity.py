@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
-from process_triage.host import procfs
+from process_triage.host import files, procfs
 from process_triage.model.patterns import checksum, protecting_pattern
 from process_triage.model.snapshot import Identity, Process
 from process_triage.redact import redact_argv, redact_text
@@ -55,7 +55,7 @@ def read_identity(
         exe=exe,
         cwd=redact_text(cwd) if cwd else None,
         cwd_is_deleted=cwd_is_deleted,
-        cwd_was_remade=cwd_is_deleted and procfs.stat_link(f"{folder}/root{cwd}") is not None,
+        cwd_was_remade=cwd_is_deleted and files.was_remade(f"{procfs.ROOT}/{folder}/root{cwd}"),
         cgroup=procfs.parse_cgroup(procfs.read_small(f"{folder}/cgroup") or b""),
         is_namespace_init=namespace_pids[-1:] == [1],
         inner_pids=tuple(namespace_pids[1:]),

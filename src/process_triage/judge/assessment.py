@@ -91,9 +91,9 @@ class Assessment:
         if role in DISPOSABLE_ROLES and self.ties.listeners:
             return True
         if self.dead_output or self.view.identity(self.family.top).cwd_is_deleted:
-            return not self.ties.wrote_lately or seen.output_is_dead
+            return not seen.makes_progress or seen.output_is_dead
         if self.is_served or role in ("kernel", "stdio_server", "pool"):
-            return not self.ties.wrote_lately
+            return not seen.makes_progress
         # Nothing of its has died, so it is listed only if nothing at all speaks for it.
         return all(sign.kind == "watch" for sign in seen.signs) if seen.makeup.is_only_filters else not seen.signs
 
@@ -106,8 +106,7 @@ class Assessment:
             return ("review",) if self.protection or self.supervision else ("kill", "review")
         if self.trouble or self.is_zombie or self.pile_size or self.is_leftover:
             return ("review",)
-        is_productive = self.ties.wrote_lately and not self.seen.waits_forever
-        return ("spare",) if self.is_served or is_productive else ("review",)
+        return ("spare",) if self.is_served or self.seen.makes_progress else ("review",)
 
     @cached_property
     def factors(self) -> dict[str, str]:

@@ -10,6 +10,7 @@ from process_triage.judge.assessment import Assessment
 from process_triage.judge.families import Family
 from process_triage.judge.launchers import MOST_ANCESTORS, Launchers
 from process_triage.judge.programs import LONGEST_LABEL
+from process_triage.judge.signs import Sign
 from process_triage.judge.view import View
 from process_triage.model.candidate import Candidate, Evidence, Fact, Member, Supervisor
 from process_triage.model.settings import Action, Recommendation
@@ -33,6 +34,7 @@ class Judgement:
             if taken.isdisjoint(family.members) and self._may_list(family) and (one := self.assess(family)).is_listed:
                 found.append(one)
                 taken.update(family.members)
+        self._spare_keepers_of_terminals(found)
         zombies = [family for family in families.zombie_families(self.view) if family.top not in taken]
         for pid in sorted(self._troubles, key=self.view.seniority):
             if pid not in taken and self.view.can_see(pid):
@@ -41,6 +43,17 @@ class Judgement:
                 found.append(self.assess(family._replace(members=living)))
                 taken.update(living)
         return found + [self.assess(family) for family in zombies]
+
+    def _spare_keepers_of_terminals(self, orphans: list[Assessment]) -> None:
+        """Ending the last holder of a terminal hangs up on whoever runs on it, and those are older."""
+        keepers = [found for found in orphans if found.ties.inherited_ttys]
+        doomed = {pid for found in orphans if keepers and found.is_proved_leak for pid in found.family.members}
+        user_of = {row.tty: pid for pid, row in self.view.table.items() if pid not in doomed} if keepers else {}
+        for found in sorted(keepers, key=lambda found: self.view.seniority(found.family.top)):
+            if user := next(filter(None, map(user_of.get, found.ties.inherited_ttys)), None):
+                detail = f"it keeps the terminal of {self.view.describe(user)} open"
+                found.objections = [*found.objections, Sign("held_for_others", found.family.top, detail)]
+                user_of.setdefault(self.view.table[found.family.top].tty, found.family.top)
 
     def _may_list(self, family: Family) -> bool:
         machine = self.view.snapshot.machine

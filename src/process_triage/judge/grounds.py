@@ -52,8 +52,8 @@ def launcher_ended(seen: Profile) -> Ground | None:
     started_by, tools = seen.origin.started_by, seen.makeup.tools
     if started_by is None or not seen.origin.has_ended or not (tools or seen.is_managed):
         return None
-    what = "a disposable tool" if tools else "its stdio server" if seen.makeup.is_launchers_server else "its task"
-    detail = f"{started_by.name} has ended, and this was {what}"
+    what = "a disposable tool" if tools else "a stdio server" if seen.makeup.is_launchers_server else "a task"
+    detail = f"it is {what}, and {started_by.name}, which started it, has ended"
     if tools:
         return Ground("launcher_ended", detail, (*HOUSEKEEPING, "own_session", "cpu", "writing", "device"))
     own: tuple[SignKind, ...] = ("own_session",)

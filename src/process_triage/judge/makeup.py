@@ -152,6 +152,14 @@ class Makeup:
         # Any detached child may inherit a task's pipe or terminal, but is not the launcher's own shell.
         return view.shell_text(top) is not None and stdin is not None and stdin.kind in ("null", "terminal")
 
+    @property
+    def unread_terminal(self) -> Descriptor | None:
+        """One that an ended launcher opened for this task. Its later commands may hold it open, but never read it."""
+        top = self._family.top
+        output = self._view.stdio(top, 1)
+        is_launchers = self._origin.has_ended and self.is_task and self._view.wrapped_command(top) is not None
+        return output if is_launchers and output and output.kind == "terminal" else None
+
     def _is_task_output(self, output: Descriptor) -> bool:
         where = output.path if output.kind == "file" else "pipe" if output.kind == "unix" else output.kind
         return any(glob_matches(each, where) for mark in self._origin.marks[:1] for each in mark.launcher.task_outputs)

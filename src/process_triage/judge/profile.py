@@ -14,7 +14,8 @@ from process_triage.judge.view import View
 class Profile:
     def __init__(self, view: View, family: Family, origin: Origin) -> None:
         self.view, self.family, self.origin = view, family, origin
-        self.makeup, self.ties = Makeup(view, family, origin), Ties(view, family)
+        self.makeup = Makeup(view, family, origin)
+        self.ties = Ties(view, family, self.makeup.unread_terminal)
         self.living = self.makeup.living
         self.signs: list[Sign] = vetoes.find_signs(view, family, self.living, self.ties, origin) if self.living else []
         self._kinds = {sign.kind for sign in self.signs}
@@ -26,6 +27,12 @@ class Profile:
     @cached_property
     def output_is_dead(self) -> bool:
         return self.makeup.output_is_dead(self.family.top)
+
+    @cached_property
+    def makes_progress(self) -> bool:
+        # With a dead stdout, a growing log may hold nothing but the errors from that. A tool's log is no result.
+        is_logging = self.ties.logged_lately and not self.output_is_dead and not self.makeup.tools
+        return (self.ties.wrote_lately or self.shows("writing") or is_logging) and not self.waits_forever
 
     @cached_property
     def waits_forever(self) -> bool:

@@ -67,7 +67,7 @@ def ends_with(text: str, names_it: Callable[[str], bool], arguments: Iterable[st
     `in_background` asks this of the copy of the shell that runs one `a && b &`.
     """
     steps, given = steps_of(text), set(arguments)
-    if "<<" in text or any(step.words and step.words[0] in HIDES_MORE_WORK for step in steps):
+    if "<<" in text or "`" in text or any(step.words and step.words[0] in HIDES_MORE_WORK for step in steps):
         return False
     named = [index for index, step in enumerate(steps) if step.words and names_it(step.words[0])]
     exact = [index for index in named if given.issuperset(_plain_arguments(steps[index]))]

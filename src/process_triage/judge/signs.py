@@ -1,9 +1,9 @@
 """Signs that a family may be wanted. Each is an observation; one that no ground outweighs is a veto."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 Veto = Literal["launcher_lives", "in_use", "producing", "computing", "waiting_for_work", "meant_to_stay", "unexplained"]
-SignKind = Literal[
+SignKind = Literal[  # the most telling first
     "client",  # connected to one of its listeners
     "line",  # a pipe, socket pair or terminal with someone on it
     "visit",
@@ -12,39 +12,44 @@ SignKind = Literal[
     "connection",  # to a server
     "launcher",
     "file",
-    "log",
-    "cache",
     "writing",  # to a file that it closes again
+    "log",
     "cpu",
+    "unsaved_work",
+    "kept",
+    "second_hand",
+    "detached",  # by nohup, setsid or ssh
     "listener",
     "watch",
     "lock",
     "held_for_others",
     "pid_file",
-    "unsaved_work",
-    "kept",
-    "second_hand",
-    "detached",  # by nohup, setsid or ssh
+    "cache",
     "double_fork",
     "ignores_hangup",
     "own_session",
     "device",  # a GPU or the kernel's event socket, which browsers and servers open by themselves
     "unknown",
 ]
-VETO_OF: dict[SignKind, Veto] = {
-    **dict.fromkeys(("client", "line", "visit", "possible_visit", "error_terminal", "connection"), "in_use"),
-    "launcher": "launcher_lives",
-    **dict.fromkeys(("file", "log", "cache", "writing"), "producing"),
-    "cpu": "computing",
-    **dict.fromkeys(("unsaved_work", "kept", "second_hand", "detached"), "meant_to_stay"),
-    **dict.fromkeys(("listener", "watch", "lock", "held_for_others", "pid_file"), "waiting_for_work"),
-    "double_fork": "meant_to_stay",
-    "ignores_hangup": "meant_to_stay",
-    "own_session": "meant_to_stay",
-    "device": "unexplained",
-    "unknown": "unexplained",
+SIGNS_OF: dict[Veto, tuple[SignKind, ...]] = {
+    "in_use": ("client", "line", "visit", "possible_visit", "error_terminal", "connection"),
+    "launcher_lives": ("launcher",),
+    "producing": ("file", "writing", "log", "cache"),
+    "computing": ("cpu",),
+    "waiting_for_work": ("listener", "watch", "lock", "held_for_others", "pid_file"),
+    "meant_to_stay": (
+        "unsaved_work",
+        "kept",
+        "second_hand",
+        "detached",
+        "double_fork",
+        "ignores_hangup",
+        "own_session",
+    ),
+    "unexplained": ("device", "unknown"),
 }
-WEIGHT = {kind: place for place, kind in enumerate(VETO_OF)}  # the most telling first
+VETO_OF = {kind: veto for veto, kinds in SIGNS_OF.items() for kind in kinds}
+WEIGHT = {kind: place for place, kind in enumerate(get_args(SignKind))}
 
 
 class Sign(NamedTuple):

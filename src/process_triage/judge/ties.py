@@ -17,8 +17,11 @@ VISITS_COUNT_FOR_S, PROGRESS_WITHIN_S, STARTUP_S = 60.0, 900.0, 2.0
 class Ties:
     """What a family is attached to."""
 
-    def __init__(self, view: View, family: Family) -> None:
-        self._view, self._members = view, frozenset(family.members)
+    def __init__(self, view: View, family: Family, unread_terminal: Descriptor | None = None) -> None:
+        self._view, self._members, self._unread_terminal = view, frozenset(family.members), unread_terminal
+        # A shell opens no terminal for others, so the master sides that it holds were leaked to it.
+        from_above = view.descriptors(family.top) if view.shell_text(family.top) is not None else ()
+        self.inherited_ttys = {held.keeps_tty for held in from_above} - {0}
         self._outsiders: dict[tuple[int, bool | None], tuple[bool, int | None]] = {}
         self._private, self._caches = frozenset(self._private_globs()), frozenset(self._cache_globs())
         self._logs = {log.inode for pid in family.members for log in self._logs_of(pid, pid in family.roots)}
@@ -31,7 +34,8 @@ class Ties:
         self.open_files: set[int] = set()
         self.sockets: set[int] = set()
         self.is_whole = True
-        self.wrote_lately = False  # to a file that it holds open
+        self.wrote_lately = False  # to a file that it opened itself
+        self.logged_lately = False  # to a log that it inherited
         for pid in family.members:
             if not view.table[pid].is_zombie:
                 self._add_process(pid)
@@ -147,24 +151,30 @@ class Ties:
         if _matches(self._caches, file.path):
             self._note("cache", pid, f"it has {file.path} open for writing")
             return
-        self.wrote_lately |= is_fresh
         if file.inode not in self._logs:
+            self.wrote_lately |= is_fresh
             self._note("log" if file.path.endswith(".log") else "file", pid, f"it has {file.path} open for writing")
         elif is_fresh:
+            self.logged_lately = True
             self._note("log", pid, f"it has lately written to {file.path}")
 
     def _add_other(self, pid: int, descriptor: Descriptor) -> None:
         if descriptor.kind == "terminal":
-            if descriptor.far_end != "dead":
-                kind: SignKind = "error_terminal" if descriptor.fd == 2 else "line"
-                self._note(kind, pid, f"its terminal {descriptor.path} is still open")
+            self._add_terminal(pid, descriptor)
         elif descriptor.is_watching:
             self._note("watch", pid, "it watches files for changes")
-        elif descriptor.kind not in ("null", "event", "directory"):
+        elif descriptor.kind not in ("null", "event", "directory") and descriptor.keeps_tty not in self.inherited_ttys:
             if descriptor.kind == "gpu":
                 self.gpus[descriptor.path] = None
-            kind = "device" if descriptor.kind in ("gpu", "netlink") else "unknown"
+            kind: SignKind = "device" if descriptor.kind in ("gpu", "netlink") else "unknown"
             self._note(kind, pid, f"it holds {descriptor.path or 'a descriptor'}, which pt cannot explain")
+
+    def _add_terminal(self, pid: int, terminal: Descriptor) -> None:
+        if terminal.far_end == "dead" or (self._unread_terminal and terminal.path == self._unread_terminal.path):
+            return
+        stderr = self._view.stdio(pid, 2)  # Node opens its terminal once more
+        is_for_errors = terminal.fd >= 2 and stderr is not None and stderr.path == terminal.path
+        self._note("error_terminal" if is_for_errors else "line", pid, f"its terminal {terminal.path} is still open")
 
     def _private_globs(self) -> Iterator[str]:
         """Files that say nothing about the work, such as npm's debug log and the JVM's counters."""

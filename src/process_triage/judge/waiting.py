@@ -9,11 +9,15 @@ ROUTINE_SIGNALS = frozenset(
     ("SIGINT", "SIGTERM", "SIGQUIT", "SIGCHLD", "SIGPIPE", "SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT")
 ) | {"SIGTRAP", "SIGSYS"}
 KERNEL_FILES = ("/proc/", "/sys/")  # these can signal a change to whoever polls them
+# The two ways in which a shell script waits without end. Both use a timer that leads to nothing.
+ENDLESS_COMMANDS = (("sleep", "infinity"), ("sleep", "inf"), ("tail", "-f", "/dev/null"), ("tail", "-F", "/dev/null"))
 
 
 def waits_forever(view: View, pid: int, ties: Ties) -> bool:
     """Every thread is in an untimed wait that only its own family could end."""
-    closeup = view.closeup(pid)
+    closeup, program = view.closeup(pid), view.program(pid)
+    if program.role == "filter" and (program.label, *program.arguments) in ENDLESS_COMMANDS:
+        return True
     if view.table[pid].state != "S" or view.ran(pid) or not closeup.waits or closeup.has_timer is not False:
         return False
     if closeup.handled_signals is None or not ROUTINE_SIGNALS.issuperset(closeup.handled_signals):

@@ -106,6 +106,7 @@ class Descriptor(Struct, frozen=True, omit_defaults=True, gc=False):
     size_bytes: int | None = None
     event_source: EventSource | None = None
     is_watching: bool = False  # it reports changes to a path that exists
+    keeps_tty: int = 0  # the terminal that hangs up when this and its copies are closed, as in Process.tty
 
 
 class Identity(Struct, frozen=True, omit_defaults=True):

@@ -1,6 +1,11 @@
 """Importing this package registers every scene. One module holds one theme."""
 
-from tests.zoo.registry import SCENES
-from tests.zoo.scenes import daemons, intervals, logout, lookalikes, misbehaving, pipes, servants, servers
+import importlib
+import pkgutil
 
-__all__ = ["SCENES", "daemons", "intervals", "logout", "lookalikes", "misbehaving", "pipes", "servants", "servers"]
+from tests.zoo.registry import SCENES
+
+for theme in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{theme.name}")
+
+__all__ = ["SCENES"]

@@ -1,87 +1,62 @@
-"""Cut-off jobs that work in short steps and hold nothing open between them, and the leaks that resemble them."""
+"""Jobs on dead pipes that work in short steps, and hold nothing open between them. No sample sees them work."""
 
-import contextlib
+import json
 import os
-import time
-from pathlib import Path
+import socket
 
-from tests.support import processes
-from tests.zoo.registry import clear_leak, doubtful_leak, wanted
-
-PAST_STARTUP_S = 4  # the step must come after what pt takes for a start
+from tests.zoo.registry import doubtful_leak, wanted
 
 
-def between_steps(s, step, **options):
-    """A loop that has taken its second step, and rests for longer than any sample."""
-    return s.left(f"for rest in {PAST_STARTUP_S} 600; do {step}; sleep $rest; done; true", **options, until=rests_long)
+def spawned_by_node(s, command, until=None):
+    """Node's `spawn` gives it three sockets, whose far ends close when Node exits."""
+    program, *arguments = ["sh", "-c", command] if isinstance(command, str) else command
+    code = f"console.log(require('child_process').spawn('{program}', {json.dumps(arguments)}).pid); process.exit()"
+    job = int(s.run("setsid", "-w", *s.node(code)))
+    s.wait(job, until)
+    return job
 
 
-def rests_long(top):
-    with contextlib.suppress(OSError):
-        return any(Path(f"/proc/{pid}/cmdline").read_text() == "sleep\x00600\x00" for pid in processes.children(top))
-    return False
+@wanted("steps", needs=("node",))
+def job_that_posts_now_and_then(s):
+    s.kept.append(socket.create_server(("127.0.0.1", s.port)))
+    code = "ready(); setInterval(() => require('net').connect(PORT, '127.0.0.1').end('POST /').unref().destroy(), 3000)"
+    return spawned_by_node(s, s.node(code))
+
+
+@wanted("steps", needs=("node",))
+def job_that_watches_an_inbox(s):
+    os.mkdir("inbox")
+    return spawned_by_node(s, s.node("fs.watch('inbox', (_, name) => fs.rmSync(`inbox/${name}`)); ready()"))
+
+
+@wanted("steps", needs=("node", "curl"))
+def download_between_retries(s):
+    retries = ["--retry", "9", "--retry-delay", "600", "--retry-connrefused"]
+    return spawned_by_node(s, ["curl", "-sO", *retries, f"http://127.0.0.1:{s.port}/release"], until="curl")
+
+
+@wanted("steps", needs=("node",))
+def delayed_copy(s):
+    return spawned_by_node(s, "sleep 600 && cp old live", until="sleep")
+
+
+@wanted("steps", needs=("node",))
+def job_that_appends_to_a_dated_file_among_many(s):
+    for day in range(1000):
+        s.write(f"logs/{day}", "")
+    return spawned_by_node(s, "while :; do date >> logs/$(date +%F); sleep 600; done", until="sleep")
 
 
 @wanted("steps")
 def loop_that_touches_a_heartbeat(s):
-    return between_steps(s, "touch beat")
+    return s.left("while true; do touch beat; sleep 600; done", until="sleep")
 
 
 @wanted("steps")
-def loop_that_moves_files(s):
-    s.write(f"inbox/{PAST_STARTUP_S}", "a")
-    s.write("inbox/600", "b")
-    os.mkdir("archive")
-    return between_steps(s, "mv inbox/$rest archive")
-
-
-@wanted("steps")
-def loop_whose_log_is_named_by_a_variable(s):
-    return between_steps(s, 'date >> "$LOGS"/samples', env={**os.environ, "LOGS": os.path.dirname(s.write("a/b", ""))})
-
-
-@wanted("steps")
-def job_that_makes_up_its_file_names(s):
-    code = f"""
-        for number, pause_s in enumerate(({PAST_STARTUP_S}, 600)):
-            if number: ready()
-            with open(f"frame{{number}}", "w") as out: out.write("1")
-            time.sleep(pause_s)
-    """
-    job = s.left(s.python(code))
-    time.sleep(0.3)  # a step any later than this is one that the sample sees
-    return job
-
-
-@clear_leak("steps")
-def polling_loop_that_wrote_only_at_its_start(s):
-    script = "echo up; echo $$ > loop.pid; touch started; while true; do sleep 600; done"
-    job = s.left(script, until="sleep")
-    time.sleep(2)  # its neighbour in the folder writes once the start is over
-    s.write("neighbour.log", "1")
-    return job
+def script_without_a_suffix_that_logs_elsewhere(s):
+    return s.left(["sh", s.write("sampler", f"while :; do date >> ~/samples-{s.port}; sleep 600; done")], until="sleep")
 
 
 @doubtful_leak("steps", expect={"recommended_action": "review", "cmd_short": "bash"})
 def polling_loop_with_a_pipeline(s):
     return s.left("until uname | grep -q Plan9; do sleep 0.1; done", until="sleep")
-
-
-@wanted("steps")
-def script_without_a_suffix_that_logs_elsewhere(s):
-    script = f"for rest in {PAST_STARTUP_S} 600; do date >> ~/samples-{s.port}; sleep $rest; done; true"
-    return s.left(["sh", s.write("sampler", script)], until=rests_long)
-
-
-@wanted("steps")
-def cleaner_that_only_removes_files(s):
-    s.write("old/1", "a")
-    return s.left(s.python(f"time.sleep({PAST_STARTUP_S}); os.unlink('old/' + os.listdir('old')[0]); rest()"))
-
-
-@clear_leak("steps")
-def leak_whose_named_file_was_changed_by_another(s):
-    job = s.left(s.python("print('watching settings.ini', flush=True); rest()"))
-    time.sleep(PAST_STARTUP_S)
-    s.write("settings.ini", "1")
-    return job

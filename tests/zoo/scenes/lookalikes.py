@@ -159,13 +159,13 @@ def computation_beside_a_spinning_child(s):
 
 @wanted("producing")
 def writer_to_shared_memory(s):
-    code = "from multiprocessing import shared_memory; gauge = shared_memory.SharedMemory(create=True, size=8); rest()"
+    code = "from multiprocessing import shared_memory; gauge = shared_memory.SharedMemory(create=True, size=8); hang()"
     return s.left(s.python(code))
 
 
 @wanted("producing")
 def job_with_an_open_database(s):
-    return s.left(s.python("import sqlite3; db = sqlite3.connect('db'); db.execute('create table t(a)'); rest()"))
+    return s.left(s.python("import sqlite3; db = sqlite3.connect('db'); db.execute('create table t(a)'); hang()"))
 
 
 @wanted("producing")

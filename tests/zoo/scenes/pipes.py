@@ -1,4 +1,4 @@
-"""Programs that no signature knows, started on pipes: each ground for a kill, and each veto against one."""
+"""Programs that no signature knows, started on pipes: what little can be proved, and each veto."""
 
 import json
 import os
@@ -18,37 +18,37 @@ WRITE_FOREVER = """
 """
 
 
-@clear_leak("cut off")
+@doubtful_leak("cut off")
 def idle_on_dead_pipes(s):
     return s.left(s.python("rest()"))
 
 
-@clear_leak("cut off", needs=("node",))
+@doubtful_leak("cut off", needs=("node",))
 def node_timer_on_dead_sockets(s):
     return s.left(s.node("rest()"), DEAD_SOCKET)
 
 
 @clear_leak("cut off")
 def cut_off_while_its_session_lives(s):
-    return s.left_in_session(s.python("rest()"))
+    return s.left_in_session(s.python("hang()"))
 
 
 @clear_leak("cut off")
 def cut_off_with_silent_stderr(s):
-    return s.left(s.python("rest()"), stderr=NULL)
+    return s.left(s.python("hang()"), stderr=NULL)
 
 
 @clear_leak("cut off")
 def cut_off_and_reading_a_file(s):
-    return s.left(s.python("source = open(__file__); rest()"))
+    return s.left(s.python("source = open(__file__); hang()"))
 
 
 @clear_leak("cut off")
 def cut_off_and_ignoring_term(s):
-    return s.left(s.python("signal.signal(signal.SIGTERM, signal.SIG_IGN); rest()"))
+    return s.left(s.python("signal.signal(signal.SIGTERM, signal.SIG_IGN); hang()"))
 
 
-@clear_leak("cut off")
+@doubtful_leak("cut off")
 def cut_off_with_threads_and_an_event_loop(s):
     code = """
         import asyncio
@@ -65,32 +65,32 @@ def cut_off_pipeline(s):
 
 @wanted("cut off")
 def orphan_with_a_reader(s):
-    return s.left(s.python("rest()"), stdout=LIVE_PIPE)
+    return s.left(s.python("hang()"), stdout=LIVE_PIPE)
 
 
 @wanted("cut off")
 def orphan_with_a_feeder(s):
-    return s.left(s.python("rest()"), stdin=LIVE_PIPE)
+    return s.left(s.python("hang()"), stdin=LIVE_PIPE)
 
 
 @wanted("cut off")
 def orphan_whose_stderr_is_read(s):
-    return s.left(s.python("rest()"), stderr=LIVE_PIPE)
+    return s.left(s.python("hang()"), stderr=LIVE_PIPE)
 
 
 @wanted("cut off")
 def orphan_on_live_sockets(s):
-    return s.left(s.python("rest()"), LIVE_SOCKET)
+    return s.left(s.python("hang()"), LIVE_SOCKET)
 
 
 @healthy("cut off")
 def child_whose_owner_closed_its_pipes(s):
-    return s.owned(s.python("rest()"), DEAD_PIPE)
+    return s.owned(s.python("hang()"), DEAD_PIPE)
 
 
 @wanted("cut off")
 def job_fed_by_a_finished_echo(s):
-    return s.left(s.python("rest()"), NULL, stdin=DEAD_PIPE)
+    return s.left(s.python("hang()"), NULL, stdin=DEAD_PIPE)
 
 
 @wanted("cut off")
@@ -101,11 +101,11 @@ def background_job_of_a_finished_script(s):
 @wanted("cut off")
 def orphan_whose_child_has_a_reader(s):
     _, writer = os.pipe()
-    code = f"subprocess.Popen(['sleep', '600'], stdout={writer}); os.close({writer}); rest()"
+    code = f"subprocess.Popen(['sleep', 'infinity'], stdout={writer}); os.close({writer}); hang()"
     return s.left(s.python(code), pass_fds=[writer])
 
 
-@clear_leak("cut off", needs=("npm",))
+@doubtful_leak("cut off", needs=("npm",))
 def unknown_program_behind_npm(s):
     s.write("package.json", json.dumps({"scripts": {"start": " ".join(s.node("rest()"))}}))
     wrapper = s.left(["npm", "start", "--no-update-notifier"], DEAD_SOCKET)
@@ -113,8 +113,8 @@ def unknown_program_behind_npm(s):
     return wrapper
 
 
-@clear_leak("polling loop")
-def dead_agents_polling_loop(s):
+@doubtful_leak("polling loop", expect={"recommended_action": "review"})
+def polling_loop_of_an_unknown_launcher(s):
     return s.left(POLL, DEAD_SOCKET, until="sleep")
 
 
@@ -136,12 +136,12 @@ def loop_that_appends_to_a_file(s):
 @clear_leak("subreaper")
 def orphan_adopted_by_a_subreaper(s):
     sandbox.libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    return s.left(s.python("rest()"))
+    return s.left(s.python("hang()"))
 
 
 @healthy("subreaper")
 def child_in_its_own_session(s):
-    return s.owned(s.python("rest()"), DEAD_PIPE, start_new_session=True)
+    return s.owned(s.python("hang()"), DEAD_PIPE, start_new_session=True)
 
 
 @wanted("subreaper")
@@ -153,17 +153,17 @@ def adopted_daemon(s):
 @clear_leak("inherited markers", expect={"supervisor.detected": False})
 def leak_with_a_services_markers(s):
     markers = {"INVOCATION_ID": "5f" * 16, "SYSTEMD_EXEC_PID": "2", "SUPERVISOR_PROCESS_NAME": "ci", "pm_id": "0"}
-    return s.left(s.python("rest()"), env={**os.environ, **markers, "SUPERVISOR_ENABLED": "1"})
+    return s.left(s.python("hang()"), env={**os.environ, **markers, "SUPERVISOR_ENABLED": "1"})
 
 
-@clear_leak("homeless")
+@doubtful_leak("homeless")
 def worktree_and_log_removed(s):
     job = s.left(s.python("rest()"), "job.log", stdin=NULL)
     s.remove_folder()
     return job
 
 
-@clear_leak("homeless", needs=("git",))
+@doubtful_leak("homeless", needs=("git",))
 def git_worktree_removed(s):
     s.run("git", "init", "main")
     s.run("git", "-C", "main", "-c", "user.name=a", "-c", "user.email=a@b", "commit", "--allow-empty", "-m", "one")
@@ -175,7 +175,7 @@ def git_worktree_removed(s):
 
 @wanted("homeless")
 def worktree_removed_under_a_live_owner(s):
-    job = s.owned(s.python("rest()"), "job.log", stdin=NULL)
+    job = s.owned(s.python("hang()"), "job.log", stdin=NULL)
     s.remove_folder()
     return job
 
@@ -189,7 +189,7 @@ def log_rotated_away(s):
 
 @wanted("homeless")
 def folder_removed_but_log_kept(s):
-    job = s.left(s.python("rest()"), "../kept.log", stdin=NULL)
+    job = s.left(s.python("hang()"), "../kept.log", stdin=NULL)
     s.remove_folder()
     return job
 
@@ -283,7 +283,7 @@ def slow_writer(s):
 
 @wanted("producing")
 def writer_with_an_unflushed_buffer(s):
-    return s.left(s.python("out = open('rows', 'w'); out.write('1'); rest()"))
+    return s.left(s.python("out = open('rows', 'w'); out.write('1'); hang()"))
 
 
 @wanted("producing")
@@ -292,7 +292,7 @@ def writer_through_a_mapping(s):
         import ctypes
         descriptor = os.open("table", os.O_RDWR | os.O_CREAT); os.ftruncate(descriptor, 4096)
         ctypes.CDLL(None).mmap(None, 4096, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED, descriptor, None)
-        os.close(descriptor); rest()
+        os.close(descriptor); hang()
     """
     return s.left(s.python(code))
 
@@ -309,17 +309,17 @@ def idle_parent_of_a_writer(s):
 
 @clear_leak("producing")
 def writer_of_a_deleted_scratch_file(s):
-    return s.left(s.python("out = open('scratch', 'w'); os.unlink('scratch'); rest()"))
+    return s.left(s.python("out = open('scratch', 'w'); os.unlink('scratch'); hang()"))
 
 
 @wanted("unexplained")
 def holder_of_a_device(s):
-    return s.left(s.python("line = os.open('/dev/ptmx', os.O_RDWR | os.O_NOCTTY); rest()"))
+    return s.left(s.python("line = os.open('/dev/ptmx', os.O_RDWR | os.O_NOCTTY); hang()"))
 
 
 @wanted("unexplained")
 def reader_of_a_named_fifo(s):
-    return s.left(s.python("os.mkfifo('jobs'); queue = os.open('jobs', os.O_RDWR); rest()"))
+    return s.left(s.python("os.mkfifo('jobs'); queue = os.open('jobs', os.O_RDWR); hang()"))
 
 
 @wanted("unexplained")
@@ -330,17 +330,17 @@ def waiting_to_open_a_named_fifo(s):
 
 @wanted("unexplained")
 def listener_for_kernel_events(s):
-    return s.left(s.python("link = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW); link.bind((0, 1)); rest()"))
+    return s.left(s.python("link = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW); link.bind((0, 1)); hang()"))
 
 
 @wanted("unexplained")
 def unreadable_descriptors(s):
-    return s.left(s.python("import ctypes; out = open('rows', 'w'); ctypes.CDLL(None).prctl(4, 0); rest()"))
+    return s.left(s.python("import ctypes; out = open('rows', 'w'); ctypes.CDLL(None).prctl(4, 0); hang()"))
 
 
 @wanted("meant to stay")
 def singleton_behind_a_lock(s):
-    return s.left(s.python("lock = open('lock', 'w'); fcntl.flock(lock, fcntl.LOCK_EX); rest()"))
+    return s.left(s.python("lock = open('lock', 'w'); fcntl.flock(lock, fcntl.LOCK_EX); hang()"))
 
 
 @wanted("meant to stay")
@@ -355,14 +355,16 @@ def job_under_setsid(s):
 
 @wanted("meant to stay", needs=("node",))
 def detached_child_of_node(s):
-    code = "const c = require('child_process').spawn('sleep', ['600'], {detached: true}); console.log(c.pid);"
-    return int(s.run(*s.node(code + "process.exit()")))
+    code = "const c = require('child_process').spawn('sh', ['-c', 'sleep 600; touch backup'], {detached: true});"
+    job = int(s.run(*s.node(code + "console.log(c.pid); process.exit()")))
+    s.wait(job, "sleep")
+    return job
 
 
 @wanted("in use")
 def client_of_a_live_server(s):
     s.kept.append(socket.create_server(("127.0.0.1", s.port)))
-    return s.left(s.python("line = socket.create_connection(('127.0.0.1', PORT)); rest()"))
+    return s.left(s.python("line = socket.create_connection(('127.0.0.1', PORT)); hang()"))
 
 
 @doubtful_leak("plain orphan", expect={"recommended_action": "review"})

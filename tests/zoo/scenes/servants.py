@@ -54,12 +54,12 @@ def vitest_run(s, body):
     test = f"""
         import fs from "fs"; import {{ test }} from "vitest";
         test("hangs", async () => {{
-            fs.writeFileSync("worker.pid", `${{process.pid}}`); fs.writeFileSync(process.env.READY, ""); {body}
+            fs.writeFileSync("worker-number", `${{process.pid}}`); fs.writeFileSync(process.env.READY, ""); {body}
         }}, 600000);
     """
     s.write("hang.test.js", test)
     runner = s.owned(["vitest", "run"], NULL)
-    return runner, int(Path("worker.pid").read_text())
+    return runner, int(Path("worker-number").read_text())
 
 
 HANG = "await new Promise(() => setInterval(() => {}, 1000))"
@@ -177,8 +177,9 @@ def pipeline_left_by_a_script(s):
     return s.strays()
 
 
-def browser(s, start, stdio):
-    flags = f"--headless --no-sandbox --disable-gpu --no-first-run --remote-debugging-port={s.port}"
+def browser(s, start, stdio, port=0):
+    """Drivers ask for port 0, and read the number from its output."""
+    flags = f"--headless --no-sandbox --disable-gpu --no-first-run --remote-debugging-port={port}"
     command = ["chromium", *flags.split(), f"--user-data-dir={s.folder}/profile", "about:blank"]
     top = start(command, stdio, stdin=NULL, start_new_session=True, until=b"DevTools listening")
     s.settle(top)
@@ -193,8 +194,14 @@ def headless_browser_after_its_driver(s):
 @wanted("browser", needs=("chromium",))
 def headless_browser_with_a_driver_on_its_port(s):
     members = browser(s, s.left, DEAD_PIPE)
+    s.port = int((s.folder / "profile/DevToolsActivePort").read_text().split()[0])
     s.connect()
     return members
+
+
+@doubtful_leak("browser", needs=("chromium",), expect={"recommended_action": "review"})
+def headless_browser_on_a_port_that_a_person_chose(s):
+    return browser(s, s.left, DEAD_PIPE, s.port)
 
 
 @wanted("browser", needs=("chromium",))

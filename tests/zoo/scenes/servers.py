@@ -10,9 +10,11 @@ from tests.zoo.stage import DEAD_PIPE, LIVE_PIPE, NULL
 SERVE = "server = socket.create_server(('127.0.0.1', PORT)); ready(); clients = [server.accept() for _ in range(9)]"
 
 
-def vite_command(s):
+def vite_command(s, *, with_config=True):
+    """Loading a config starts the esbuild helper. Deleting it restarts the server, which may then exit."""
     s.node_project()
-    s.write("vite.config.js", "export default {}")  # loading it starts the esbuild helper
+    if with_config:
+        s.write("vite.config.js", "export default {}")
     return ["vite", "--host", "127.0.0.1", "--port", str(s.port)]
 
 
@@ -22,14 +24,14 @@ def vite(s, start, stdio, **options):
     return server
 
 
-@clear_leak("dev server", needs=("vite",), expect={"evidence.ports": bool})
+@doubtful_leak("dev server", needs=("vite",), expect={"evidence.ports": bool, "recommended_action": "review"})
 def vite_left_on_its_port(s):
     return vite(s, s.left, DEAD_PIPE, stdin=NULL)
 
 
 @wanted("dev server", needs=("vite",))
 def vite_with_a_browser_tab(s):
-    server = vite(s, s.left, DEAD_PIPE, stdin=NULL)
+    server = vite_in_a_removed_worktree_with_its_log_elsewhere(s)
     s.connect()
     return server
 
@@ -41,8 +43,9 @@ def vite_with_its_owner(s):
 
 @wanted("dev server", needs=("vite",))
 def vite_under_nohup(s):
-    server = s.logout(f"nohup {' '.join(vite_command(s))} &", until=s.listening)
+    server = s.logout(f"nohup {' '.join(vite_command(s, with_config=False))} &", until=s.listening)
     s.settle(server)
+    s.remove_folder()
     return server
 
 
@@ -61,7 +64,7 @@ def file_server_left_at_logout(s):
 
 @clear_leak("server")
 def server_in_a_removed_folder(s):
-    server = s.left(s.python(SERVE), stdin=NULL)
+    server = s.left(s.dev_server(SERVE), stdin=NULL)
     s.remove_folder()
     return server
 
@@ -82,7 +85,7 @@ def server_with_a_half_closed_client(s):
 
 @wanted("server")
 def server_with_a_client_not_yet_accepted(s):
-    server = s.left(s.python("server = socket.create_server(('127.0.0.1', PORT)); rest()"), stdin=NULL)
+    server = s.left(s.dev_server("server = socket.create_server(('127.0.0.1', PORT)); rest()"), stdin=NULL)
     s.remove_folder()
     s.connect()
     return server
@@ -91,11 +94,74 @@ def server_with_a_client_not_yet_accepted(s):
 @wanted("server")
 def server_that_has_just_answered_a_request(s):
     code = "server = socket.create_server(('127.0.0.1', PORT)); ready()\nwhile True: server.accept()[0].close()"
-    server = s.left(s.python(code), stdin=NULL)
+    server = s.left(s.dev_server(code), stdin=NULL)
     s.remove_folder()
     for _ in range(4):  # now and then a stray reset erases the kernel's record of one
         with s.connect() as client:
             client.recv(1)
+    return server
+
+
+@clear_leak("server", needs=("vite",))
+def vite_in_a_removed_worktree_with_its_log_elsewhere(s):
+    server = s.left(vite_command(s, with_config=False), f"../{s.port}.log", stdin=NULL, until=s.listening)
+    s.settle(server)
+    s.remove_folder()
+    return server
+
+
+@clear_leak("server")
+def server_that_made_its_cache_again_in_a_removed_folder(s):
+    server = server_in_a_removed_folder(s)
+    s.write(".vite/deps/package.json", "{}")
+    return server
+
+
+@wanted("server")
+def server_whose_folder_was_made_again(s):
+    server = server_in_a_removed_folder(s)
+    s.write("index.html", "")
+    return server
+
+
+def file_server(s, folder, *arguments):
+    os.mkdir(folder)
+    command = [sys.executable, "-m", "http.server", "-b", "127.0.0.1", str(s.port), *arguments]
+    server = s.left(command, stdin=NULL, cwd=folder, until=s.listening)
+    s.settle(server)
+    os.rmdir(folder)
+    return server
+
+
+@clear_leak("server")
+def file_server_in_a_removed_folder(s):
+    return file_server(s, "topic")
+
+
+@wanted("server")
+def file_server_that_names_another_folder(s):
+    return file_server(s, "topic", "--directory", str(s.folder))
+
+
+@wanted("server")
+def preview_server_in_the_middle_of_a_rebuild(s):
+    return file_server(s, "dist")
+
+
+@wanted("server", needs=("node",))
+def deployed_server_whose_release_was_pruned(s):
+    command = s.node("require('http').createServer().listen(PORT, '127.0.0.1', ready)", name="server.js")
+    s.run("setsid", "-w", "sh", "-c", f"nohup {' '.join(command)} > app.log 2>&1 &")
+    s.wait(None)
+    servers = s.strays()
+    s.remove_folder()
+    return servers
+
+
+@doubtful_leak("server", expect={"recommended_action": "review"})
+def unknown_server_in_a_removed_folder(s):
+    server = s.left(s.python(SERVE), stdin=NULL)
+    s.remove_folder()
     return server
 
 
@@ -112,7 +178,7 @@ def idle_server_with_a_live_owner(s):
 @wanted("other sockets")
 def ipv6_server_with_a_client(s):
     code = "server = socket.create_server(('::1', PORT), family=socket.AF_INET6); ready(); a = server.accept(); rest()"
-    server = s.left(s.python(code))
+    server = s.left(s.dev_server(code))
     s.connect("::1")
     s.remove_folder()
     return server
@@ -120,22 +186,22 @@ def ipv6_server_with_a_client(s):
 
 @wanted("other sockets")
 def udp_collector(s):
-    return s.left(s.python("udp = socket.socket(type=socket.SOCK_DGRAM); udp.bind(('127.0.0.1', PORT)); rest()"))
+    return s.left(s.python("udp = socket.socket(type=socket.SOCK_DGRAM); udp.bind(('127.0.0.1', PORT)); hang()"))
 
 
 @wanted("other sockets")
 def udp_sender(s):
-    return s.left(s.python("udp = socket.socket(type=socket.SOCK_DGRAM); udp.connect(('127.0.0.1', PORT)); rest()"))
+    return s.left(s.python("udp = socket.socket(type=socket.SOCK_DGRAM); udp.connect(('127.0.0.1', PORT)); hang()"))
 
 
 @wanted("other sockets")
 def unix_datagram_collector(s):
-    return s.left(s.python("log = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM); log.bind('log'); rest()"))
+    return s.left(s.python("log = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM); log.bind('log'); hang()"))
 
 
 def unix_server(s, then):
     path = s.folder.with_suffix(".sock")
-    server = s.left(s.python(f"server = socket.create_server('{path}', family=socket.AF_UNIX); ready(); {then}"))
+    server = s.left(s.dev_server(f"server = socket.create_server('{path}', family=socket.AF_UNIX); ready(); {then}"))
     s.connect(path)
     s.remove_folder()
     return server
@@ -147,6 +213,14 @@ def unix_server_with_a_client(s):
 
 
 @wanted("other sockets")
+def unix_server_that_has_just_answered_a_request(s):
+    server = unix_server(s, "server.accept()[0].close(); server.accept()")
+    with s.kept.pop() as client:
+        client.recv(1)
+    return server
+
+
+@wanted("other sockets")
 def unix_server_with_a_client_not_yet_accepted(s):
     return unix_server(s, "rest()")
 
@@ -155,7 +229,7 @@ def unix_server_with_a_client_not_yet_accepted(s):
 def server_with_a_client_in_another_network_namespace(s):
     holder = s.owned(["unshare", "-rn", "sh", "-c", "ip link set lo up && exec sleep 600"], until="sleep")
     enter = ["nsenter", "-t", str(holder), "-U", "-n", "--preserve-credentials"]
-    server = s.left([*enter, *s.python(SERVE)])
+    server = s.left([*enter, *s.dev_server(SERVE)])
     s.owned([*enter, *s.python("line = socket.create_connection(('127.0.0.1', PORT)); rest()")])
     s.remove_folder()
     return server
@@ -167,6 +241,6 @@ def writer_to_a_half_closed_log_socket(s):
     ours.shutdown(socket.SHUT_WR)  # as journald does
     s.kept.append(ours)
     line = theirs.detach()
-    job = s.left(s.python(f"os.dup2({line}, 0); os.dup2({line}, 1); rest()"), pass_fds=[line])
+    job = s.left(s.python(f"os.dup2({line}, 0); os.dup2({line}, 1); hang()"), pass_fds=[line])
     os.close(line)
     return job
