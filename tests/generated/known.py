@@ -74,15 +74,15 @@ def _web_server(around):
 
 
 def _web_folder(around, scene):
-    site = around.folder / "site"
-    around.write("site/index.html", "<h1>Hello</h1>")
+    worktree = around.folder / "topic"
+    around.write("topic/index.html", "<h1>Hello</h1>")
     command, started = _web_server(around)
     launch = launchers.LAUNCHERS[scene.axes["launcher"]]
-    pid = launch(around, ["env", "-C", str(site), *command], scene.axes["stdio"], started)
+    pid = launch(around, ["env", "-C", str(worktree), *command], scene.axes["stdio"], started)
     if scene.axes["folder"] != "intact":
-        shutil.rmtree(site)
+        shutil.rmtree(worktree)
     if scene.axes["folder"] == "made again":
-        around.write("site/index.html", "<h1>Hello again</h1>")
+        around.write("topic/index.html", "<h1>Hello again</h1>")
     return Job(pid, "page request", scene.axes["used later"] == "yes")
 
 

@@ -95,7 +95,9 @@ class Assessment:
         if self.is_served or role in ("kernel", "stdio_server", "pool"):
             return not seen.makes_progress
         # Nothing of its has died, so it is listed only if nothing at all speaks for it.
-        return all(sign.kind == "watch" for sign in seen.signs) if seen.makeup.is_only_filters else not seen.signs
+        if seen.makeup.is_only_filters:
+            return all(sign.kind == "watch" for sign in seen.signs)
+        return not seen.signs and not seen.woke_lately
 
     @cached_property
     def allowed(self) -> tuple[Recommendation, ...]:

@@ -10,6 +10,8 @@ from process_triage.judge.signs import Sign, SignKind
 from process_triage.judge.ties import Ties
 from process_triage.judge.view import View
 
+SETTLING_S = 5.0  # what a program does this soon after its birth is its start
+
 
 class Profile:
     def __init__(self, view: View, family: Family, origin: Origin) -> None:
@@ -33,6 +35,11 @@ class Profile:
         # With a dead stdout, a growing log may hold nothing but the errors from that. A tool's log is no result.
         is_logging = self.ties.logged_lately and not self.output_is_dead and not self.makeup.tools
         return (self.ties.wrote_lately or self.shows("writing") or is_logging) and not self.waits_forever
+
+    @cached_property
+    def woke_lately(self) -> bool:
+        age_s = self.view.age_s(self.family.top)
+        return self.idle_s is not None and self.idle_s < min(activity.RECENTLY_S, age_s - SETTLING_S)
 
     @cached_property
     def waits_forever(self) -> bool:

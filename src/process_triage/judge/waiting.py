@@ -4,10 +4,9 @@ from process_triage.judge.ties import Ties
 from process_triage.judge.view import View
 from process_triage.model.snapshot import Wait
 
-# They ask a program to stop or report a fault. A handler for any other signal may be a way to ask for work.
-ROUTINE_SIGNALS = frozenset(
-    ("SIGINT", "SIGTERM", "SIGQUIT", "SIGCHLD", "SIGPIPE", "SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT")
-) | {"SIGTRAP", "SIGSYS"}
+# A handler for any other signal may be a way to ask for work.
+FAULT_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGTRAP", "SIGSYS")
+ROUTINE_SIGNALS = frozenset(("SIGINT", "SIGTERM", "SIGQUIT", "SIGCHLD", "SIGPIPE", "SIGWINCH", *FAULT_SIGNALS))
 KERNEL_FILES = ("/proc/", "/sys/")  # these can signal a change to whoever polls them
 # The two ways in which a shell script waits without end. Both use a timer that leads to nothing.
 ENDLESS_COMMANDS = (("sleep", "infinity"), ("sleep", "inf"), ("tail", "-f", "/dev/null"), ("tail", "-F", "/dev/null"))

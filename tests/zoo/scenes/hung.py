@@ -14,7 +14,7 @@ import threading
 lock = threading.Lock(); lock.acquire()
 threading.Thread(target=lock.acquire).start()
 """
-ON_THIS_GROUND = {"evidence.grounds": lambda grounds: grounds[0]["name"] == "can_never_wake"}
+ON_THIS_GROUND = {"evidence.grounds": lambda grounds: "can_never_wake" in [ground["name"] for ground in grounds]}
 
 
 def at_rest(s, code, *stdio, start=None, **options):
