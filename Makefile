@@ -5,7 +5,7 @@ BIN := $(DEV_ENV)/bin
 # Live tests spend much of their time waiting for a sample, so one more than the cores.
 WORKERS ?= $(shell expr $$(nproc) + 1)
 
-.PHONY: run test lint programs accuracy fit bench generated compiled
+.PHONY: run test lint programs accuracy zoo record-zoo fit bench generated compiled
 
 run: $(RUN_ENV)/.installed
 	@$(RUN_ENV)/bin/pt $(ARGS)
@@ -29,10 +29,17 @@ programs:
 	.ci/install-programs
 
 accuracy: compiled
+	$(BIN)/python -m tests.generated.accuracy $(ARGS)
+
+zoo: compiled
 	$(BIN)/python -m tests.zoo.accuracy $(ARGS)
 
+record-zoo: compiled
+	$(BIN)/python -m tests.zoo.recordings
+
 fit: compiled
-	$(BIN)/python -m scripts.fit_model $(ARGS)
+	$(BIN)/python -m scripts.count_observations $(ARGS)
+	$(BIN)/python -m scripts.fit_model
 
 generated: $(DEV_ENV)/.installed
 	$(BIN)/python scripts/generate.py

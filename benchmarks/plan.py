@@ -27,7 +27,7 @@ COMMANDS = {
     "psutil": [sys.executable, "-c", PSUTIL_SCAN],
 }
 POOL = "import concurrent.futures as f; p = f.ProcessPoolExecutor(2); p.submit(abs, 1).result(); print(1); os._exit(0)"
-DEAF = "signal.signal(signal.SIGTERM, signal.SIG_IGN); print('ready'); time.sleep(600)"
+DEAF = "signal.signal(signal.SIGTERM, signal.SIG_IGN); print('ready'); signal.pause()"
 
 
 def measure_crowd(count, worst_case):

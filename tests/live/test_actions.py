@@ -25,7 +25,7 @@ from tests.support.processes import (
 )
 
 pytestmark = pytest.mark.live
-SLEEP = "print('ready'); time.sleep(600)"
+HANG = "print('ready'); signal.pause()"
 PTRACE_SEIZE, PTRACE_O_TRACEEXIT = 0x4206, 0x40
 
 
@@ -43,7 +43,7 @@ def test_nothing_applied_verifies_as_an_empty_success():
 
 
 def test_pause_and_resume():
-    pid = leak(f"os.fork() or time.sleep(600); {SLEEP}")
+    pid = leak(f"os.fork() or signal.pause(); {HANG}")
     family, planned = [pid, *children(pid)], plan()
     apply(planned, "--pids", pid, "--action", "pause", expect=2)
     assert [state(member) for member in family] == ["T", "T"]
@@ -58,7 +58,7 @@ def test_pause_and_resume():
 
 def test_throttle_lowers_every_thread():
     worker = start(
-        python(f"import threading; threading.Thread(target=time.sleep, args=[600]).start(); {SLEEP}"), **PIPES
+        python(f"import threading; threading.Thread(target=time.sleep, args=[600]).start(); {HANG}"), **PIPES
     )
     read_line(worker.stdout)
     planned = plan()
@@ -75,7 +75,7 @@ def zombie_under(setup):
         for pid in pids: os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
         {setup}
         print(pids[0])
-        while True: time.sleep(600)
+        while True: signal.pause()
     """
     parent = start(python(code), **PIPES)
     return parent, int(read_line(parent.stdout))
@@ -160,19 +160,19 @@ def test_a_term_handler_may_finish_its_cleaning():
     "on_term",
     [
         "os.fork() and os._exit(0)",  # the child is an orphan before anyone sees it
-        "[os.fork() or (os.setsid(), time.sleep(600)) for _ in range(20)]",
-        "[(time.sleep(0.005), os.fork() or time.sleep(600)) for _ in range(400)]",  # still forking at the KILL
+        "[os.fork() or (os.setsid(), signal.pause()) for _ in range(20)]",
+        "[(time.sleep(0.005), os.fork() or signal.pause()) for _ in range(400)]",  # still forking at the KILL
     ],
 )
 def test_a_family_that_forks_while_it_is_being_killed(on_term):
-    leak(f"signal.signal(signal.SIGTERM, lambda *_: {on_term}); print('ready')\nwhile True: time.sleep(600)")
+    leak(f"signal.signal(signal.SIGTERM, lambda *_: {on_term}); print('ready')\nwhile True: signal.pause()")
     apply(plan(), "--recommended", "--grace", "0.4", expect=2)
     assert living() == set()
 
 
 def test_families_wait_side_by_side():
     for _ in range(5):
-        leak(f"signal.signal(signal.SIGTERM, signal.SIG_IGN); {SLEEP}")
+        leak(f"signal.signal(signal.SIGTERM, signal.SIG_IGN); {HANG}")
     planned = plan()
     apply(planned, "--recommended", "--grace", "0.2", expect=2)
     log = pt("agent", "tail", "--session", planned["session_id"], expect=0).stdout

@@ -22,8 +22,8 @@ from tests.support.processes import (
 
 pytestmark = pytest.mark.live
 # Outlives TERM, and so keeps the kill open until the test ends it.
-STUBBORN = "signal.signal(signal.SIGTERM, lambda *_: os.mkdir('termed')); print('ready'); time.sleep(600)"
-SLEEP = ["sleep", "600"]
+STUBBORN = "signal.signal(signal.SIGTERM, lambda *_: os.mkdir('termed')); print('ready'); signal.pause()"
+HANG = ["sleep", "600"]
 
 
 def begin_killing(pid):
@@ -45,25 +45,25 @@ def test_a_dead_output_that_others_hold_marks_nobody_as_family(is_orphan):
     read_line(drain)
     os.close(drain)
     running = begin_killing(target)
-    bystander = launch(SLEEP, stdout=output)
+    bystander = launch(HANG, stdout=output)
     finish(running, target)
     assert alive(bystander)
 
 
 def test_a_dead_output_that_only_the_family_holds_marks_its_runaway_child():
     on_term = "os._exit(0) if os.fork() else os.setsid()"
-    target = leak(f"signal.signal(15, lambda *_: {on_term}); print('ready')\nwhile True: time.sleep(600)")
+    target = leak(f"signal.signal(15, lambda *_: {on_term}); print('ready')\nwhile True: signal.pause()")
     assert start([PT, "agent", "apply", "--yes", "--pids", str(target), "--grace", "0.5"]).wait() == 2
     assert {int(name) for name in os.listdir("/proc") if name.isdigit() and alive(name)} == {1, os.getpid()}
 
 
 def test_a_new_group_under_the_familys_old_number_is_a_stranger():
-    top = leak(f"if os.fork(): time.sleep(600)\nos.setsid(); {STUBBORN}", start_new_session=True)
+    top = leak(f"if os.fork(): signal.pause()\nos.setsid(); {STUBBORN}", start_new_session=True)
     running = begin_killing(top)
     wait_for_exit(top)
     with held_still(running.pid):
         sandbox.as_admin(Path("/proc/sys/kernel/ns_last_pid").write_text, str(top - 2))  # the launcher takes one
-        stranger = orphan(SLEEP, start_new_session=True)
+        stranger = orphan(HANG, start_new_session=True)
     assert stranger == top
     finish(running, top + 1)
     assert alive(stranger)

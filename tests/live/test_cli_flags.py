@@ -4,15 +4,13 @@ import json
 import math
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.support.cli import PT, QUICK, SCHEMAS, apply, plan, pt
-from tests.support.processes import age_everything, alive, homeless_leak, leak, orphan
+from tests.support.processes import age_everything, alive, homeless_server, leak, orphan
 
 pytestmark = pytest.mark.live
-SERVER = "import socket, time; s = socket.create_server(('127.0.0.1', 3000)); print(flush=True); time.sleep(600)"
 
 
 def pids(reply):
@@ -21,9 +19,7 @@ def pids(reply):
 
 def stage():
     """A leaked server in a deleted folder, a plain leak, and a doubtful orphan."""
-    Path("webshop.py").write_text(SERVER)
-    server = homeless_leak(command=["python", os.path.abspath("webshop.py")], folder="shop")
-    return server, leak(), orphan(["sleep", "600"])
+    return homeless_server(3000, folder="shop"), leak(), orphan(["sleep", "600"])
 
 
 def test_each_filter_narrows_a_stored_plan():
@@ -32,8 +28,8 @@ def test_each_filter_narrows_a_stored_plan():
     assert pids(whole) == set(everyone)
     for flags, expected in {
         "": everyone,
-        "--patterns WEBSHOP --patterns sl*p": (server, doubtful),
-        "--exclude-patterns webshop": (plain, doubtful),
+        "--patterns FLASK --patterns sl*p": (server, doubtful),
+        "--exclude-patterns flask": (plain, doubtful),
         "--cwd shop": (server,),
         "--port 3000": (server,),
         "--user dev --only KILL": (server, plain),
@@ -77,9 +73,7 @@ def test_selection_bounds_a_fresh_plan():
     assert pt("agent", "plan", "--sample", "0.1", expect=0)["summary"]["too_young"] == 3
     assert plan("--goal", "port=3000", expect=1)["recommended"]["preselected_pids"] == [server]
     age_everything(120)
-    chosen = pt(
-        "--patterns", "nothing", "agent", "plan", "--patterns", "webshop", "--deep", "--sample", "0.1", expect=1
-    )
+    chosen = pt("--patterns", "nothing", "agent", "plan", "--patterns", "flask", "--deep", "--sample", "0.1", expect=1)
     assert (pids(chosen), chosen["selection"]["deep"]) == ({server}, True)
 
 

@@ -12,7 +12,7 @@ import yaml
 
 from tests.support import sandbox
 from tests.support.cli import PT, pt
-from tests.support.processes import age_everything, alive, leak, python, read_line, start, wait_until
+from tests.support.processes import age_everything, alive, leak, program, python, read_line, start, wait_until
 
 pytestmark = pytest.mark.live
 DEPLOY = sandbox.CHECKOUT / "deploy"
@@ -67,13 +67,24 @@ def test_the_ci_step_cleans_only_its_workspace():
     assert (alive(inside), alive(outside)) == (False, True)
 
 
+def test_the_ci_step_ends_what_its_own_job_left_and_spares_another_jobs():
+    ours, theirs = ({**os.environ, "RUNNER_TRACKING_ID": job} for job in ("github_1", "github_2"))
+    start(program("Runner.Worker", "time.sleep(600)"))
+    server = python("listener = socket.create_server(('127.0.0.1', 0)); print('ready'); time.sleep(600)")
+    own, other = leak(command=["nohup", *server], env=ours), leak(command=server, env=theirs)
+    pt("clean", "--yes", "--min-age", "0", env=ours, expect=0)
+    assert alive(own)
+    subprocess.run([DEPLOY / "hooks/ci-last-step.sh"], stdin=subprocess.DEVNULL, env=ours, check=True)
+    assert (alive(own), alive(other)) == (False, True)
+
+
 def test_the_exit_hook_returns_at_once_and_cleans_after_its_owner():
     Path("project").mkdir()
     elsewhere = leak()
     agent = """
         import subprocess
         pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-        server = subprocess.Popen([sys.executable, "-uc", "import time; print(); time.sleep(600)"], **pipes)
+        server = subprocess.Popen([sys.executable, "-uc", "import signal; print(); signal.pause()"], **pipes)
         server.stdout.readline()
         subprocess.run([sys.argv[1], str(os.getpid())], capture_output=True, check=True)
         print(server.pid)

@@ -68,7 +68,7 @@ def test_the_workstation_cleaner_acts_only_when_memory_is_short():
 @pytest.mark.needs("jq", "curl")
 def test_the_ci_monitor_posts_a_summary_and_kills_nothing():
     awkward = sandbox.HOME / 'a"b\\c.py'
-    awkward.write_text("import time; print('ready', flush=True); time.sleep(600)")
+    awkward.write_text("import signal; print('ready', flush=True); signal.pause()")
     leaks = [processes.leak(), processes.leak(command=[sys.executable, awkward])]
     url, messages = start_webhook()
     assert "Nothing was left" in run("ci_monitor.sh", WEBHOOK_URL=url)
@@ -133,9 +133,9 @@ def test_an_mcp_client_finds_the_cause_for_each_agent_of_the_incident(mode):
 
 def test_the_assistant_spares_a_leak_that_came_into_use_while_it_asked():
     log = sandbox.HOME / "results"
-    leak = processes.leak(
-        f"signal.signal(signal.SIGUSR1, lambda *_: os.open({str(log)!r}, os.O_WRONLY | os.O_CREAT))\n"
-        "print('ready'); time.sleep(600)"
+    leak = processes.stdio_server(
+        "listen = lambda *_: (sys.argv.append(socket.create_server(('127.0.0.1', 8000))), os.mkdir('results'))\n"
+        "signal.signal(signal.SIGUSR1, listen); print('ready'); time.sleep(600)"
     )
     assistant = processes.start([sys.executable, EXAMPLES / "assistant.py", *cli.QUICK], **processes.PIPES)
     said = b""
@@ -150,7 +150,7 @@ def test_the_assistant_spares_a_leak_that_came_into_use_while_it_asked():
 
 def test_the_python_in_the_guide_runs():
     server = sandbox.HOME / "vitest.py"
-    server.write_text("import time; print('ready', flush=True); time.sleep(600)")
+    server.write_text("import signal; print('ready', flush=True); signal.pause()")
     leak = processes.leak(command=[sys.executable, server])
     processes.age_everything(3600)
     blocks = re.findall(r"^```python\n(.*?)^```", GUIDE.read_text(), re.DOTALL | re.MULTILINE)

@@ -8,10 +8,20 @@ import pytest
 
 from tests.support import sandbox
 from tests.support.cli import QUICK, apply, plan, pt, write_config
-from tests.support.processes import age_everything, alive, homeless_leak, leak, python, reuse_pid, start, wait_until
+from tests.support.processes import (
+    age_everything,
+    alive,
+    homeless_server,
+    leak,
+    python,
+    reuse_pid,
+    start,
+    stdio_server,
+    wait_until,
+)
 
 pytestmark = pytest.mark.live
-SLEEP = "print('ready'); time.sleep(600)"
+HANG = "print('ready'); signal.pause()"
 
 
 def refusals(reply):
@@ -32,7 +42,7 @@ def test_a_reused_pid_stops_the_whole_run():
 
 
 def test_another_executable_is_a_mismatch():
-    pid = leak(f"signal.signal(signal.SIGUSR1, lambda *_: os.execvp('sleep', ['sleep', '600'])); {SLEEP}")
+    pid = stdio_server(f"signal.signal(signal.SIGUSR1, lambda *_: os.execvp('sleep', ['sleep', '600'])); {HANG}")
     planned = plan()
     os.kill(pid, signal.SIGUSR1)
     wait_until(lambda: Path(f"/proc/{pid}/comm").read_text() == "sleep\n")
@@ -57,7 +67,7 @@ def test_a_target_that_is_gone_is_no_failure():
 
 
 def test_a_leak_that_gained_a_client_is_refused():
-    pid = homeless_leak(f"listener = socket.create_server(('127.0.0.1', 8000)); {SLEEP}")
+    pid = homeless_server(8000)
     planned = plan()
     assert planned["recommended"]["preselected_pids"] == [pid]
     with socket.create_connection(("127.0.0.1", 8000)):
@@ -73,7 +83,7 @@ def test_init_and_pts_ancestors_are_protected_even_when_named():
 
 
 def test_protections_added_after_the_plan_hold():
-    pinned, matched = leak(), leak(command=python(SLEEP, "--token=only-seen-unmasked"))
+    pinned, matched = leak(), leak(command=python(HANG, "--token=only-seen-unmasked"))
     planned = plan()
     pt("keep", pinned, expect=0)
     write_config('protected_patterns = ["only-seen-unmasked"]')
@@ -101,7 +111,7 @@ def test_thresholds_bind_a_named_target_only_when_asked_for():
 
 
 def test_limits_refuse_only_what_exceeds_them():
-    large, small = leak(f"ballast = b'x' * 80_000_000; {SLEEP}"), [leak(), leak()]
+    large, small = leak(f"ballast = b'x' * 80_000_000; {HANG}"), [leak(), leak()]
     planned = plan()
     for flag in ("--max-blast-radius", "--max-total-blast-radius"):
         preview = apply(planned, "--recommended", "--dry-run", flag, "50MB", expect=4)

@@ -21,7 +21,7 @@ from tests.support.cli import PT, QUICK, apply, plan, pt, validate
 from tests.support.processes import alive, leak, python, read_line, reuse_pid, start, wait_until
 
 pytestmark = pytest.mark.live
-STUBBORN = "signal.signal(signal.SIGTERM, lambda *_: os.mkdir('termed')); print('ready'); time.sleep(600)"
+STUBBORN = "signal.signal(signal.SIGTERM, lambda *_: os.mkdir('termed')); print('ready'); signal.pause()"
 
 
 def status(session):
@@ -186,7 +186,7 @@ def test_planted_secrets_appear_nowhere():
         "postgres://ann:PLANTED3@db/x",
         "ghp_PLANTED4" + "a" * 30,
     ]
-    command = python("print('ready'); time.sleep(600)", *arguments)
+    command = python("print('ready'); signal.pause()", *arguments)
     pid = leak(command=["sh", "-c", 'API_TOKEN=PLANTED5 "$@"; :', "sh", *command], env={"DB_PASSWORD": "PLANTED6"})
     planned = plan("--verbose", "--galaxy-brain", "--include-prose")
     session = ("--session", planned["session_id"])
@@ -212,7 +212,7 @@ def test_planted_secrets_appear_nowhere():
 def test_a_family_that_is_only_outranked_is_not_resolved():
     small = leak()
     base = plan("--limit", "1")["session_id"]
-    large = leak("ballast = b'x' * 50_000_000; print('ready'); time.sleep(600)")
+    large = leak("ballast = b'x' * 50_000_000; print('ready'); signal.pause()")
     for compare in ([], ["--compare", plan("--limit", "1")["session_id"]]):
         found = pt("agent", "diff", "--base", base, *compare, expect=0)
         pids = {kind: [each["pid"] for each in found[kind]] for kind in ("new", "resolved", "persisting")}

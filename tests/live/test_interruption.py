@@ -28,7 +28,7 @@ BUDGET = f"[budget]\ncapacity = 64\nrefill_per_day = 0\nmin_charge = {CHARGE}"
 WITNESS = """
     signal.signal(signal.SIGTERM, lambda *_: os.makedirs(os.environ["NOTES"] + str(os.getpid()), exist_ok=True))
     if os.fork(): print("ready")
-    while True: time.sleep(600)
+    while True: signal.pause()
 """
 
 

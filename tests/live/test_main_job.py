@@ -1,7 +1,6 @@
 """Find the leaks among look-alikes, end them, and prove it."""
 
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -16,6 +15,7 @@ from tests.support.processes import (
     alive,
     children,
     descendants,
+    homeless_server,
     leak,
     orphan,
     python,
@@ -48,7 +48,7 @@ SPINNER = """
         try: os.write(1, b"x")
         except OSError: pass
 """
-DEAF = "signal.signal(signal.SIGTERM, signal.SIG_IGN); print('ready'); time.sleep(600)"
+DEAF = "signal.signal(signal.SIGTERM, signal.SIG_IGN); print('ready'); signal.pause()"
 
 
 def stage_wanted():
@@ -66,8 +66,8 @@ def stage_wanted():
 
 
 def stage_leaks():
-    Path("server.js").write_text(NODE_SERVER)
-    wrapped = leak(command=["sh", "-c", "node server.js; true"])
+    Path("mcp-server.js").write_text(NODE_SERVER)
+    wrapped = leak(command=["sh", "-c", "node mcp-server.js; exit"])
     owner = start(python(POOL), **PIPES)
     workers = [int(pid) for pid in read_line(owner.stdout).split()]
     wait_until(lambda: all(wait_channel(pid) != "0" for pid in workers))
@@ -75,10 +75,9 @@ def stage_leaks():
     owner.wait()
     for pipe in (owner.stdin, owner.stdout, owner.stderr):
         pipe.close()
-    os.mkdir("worktree")
-    homeless = leak(command=python(SERVER, "8002"), cwd="worktree")
-    shutil.rmtree("worktree")
-    stopped = leak()
+    homeless = homeless_server(8002)
+    stopped = leak(command=["sh", "-c", "echo; exec sleep 600"])
+    wait_until(lambda: "sleep" in wait_channel(stopped))
     os.kill(stopped, signal.SIGSTOP)
     return [wrapped, min(workers), homeless, leak(SPINNER), leak(DEAF), stopped], workers
 

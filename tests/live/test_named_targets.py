@@ -16,8 +16,8 @@ from tests.support.cli import apply, plan, pt
 from tests.support.processes import PIPES, alive, descendants, leak, python, read_line, start, wait_until
 
 pytestmark = pytest.mark.live
-SLEEP = "print('ready'); time.sleep(600)"
-THREE_GENERATIONS = f"if os.fork() or os.fork(): time.sleep(600)\n{SLEEP}"
+HANG = "print('ready'); signal.pause()"
+THREE_GENERATIONS = f"if os.fork() or os.fork(): signal.pause()\n{HANG}"
 
 
 def query(sql):
@@ -58,7 +58,7 @@ def test_members_that_outlive_their_top_go_only_under_its_own_start_id():
 
 
 def test_a_thread_id_is_answered_with_its_process():
-    code = f"import threading; threading.Thread(target=time.sleep, args=[600]).start(); {SLEEP}"
+    code = f"import threading; threading.Thread(target=time.sleep, args=[600]).start(); {HANG}"
     worker = start(python(code), **PIPES)
     read_line(worker.stdout)
     (thread_id,) = set(os.listdir(f"/proc/{worker.pid}/task")) - {str(worker.pid)}
@@ -80,7 +80,7 @@ def test_a_snapshot_refuses_a_filter_that_would_bound_nothing():
 
 
 def test_a_resumed_run_checks_the_executable_of_a_target_that_it_had_not_signalled(monkeypatch):
-    pid = leak(f"signal.signal(signal.SIGUSR1, lambda *_: os.execvp('sleep', ['sleep', '600'])); {SLEEP}")
+    pid = leak(f"signal.signal(signal.SIGUSR1, lambda *_: os.execvp('sleep', ['sleep', '600'])); {HANG}")
     session_id = plan()["session_id"]
 
     def fail(*_):

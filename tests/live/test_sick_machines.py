@@ -20,7 +20,7 @@ from tests.support.processes import PIPES, alive, leak, python, read_line, start
 
 pytestmark = pytest.mark.live
 STATE = sandbox.HOME / ".local/share/process_triage"
-SLEEP = "print('ready'); time.sleep(600)"
+HANG = "print('ready'); signal.pause()"
 # In C, because thousands of forked interpreters would cost gigabytes.
 CROWD = r"""
 #include <stdlib.h>
@@ -37,7 +37,7 @@ int main(int count, char **arguments) {
 }
 """
 # Each fork of a deep chain costs more than the last, unless the child starts afresh.
-CHAIN = 'if [ "$1" -gt 0 ]; then sh -c "$0" "$0" $(($1 - 1)); true; else echo ready; exec sleep 600; fi'
+CHAIN = 'if [ "$1" -gt 0 ]; then sh -c "$0" "$0" $(($1 - 1)); true; else echo ready; exec sleep infinity; fi'
 
 
 def crowd(shape, count):
@@ -84,8 +84,8 @@ def test_2000_threads():
     pid = leak(f"""
         import _thread
         _thread.stack_size(1 << 16)
-        for _ in range(2000): _thread.start_new_thread(time.sleep, (600,))
-        {SLEEP}
+        for _ in range(2000): _thread.start_new_thread(signal.pause, ())
+        {HANG}
     """)
     wait_until(lambda: psutil.Process(pid).cpu_percent(0.1) == 0)
     assert_ended_whole(pid, 1)
@@ -93,7 +93,7 @@ def test_2000_threads():
 
 def test_15000_descriptors():
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    assert_ended_whole(leak(f"held = [os.pipe() for _ in range(7500)]; {SLEEP}"), 1)
+    assert_ended_whole(leak(f"held = [os.pipe() for _ in range(7500)]; {HANG}"), 1)
 
 
 def test_a_process_whose_main_thread_has_ended_is_alive():
@@ -112,11 +112,11 @@ def test_a_process_whose_main_thread_has_ended_is_alive():
 
 def test_hostile_names_and_arguments():
     names = [b"a) Z 1 (b", b"new\nline", b"\x1b]0;owned\x07", b"\xff\xfe", b""]
-    rename = "open('/proc/self/comm', 'wb', 0).write(os.fsencode(sys.argv[1]) + b'\\0'); " + SLEEP
+    rename = "open('/proc/self/comm', 'wb', 0).write(os.fsencode(sys.argv[1]) + b'\\0'); " + HANG
     # With a cwd, Popen keeps clear of posix_spawn, which refuses an empty name.
     options = {"executable": os.path.realpath("/proc/self/exe"), "cwd": "."}
     pids = [leak(command=[name, *python(rename, name)[1:]], **options) for name in names]
-    huge = leak(command=python(SLEEP, *["x" * 100_000] * 19))
+    huge = leak(command=python(HANG, *["x" * 100_000] * 19))
     planned = plan(expect=1)
     assert sorted(planned["recommended"]["preselected_pids"]) == [*pids, huge]
     assert len(planned.candidate(huge)["cmd_full"]) < 12_000

@@ -5,11 +5,11 @@ import socket
 import pytest
 
 from tests.support.cli import plan
-from tests.support.processes import PIPES, age_everything, homeless_leak, python, read_line, start
+from tests.support.processes import PIPES, homeless_server, python, read_line, start
 
 pytestmark = pytest.mark.live
 PORT = 8000
-SERVER = f"listener = socket.create_server(('127.0.0.1', {PORT})); print()\nwhile True: listener.accept()[0].close()"
+SERVE = "while True: listener.accept()[0].close()"
 POLLER = f"""
     print()
     while True:
@@ -23,20 +23,19 @@ def signs_of_use(candidate):
 
 
 def test_a_visit_during_the_sample_holds_back_the_kill():
-    server = homeless_leak(SERVER)
+    server = homeless_server(PORT, SERVE)
     read_line(start(python(POLLER), **PIPES).stdout)
     candidate = plan("--sample", "1").candidate(server)
     assert f"tcp port {PORT} was called during the sample" in signs_of_use(candidate)
     assert candidate["recommended_action"] != "kill"
 
 
-def test_an_earlier_visit_counts_once_the_server_is_past_its_start():
-    server = homeless_leak(SERVER)
+def test_an_earlier_visit_counts_at_any_age():
+    server = homeless_server(PORT, SERVE)
+    assert plan().candidate(server)["recommended_action"] == "kill"
     for _ in range(4):  # now and then a stray reset erases the kernel's record of one
         with socket.create_connection(("127.0.0.1", PORT)) as client:
             client.recv(1)
-    assert plan().candidate(server)["recommended_action"] == "kill"
-    age_everything(3600)
     candidate = plan().candidate(server)
     assert signs_of_use(candidate) == [f"tcp port {PORT} was called within about the last minute"]
     assert candidate["recommended_action"] == "review"

@@ -78,7 +78,7 @@ def test_it_logs_only_changes_and_kills_nothing_without_apply():
 
 
 def test_apply_waits_for_a_second_plan_and_spares_wanted_jobs():
-    pid, wanted = leak(), leak("out = open('result', 'w'); print(); time.sleep(600)")
+    pid, wanted = leak(), leak("out = open('result', 'w'); print(); signal.pause()")
     watcher = watching("--apply", "--only", "kill")
     assert next_changes(watcher) == [("new", pid)]
     killing = next_round(watcher)
@@ -135,7 +135,7 @@ def test_a_failed_kill_is_not_tried_again():
 
 
 def test_term_during_a_kill_ends_it_and_leaves_a_session_to_resume():
-    pid = leak("signal.signal(15, lambda *_: open('asked', 'w').close()); print(); time.sleep(600)")
+    pid = leak("signal.signal(15, lambda *_: open('asked', 'w').close()); print(); signal.pause()")
     watcher = watching("--apply", "--grace", "3")
     next_round(watcher)
     wait_until(Path("asked").exists)
@@ -190,7 +190,7 @@ def check(*flags, expect, **options):
 def test_check_counts_a_kill_as_a_problem_and_stores_no_session():
     assert check(*QUICK, expect=0).startswith("OK")
     script = Path("é" * 100 + "\n.py")
-    script.write_text("import time; print(); time.sleep(600)")
+    script.write_text("import signal; print(); signal.pause()")
     pid = leak(command=[python("")[0], "-u", script])
     assert f"PID {pid}" in check(*QUICK, expect=1, env={"PT_EXIT_ZERO": "1"})
     check(expect=0)  # too young
@@ -205,7 +205,7 @@ def test_check_counts_reviews_and_zombies_when_asked():
     orphan(["sleep", "600"])
     check(*QUICK, expect=0)
     check(*QUICK, "--review-threshold", "1", expect=1)
-    forks = "print(*[os.fork() or os._exit(0) for _ in range(3)]); time.sleep(600)"
+    forks = "print(*[os.fork() or os._exit(0) for _ in range(3)]); signal.pause()"
     zombies = read_line(start(python(forks), stdout=subprocess.PIPE).stdout).split()
     wait_until(lambda: all(state(pid) == "Z" for pid in zombies))
     assert "3 zombies" in check(*QUICK, "--zombie-threshold", "3", expect=1)

@@ -15,6 +15,7 @@ from tests.support import sandbox
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 SILENT = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+PRELUDE = "import os, signal, socket, sys, time\n"
 _kept_open = []
 
 
@@ -29,7 +30,14 @@ def wait_until(condition, what="a condition", timeout_s=30):
 
 def python(code, *arguments):
     """The command that runs `code`, with the usual modules imported."""
-    return [sys.executable, "-uSc", "import os, signal, socket, sys, time\n" + textwrap.dedent(code), *arguments]
+    return [sys.executable, "-uSc", PRELUDE + textwrap.dedent(code), *arguments]
+
+
+def program(name, code, *arguments):
+    """The same, from a script of that name, so that a signature can match it."""
+    script = sandbox.HOME / name
+    script.write_text(PRELUDE + textwrap.dedent(code))
+    return [sys.executable, "-uS", str(script), *arguments]
 
 
 def start(command, **options):
@@ -88,6 +96,17 @@ def homeless_leak(*code, folder="gone", **options):
     pid = leak(*code, cwd=folder, **options)
     os.rmdir(folder)
     return pid
+
+
+def stdio_server(code, **options):
+    """A `leak` that is clear by its name, whatever its code waits for."""
+    return leak(command=program("mcp-server-notes", code), **options)
+
+
+def homeless_server(port, then="signal.pause()", folder="gone"):
+    """A dev server whose folder has been removed: a clear leak that holds a port."""
+    code = f"listener = socket.create_server(('127.0.0.1', {port})); print('ready')\n{then}"
+    return homeless_leak(command=program("flask", code, "run"), folder=folder)
 
 
 def stat_fields(pid):

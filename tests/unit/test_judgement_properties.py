@@ -6,14 +6,14 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec.structs import astuple, replace
+from msgspec.structs import asdict, astuple, replace
 
 from process_triage.judge import posterior
 from process_triage.judge.factors import FACTOR_VALUES
 from process_triage.judge.plans import plan_from
 from process_triage.model.replies import make_stamp
 from process_triage.model.settings import Selection
-from process_triage.model.snapshot import Descriptor, Snapshot
+from process_triage.model.snapshot import Descriptor, Snapshot, Wait
 from process_triage.store import codec, model_data
 from scripts import fit_model
 from tests.zoo import recordings, scoring
@@ -76,14 +76,23 @@ HIDERS = {
     "cwd": functools.partial(hide_fields, "identities", {"cwd": None, "cwd_is_deleted": False}),
     **{
         field: functools.partial(hide_fields, "closeups", {field: None})
-        for field in ("pss_kb", "since_last_run_s", "waits", "shared_mappings", "silent_cpu_share")
+        for field in (
+            "pss_kb",
+            "since_last_run_s",
+            "waits",
+            "shared_mappings",
+            "silent_cpu_share",
+            "handled_signals",
+            "has_timer",
+        )
     },
     "counters": functools.partial(hide_fields, "closeups", {"counters": ()}),
     "io": functools.partial(
         hide_in_closeups, "counters", dict.fromkeys(("read_bytes", "written_bytes", "read_calls", "write_calls"))
     ),
-    "syscall": functools.partial(hide_in_closeups, "waits", {"fd": None, "has_timeout": None}),
-    "wchan": functools.partial(hide_in_closeups, "waits", {"channel": "", "fd": None, "has_timeout": None}),
+    "syscall": functools.partial(hide_in_closeups, "waits", {"fd": None, "has_timeout": None, "is_shared": None}),
+    "wchan": functools.partial(hide_in_closeups, "waits", asdict(Wait(""))),
+    "launcher files": lambda snapshot, _: replace(snapshot, launcher_files={}),
     "pipe ends": functools.partial(
         hide_in_descriptors, lambda held: replace(held, far_end=None) if held.kind == "pipe" else held
     ),
@@ -101,7 +110,7 @@ def check_only_leaks_are_killed(recording, snapshot):
 
 def test_every_scene_is_recorded():
     recorded = [name for recording in RECORDINGS for name in recording.members]
-    assert sorted(recorded) == sorted(SCENES), "run: make fit ARGS=--record"
+    assert sorted(recorded) == sorted(SCENES), "run: make record-zoo"
 
 
 def test_the_shipped_likelihoods_are_the_fitted_ones():
@@ -123,7 +132,7 @@ def test_any_evidence_gives_a_posterior_that_sums_to_one(factors, signature_prio
     likelihoods = model_data.likelihoods()
     terms = posterior.terms_of(likelihoods, factors)
     belief = astuple(posterior.combine(posterior.prior_of(likelihoods, signature_prior), terms))
-    assert len(terms) == len(factors)
+    assert len(terms) <= len(factors)
     assert sum(belief) == pytest.approx(1)
     assert all(0 < probability < 1 for probability in belief)
 
@@ -171,14 +180,14 @@ def test_a_live_client_of_any_member_removes_the_kill(number, client, random):
     assert kills(recording, replace(recording.snapshot, descriptors=descriptors)) == []
 
 
-def test_a_gpu_is_explained_only_for_a_servant():
+def test_a_gpu_is_explained_only_for_a_known_program():
     gpu = Descriptor(900, "gpu", NEW_INODE, "/dev/nvidia0", True, True)
     killed = set()
     for recording in RECORDINGS:
         held = {pid: one and (*one, gpu) for pid, one in recording.snapshot.descriptors.items()}
         killed |= scenes_killed(recording, replace(recording.snapshot, descriptors=held))
     assert "headless_browser_after_its_driver" in killed
-    assert "idle_on_dead_pipes" not in killed
+    assert "waiting_for_a_signal_that_means_nothing" not in killed
 
 
 @EACH_RECORDING

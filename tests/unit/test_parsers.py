@@ -21,6 +21,7 @@ STAT_TAIL = (
 TCP = b"header\n 0: 0100007F:1F90 00000000:0000 0A 00000000:00000000 00:00000000 00000000 1000 0 555 1\n"
 LOCKS = b"1: FLOCK  ADVISORY  WRITE 10 00:2a:5 0 EOF\n1: -> FLOCK  ADVISORY  WRITE 11 00:2a:5 0 EOF\n"
 MAPS = b"7f00-7f01 rw-s 00000000 00:2a 77   /tmp/my file\n7f01-7f02 rw-p 00000000 00:2a 78   /tmp/private\n"
+STATUS = b"SigIgn:\t0000000000001000\nSigCgt:\t0000000380000202\n"
 SCHED = b"x (1, #threads: 1)\n---\nse.exec_start      :   1500.250000\n"
 DIAG = struct.pack("IHHII", 48, 20, 0, 0, 0) + struct.pack("BBBxI8x", 1, 1, 1, 9)
 DIAG += struct.pack("HHI", 8, sockets.PEER, 0) + struct.pack("HHB3x", 5, sockets.SHUTDOWN, 3)
@@ -30,6 +31,8 @@ PARSERS = [
     (procfs.parse_cmdline, b"a\0b\0"),
     (procfs.parse_cgroup, b"1:name=systemd:/a\n0::/\n"),
     (procfs.parse_maps, MAPS),
+    (procfs.parse_shared_addresses, MAPS),
+    (procfs.parse_handled_signals, STATUS),
     (procfs.parse_sched, SCHED),
     (lambda raw: procfs.parse_environ(raw, frozenset([b"A"])), b"A=1\0B=2\0"),
     (lambda raw: procfs.numbers_after(raw, b"flags", 8), b"pos:\t0\nflags:\t02004002\n"),
@@ -60,11 +63,17 @@ def test_real_samples():
     assert procfs.parse_exit_code(b"5 (x)" + STAT_TAIL) == 3
     assert procfs.parse_cgroup(b"1:name=systemd:/a\n0::/\n") == "/a"
     assert procfs.parse_maps(MAPS) == [(77, "/tmp/my file")]
+    assert procfs.parse_shared_addresses(MAPS) == [range(0x7F00, 0x7F01)]
+    assert procfs.parse_handled_signals(STATUS) == ("SIGINT", "SIGUSR1", "SIGRT")
     assert procfs.parse_sched(SCHED) == 1.5
     assert procfs.parse_environ(b"A=1\0SECRET=2\0", frozenset([b"A"])) == {"A": "1"}
     assert sockets.parse_net_table(TCP, "tcp") == [("tcp", ("0100007F", 8080), ("00000000", 0), sockets.LISTEN, 555)]
     assert sockets.parse_unix_diag(DIAG) == ([(9, False, 1, "", 0, (), 3)], False)
     assert waits.parse_locks(LOCKS) == {11: (10,)}
+
+
+def test_a_socket_list_that_broke_off_is_unknown():
+    assert sockets.parse_unix_diag(DIAG + DIAG[:-4]) is None
 
 
 def test_a_cut_never_exposes_the_start_of_a_secret():
