@@ -44,7 +44,7 @@ def print_calibration(judged):
         print(scoring.reliability_table(forecasts))
 
 
-def report(mode, judged, holds_to_shares):
+def report(judged):
     """Prints the figures for one mode and stream, and returns the promises that they break."""
     wanted = [verdict for verdict in judged if not verdict.is_leak]
     leaks = [verdict for verdict in judged if verdict.is_leak]
@@ -52,8 +52,6 @@ def report(mode, judged, holds_to_shares):
     print("| Wanted killed | Wanted listed | Leaks killed | Orphaned leaks with dead output: listed | killed |")
     cells = share(killed, wanted), share(listed, wanted), share(killed, leaks)
     print(f"{'|---' * 5}|\n| {' | '.join(cells)} | {share(listed, cut_off)} | {share(killed, cut_off)} |")
-    if mode == verdicts.USER:
-        print_calibration(judged)
     print_by_axis("Wanted jobs that are listed", listed, wanted)
     print_by_axis("Orphaned leaks with dead output that are not killed", lambda one: not one.killed, cut_off)
 
@@ -70,13 +68,18 @@ def report(mode, judged, holds_to_shares):
         if which:
             broken.append(f"{len(which)} {what}")
             print(f"\n{broken[-1]}:", *which, sep="\n- ")
-    if not holds_to_shares:
-        return broken
-    if mode != verdicts.NO_GETFD and sum(map(killed, cut_off)) < LEAST_CUT_OFF_KILLED * len(cut_off):
-        broken.append(f"under {LEAST_CUT_OFF_KILLED:.0%} of orphaned leaks with dead output are marked kill")
-    if wanted and sum(map(listed, wanted)) >= TOO_MANY_WANTED_LISTED * len(wanted):
-        broken.append(f"{TOO_MANY_WANTED_LISTED:.0%} or more of wanted jobs are listed")
     return broken
+
+
+def missed_targets(mode, judged):
+    """Over both streams. The share that can be proved depends on the mix, so the report gives each apart."""
+    cut_off = [verdict for verdict in judged if verdict.is_cut_off_leak]
+    wanted = [verdict for verdict in judged if not verdict.is_leak]
+    print(f"- {mode}: leaks with dead output killed {share(killed, cut_off)}; wanted listed {share(listed, wanted)}")
+    if mode != verdicts.NO_GETFD and sum(map(killed, cut_off)) < LEAST_CUT_OFF_KILLED * len(cut_off):
+        yield f"under {LEAST_CUT_OFF_KILLED:.0%} of orphaned leaks with dead output are marked kill"
+    if wanted and sum(map(listed, wanted)) >= TOO_MANY_WANTED_LISTED * len(wanted):
+        yield f"{TOO_MANY_WANTED_LISTED:.0%} or more of wanted jobs are listed"
 
 
 def print_fates(outcomes):
@@ -134,8 +137,12 @@ def main():
         print(f"\n## {stream.capitalize()} scenes, mode: {mode}\n")
         if arguments.verbose or arguments.only or arguments.only_known:
             print(*(f"- {one.outcome.fate}: {one}" for one in judged[stream, mode]), sep="\n", end="\n\n")
-        holds_to_shares = stream == scenes.ORDINARY and not arguments.only  # the targets are set for that mix
-        broken += [f"{stream}, {mode}: {promise}" for promise in report(mode, judged[stream, mode], holds_to_shares)]
+        broken += [f"{stream}, {mode}: {promise}" for promise in report(judged[stream, mode])]
+    print("\n## All scenes\n")
+    both = {mode: judged[scenes.ORDINARY, mode] + judged[scenes.KNOWN, mode] for mode in verdicts.MODES}
+    print_calibration(both[verdicts.USER])
+    if not arguments.only and not arguments.only_known:
+        broken += [f"{mode}: {promise}" for mode in both for promise in missed_targets(mode, both[mode])]
     sys.exit("\n".join(["FAILED", *broken]) if broken else 0)
 
 

@@ -177,7 +177,9 @@ def test_a_live_client_of_any_member_removes_the_kill(number, client, random):
     for row in kills(recording):
         member = random.choice([member.pid for member in row.members if member.pid not in zombies])
         descriptors[member] = (*descriptors[member], replace(client, inode=NEW_INODE + 2 * member))
-    assert kills(recording, replace(recording.snapshot, descriptors=descriptors)) == []
+    left = kills(recording, replace(recording.snapshot, descriptors=descriptors))
+    # What was to end with its run may hold that run's terminal, or talk to a server. Only its own clients count.
+    assert all(row.evidence.grounds[0].name == "run_ended" and not client.listening for row in left)
 
 
 def test_a_gpu_is_explained_only_for_a_known_program():

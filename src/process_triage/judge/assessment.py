@@ -90,7 +90,9 @@ class Assessment:
             return False
         if role in DISPOSABLE_ROLES and self.ties.listeners:
             return True
-        if self.dead_output or self.view.identity(self.family.top).cwd_is_deleted:
+        if (self.dead_output and not seen.makeup.has_redirected_all) or self.view.identity(
+            self.family.top
+        ).cwd_is_deleted:
             return not seen.makes_progress or seen.output_is_dead
         if self.is_served or role in ("kernel", "stdio_server", "pool"):
             return not seen.makes_progress

@@ -12,7 +12,7 @@ DOINGS = ("computing", "waiting_forever", "waiting")
 # `ties` is the first of these that shows. The last two are part of what a known program does.
 TIES: dict[str, tuple[SignKind, ...]] = {
     "in_use": ("client", "line", "visit", "possible_visit"),
-    "unexplained": ("unknown",),
+    "unexplained": ("unknown", "hidden"),
     "reserved": ("unsaved_work", "kept", "pid_file", "held_for_others"),
     "detached": ("detached",),
     "producing": ("connection", "file", "log", "writing"),

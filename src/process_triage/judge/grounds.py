@@ -14,7 +14,7 @@ GroundName = Literal[
 ANY_LAUNCHER: tuple[SignKind, ...] = ("launcher", "second_hand")
 HOUSEKEEPING: tuple[SignKind, ...] = ("log", "cache", "lock", "listener", "watch")
 DETACHMENT: tuple[SignKind, ...] = ("detached", "double_fork", "ignores_hangup", "own_session")
-NEVER_OUTWEIGHED: tuple[SignKind, ...] = ("client", "unsaved_work", "kept", "second_hand")
+NEVER_OUTWEIGHED: tuple[SignKind, ...] = ("client", "unsaved_work", "kept", "second_hand", "hidden")
 
 
 class Ground(NamedTuple):

@@ -72,6 +72,12 @@ class Makeup:
             return is_dead_line(output)
         return output.far_end == "dead" or (self._origin.has_ended and self._is_task_output(output))
 
+    @property
+    def has_redirected_all(self) -> bool:
+        """As in `ssh host 'job >log 2>&1'`, whose shell alone keeps the connection's pipes."""
+        streams = [self._view.stdio(pid, fd) for pid in self.principals for fd in (1, 2)]
+        return bool(streams) and all(end and end.kind in ("file", "null") and end.far_end != "dead" for end in streams)
+
     @cached_property
     def is_only_filters(self) -> bool:
         view = self._view

@@ -29,7 +29,8 @@ SignKind = Literal[  # the most telling first
     "ignores_hangup",
     "own_session",
     "device",  # a GPU or the kernel's event socket, which browsers and servers open by themselves
-    "unknown",
+    "unknown",  # something that no rule explains
+    "hidden",  # evidence that could not be read whole
 ]
 SIGNS_OF: dict[Veto, tuple[SignKind, ...]] = {
     "in_use": ("client", "line", "visit", "possible_visit", "error_terminal", "connection"),
@@ -46,7 +47,7 @@ SIGNS_OF: dict[Veto, tuple[SignKind, ...]] = {
         "ignores_hangup",
         "own_session",
     ),
-    "unexplained": ("device", "unknown"),
+    "unexplained": ("device", "unknown", "hidden"),
 }
 VETO_OF = {kind: veto for veto, kinds in SIGNS_OF.items() for kind in kinds}
 WEIGHT = {kind: place for place, kind in enumerate(get_args(SignKind))}

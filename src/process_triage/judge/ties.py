@@ -6,10 +6,11 @@ from process_triage.judge.families import Family
 from process_triage.judge.programs import DISPOSABLE_ROLES, ONE_CLIENT_ROLES, glob_matches
 from process_triage.judge.signs import Sign, SignKind
 from process_triage.judge.view import CHANNEL_KINDS, View
-from process_triage.model.snapshot import Descriptor
+from process_triage.model.snapshot import Descriptor, DescriptorKind
 
 LARGEST_LOCK_FILE_BYTES = 64  # room for a PID
 COMMON_CACHES = ("*/.cache/*", "/dev/shm/*", "/SYSV*", "*/node_modules/.*")
+UNEXPLAINED_KINDS: dict[DescriptorKind, SignKind] = {"gpu": "device", "netlink": "device", "unknown": "hidden"}
 STREAM_NAMES = {0: "stdin", 1: "stdout", 2: "stderr"}
 VISITS_COUNT_FOR_S, PROGRESS_WITHIN_S, STARTUP_S = 60.0, 900.0, 2.0
 
@@ -74,7 +75,7 @@ class Ties:
         mappings = view.closeup(pid).shared_mappings
         if not view.can_see(pid) or mappings is None:
             self.is_whole = False
-            self._note("unknown", pid, f"{view.describe(pid)} cannot be read")
+            self._note("hidden", pid, f"{view.describe(pid)} cannot be read")
         for path in mappings or ():
             if not _matches(self._private, path):
                 self._note(
@@ -122,7 +123,7 @@ class Ties:
     def _add_channel(self, pid: int, descriptor: Descriptor) -> None:
         name = STREAM_NAMES.get(descriptor.fd, "a pipe" if descriptor.kind == "pipe" else "a socket")
         if descriptor.far_end is None:
-            self._note("unknown", pid, f"the far end of {name} cannot be read")
+            self._note("hidden", pid, f"the far end of {name} cannot be read")
         elif descriptor.far_end == "live":
             is_outside, outsider = self.far_side(descriptor)
             if not is_outside:
@@ -166,7 +167,7 @@ class Ties:
         elif descriptor.kind not in ("null", "event", "directory") and descriptor.keeps_tty not in self.inherited_ttys:
             if descriptor.kind == "gpu":
                 self.gpus[descriptor.path] = None
-            kind: SignKind = "device" if descriptor.kind in ("gpu", "netlink") else "unknown"
+            kind = UNEXPLAINED_KINDS.get(descriptor.kind, "unknown")
             self._note(kind, pid, f"it holds {descriptor.path or 'a descriptor'}, which pt cannot explain")
 
     def _add_terminal(self, pid: int, terminal: Descriptor) -> None:

@@ -30,7 +30,7 @@ def find_signs(view: View, family: Family, living: list[int], ties: Ties, origin
     if not origin.marks and any(owners.is_ssh_command(view, root) for root in family.roots):
         signs.append(Sign("detached", family.top, "it was run over ssh without a terminal"))
     if family.owner is None:
-        signs.append(Sign("unknown", family.top, "its parent cannot be seen from here"))
+        signs.append(Sign("hidden", family.top, "its parent cannot be seen from here"))
     return sorted(signs, key=lambda sign: WEIGHT[sign.kind])
 
 
@@ -101,11 +101,11 @@ def _gaps(view: View, pid: int, is_root: bool) -> Iterator[Sign]:
     is_settled = view.age_s(pid) > view.snapshot.sample_s + 1
     if awaited:
         yield Sign("unknown", pid, f"{who} waits for {awaited[0]}")
-    elif identity.argv is None or identity.uid is None or (is_root and identity.environment is None):
-        yield Sign("unknown", pid, f"the command or environment of {who} cannot be read")
-    elif closeup.waits is None:
-        yield Sign("unknown", pid, f"what {who} waits for cannot be read")
+    if identity.argv is None or identity.uid is None or (is_root and identity.environment is None):
+        yield Sign("hidden", pid, f"the command or environment of {who} cannot be read")
+    elif closeup.waits is None or (not view.ran(pid) and any(wait.kind == "unknown" for wait in closeup.waits)):
+        yield Sign("hidden", pid, f"what {who} waits for cannot be read")
     elif view.ran(pid) and is_settled and (not closeup.counters or closeup.counters[-1].written_bytes is None):
-        yield Sign("unknown", pid, f"what {who} writes cannot be read")
+        yield Sign("hidden", pid, f"what {who} writes cannot be read")
     elif closeup.pid_file_search_was_cut:
-        yield Sign("unknown", pid, "a folder was too large to search for its PID file")
+        yield Sign("hidden", pid, "a folder was too large to search for its PID file")
