@@ -2,9 +2,14 @@
 
 import pytest
 
+from process_triage.fleet.merge import merge_plans
+from process_triage.fleet.transport import Output
+from process_triage.model.replies import make_stamp
+from process_triage.render.fleet import fleet_plan_text
+from process_triage.render.page import Page
 from tests.support import sandbox
-from tests.support.cli import QUICK, plan, pt
-from tests.support.processes import orphan
+from tests.support.cli import PT, QUICK, plan, pt
+from tests.support.processes import PIPES, orphan, read_line, start
 
 pytestmark = pytest.mark.live
 OUTSIDE = "cannot see the processes outside"
@@ -56,3 +61,14 @@ def test_hidden_users_are_named_too():
     assert "run pt as root" in planned["warnings"][1]
     assert "only this user" in said()
     assert "only this user" in said("check")
+
+
+def test_a_watch_says_so_as_it_starts():
+    watcher = start([PT, "watch", *QUICK], **PIPES)
+    assert OUTSIDE in read_line(watcher.stderr)
+
+
+def test_a_fleet_plan_names_the_hosts_that_were_seen_in_part():
+    outputs = {"build1": Output("exited", 0, plan(expect=0).stdout)}
+    merged = merge_plans(make_stamp("fleet-plan", None, 0, "laptop"), outputs)
+    assert "could not see every process on build1" in " ".join(fleet_plan_text(merged, Page()).split())

@@ -1,6 +1,7 @@
 """A family's launcher, wherever a family is shown; and the folding of like rows."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -94,3 +95,11 @@ def test_a_trimmed_tool_result_keeps_the_launcher():
 @pytest.mark.parametrize("query", ["Claude", "5f0c", "claude ended"])
 def test_the_review_screen_filters_by_launcher(query):
     assert arrange([make_candidate(), VITE], query, "verdict") == [VITE]
+
+
+def test_a_launchers_name_and_id_are_only_text_in_why_and_the_reports():
+    row = started_by(VITE, "<img src=x>\x1b[2J", launcher_id="[a](http://b)\n<script>")
+    html, markdown = (render_report(record_of(row), kind).decode() for kind in ("html", "md"))
+    assert "<img" not in html and "<script" not in html
+    assert not re.search(r"(?<!\\)(<img|<script|\[a)", markdown)
+    assert "\x1b" not in html + markdown + candidate_text(row, Page()) + question([row])
