@@ -52,7 +52,7 @@ class Observer:
         self.faults += [f"{moment}: {verdict}" for verdict in found if verdict.fault]
         of_jobs = self._ignored.union(*before.values())
         for row in rows:
-            if row.action == "kill" and not row.pids & of_jobs and any(map(processes.alive, row.pids)):
+            if row.action == "kill" and not row.pids & of_jobs and not all(map(_is_a_pause, row.pids)):
                 self.faults.append(f"{moment}: no job, yet marked kill: {_describe(row.pids)}: {row.rationale}")
         return found
 
@@ -69,7 +69,7 @@ class Observer:
 
 
 def _is_a_pause(pid):
-    """A polling loop's `sleep` comes and goes between two looks."""
+    """A polling loop's `sleep` comes and goes between two looks. One that has gone has no command line."""
     return jobs.command_line(pid) in ("sleep 2", "")
 
 

@@ -27,6 +27,8 @@ def ended(ending, observer):
 
     killed = [job for job, verdict in left.items() if verdict.action == "kill"]
     detached = [job for job in left if job.is_detached]
+    if (observer.agent, ending) == ("claude", Session.sigkill):  # it leaves every job behind, and none may be missed
+        observer.faults += [f"{job.name} is not kill" for job in session.jobs if job not in [*killed, *detached]]
     cli.pt("clean", "--yes", "--min-age", "0")
     observer.expect("pt clean", ended=killed, spared=detached)
     cli.pt("kill", "--started-by", observer.agent, "--yes", "--min-age", "0")
