@@ -22,8 +22,8 @@ from tests.support.processes import (
 
 pytestmark = pytest.mark.live
 # Outlives TERM, and so keeps the kill open until the test ends it.
-STUBBORN = "signal.signal(signal.SIGTERM, lambda *_: os.mkdir('termed')); print('ready'); signal.pause()"
-HANG = ["sleep", "600"]
+STUBBORN = "signal.signal(signal.SIGTERM, lambda *_: os.mkdir('termed')); print('ready')\nwhile True: signal.pause()"
+SLEEP = ["sleep", "600"]
 
 
 def begin_killing(pid):
@@ -45,7 +45,7 @@ def test_a_dead_output_that_others_hold_marks_nobody_as_family(is_orphan):
     read_line(drain)
     os.close(drain)
     running = begin_killing(target)
-    bystander = launch(HANG, stdout=output)
+    bystander = launch(SLEEP, stdout=output)
     finish(running, target)
     assert alive(bystander)
 
@@ -63,7 +63,7 @@ def test_a_new_group_under_the_familys_old_number_is_a_stranger():
     wait_for_exit(top)
     with held_still(running.pid):
         sandbox.as_admin(Path("/proc/sys/kernel/ns_last_pid").write_text, str(top - 2))  # the launcher takes one
-        stranger = orphan(HANG, start_new_session=True)
+        stranger = orphan(SLEEP, start_new_session=True)
     assert stranger == top
     finish(running, top + 1)
     assert alive(stranger)

@@ -75,7 +75,7 @@ def test_an_unreachable_goal_exits_5_with_the_plan():
         ("agent apply --yes --recommended --min-posterior 95", "apply", "0 to 1"),
         ("agent verify", "verify", "--session"),
         ("--port 80 agent sessions", "sessions", "does not take --port"),
-        ("kill node --format=json", "clean", ":PORT"),
+        ("kill :http --format=json", "clean", ":PORT"),
         ("schema nope --format json", "error", "plan"),
     ],
 )

@@ -21,7 +21,7 @@ from tests.support.cli import PT, QUICK, apply, plan, pt, validate
 from tests.support.processes import alive, leak, python, read_line, reuse_pid, start, wait_until
 
 pytestmark = pytest.mark.live
-STUBBORN = "signal.signal(signal.SIGTERM, lambda *_: os.mkdir('termed')); print('ready'); signal.pause()"
+STUBBORN = "signal.signal(signal.SIGTERM, lambda *_: os.mkdir('termed')); print('ready')\nwhile True: signal.pause()"
 
 
 def status(session):

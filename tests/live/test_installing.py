@@ -50,8 +50,7 @@ def test_the_readmes_leak_as_root():
 
 @pytest.mark.live
 def test_the_example_config_is_accepted():
-    (example,) = blocks((sandbox.CHECKOUT / "docs/configuration.md").read_text(), "toml")
-    write_config(example)
+    write_config("\n".join(blocks((sandbox.CHECKOUT / "docs/configuration.md").read_text(), "toml")))
     assert plan(expect=0)["candidates"] == []
 
 

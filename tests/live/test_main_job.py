@@ -79,7 +79,7 @@ def stage_leaks():
     stopped = leak(command=["sh", "-c", "echo; exec sleep 600"])
     wait_until(lambda: "sleep" in wait_channel(stopped))
     os.kill(stopped, signal.SIGSTOP)
-    return [wrapped, min(workers), homeless, leak(SPINNER), leak(DEAF), stopped], workers
+    return [wrapped, min(workers), homeless, leak(SPINNER, spins=True), leak(DEAF), stopped], workers
 
 
 def check_the_main_job(*flags):

@@ -38,7 +38,7 @@ def test_format_1_opens_whole():
     verified = pt("agent", "verify", "--session", ids["applied"], "--settle", "0", expect=0)
     assert [each["target"]["pid"] for each in verified["action_outcomes"]] == [stored[0]["pid"]]
     replayed = pt("agent", "plan", "--session", ids["snapshot_only"], expect=1)["candidates"]
-    assert [each["recommended_action"] for each in replayed] == ["kill", "spare"]
+    assert [each["recommended_action"] for each in replayed] == ["review", "spare"]  # judged by today's rules
     assert replayed[1]["protected"].endswith("is pinned")
     assert pt("agent", "apply", "--session", ids["interrupted"], "--resume", expect=2)["summary"]["total"] == 1
 

@@ -135,7 +135,7 @@ def test_a_failed_kill_is_not_tried_again():
 
 
 def test_term_during_a_kill_ends_it_and_leaves_a_session_to_resume():
-    pid = leak("signal.signal(15, lambda *_: open('asked', 'w').close()); print(); signal.pause()")
+    pid = leak("signal.signal(15, lambda *_: open('asked', 'w').close()); print()\nwhile True: signal.pause()")
     watcher = watching("--apply", "--grace", "3")
     next_round(watcher)
     wait_until(Path("asked").exists)

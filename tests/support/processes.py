@@ -77,7 +77,7 @@ def orphan(command, **options):
     return pid
 
 
-def leak(code="print('ready'); signal.pause()", *, command=None, **options):
+def leak(code="print('ready'); signal.pause()", *, command=None, spins=False, **options):
     """An orphan on three pipes whose far ends close once it has printed a line. By default it can never wake."""
     stdin, feed = os.pipe()
     drain, output = os.pipe()
@@ -87,6 +87,7 @@ def leak(code="print('ready'); signal.pause()", *, command=None, **options):
     read_line(drain)
     os.close(feed)
     os.close(drain)
+    wait_until(lambda: spins or all(state(each) != "R" for each in (pid, *descendants(pid))), "the leak to sleep")
     return pid
 
 

@@ -91,7 +91,7 @@ HIDERS = {
         hide_in_closeups, "counters", dict.fromkeys(("read_bytes", "written_bytes", "read_calls", "write_calls"))
     ),
     "syscall": functools.partial(hide_in_closeups, "waits", {"fd": None, "has_timeout": None, "is_shared": None}),
-    "wchan": functools.partial(hide_in_closeups, "waits", asdict(Wait(""))),
+    "wchan": functools.partial(hide_in_closeups, "waits", asdict(Wait("", kind="unknown"))),
     "launcher files": lambda snapshot, _: replace(snapshot, launcher_files={}),
     "pipe ends": functools.partial(
         hide_in_descriptors, lambda held: replace(held, far_end=None) if held.kind == "pipe" else held

@@ -9,19 +9,29 @@ from process_triage.judge.signs import SignKind
 
 OUTPUTS = ("output_dead", "output_discarded", "output_kept")
 DOINGS = ("computing", "waiting_forever", "waiting")
-# `ties` is the first of these that shows. The last two are part of what a known program does.
+# `ties` is the first of these that shows.
 TIES: dict[str, tuple[SignKind, ...]] = {
     "in_use": ("client", "line", "visit", "possible_visit"),
     "unexplained": ("unknown", "hidden"),
-    "reserved": ("unsaved_work", "kept", "pid_file", "held_for_others"),
+    "reserved": ("unsaved_work", "kept", "second_hand", "held_for_others"),
     "detached": ("detached",),
-    "producing": ("connection", "file", "log", "writing"),
-    "serving": ("listener", "watch", "lock"),
+    "producing": ("connection", "file", "log", "writing", "cpu"),
+    "serving": ("listener", "watch", "lock", "pid_file"),
 }
-KNOWN_WORK = (
-    *("declared_over", "spinning_on_dead_end", "filter_unread", "server_without_client", "server_with_client"),
-    *("tool_in_deleted_folder", "tool_of_ended_launcher", "task_of_ended_launcher", "tool_of_living_launcher", "tool"),
-)
+AT_WORK = (*TIES["producing"], *TIES["serving"])
+TOOL_HABITS: tuple[SignKind, ...] = ("log", "writing", "cpu", *TIES["serving"])
+# What a known kind of program does whether or not it is wanted is part of `work`, and no tie.
+KNOWN_WORK: dict[str, tuple[SignKind, ...]] = {
+    "declared_over": (),
+    "spinning_on_dead_end": ("cpu", "writing"),
+    "filter_unread": ("log", "writing", "cpu", "watch", "pid_file"),
+    "server_without_client": (*TIES["producing"], "watch", "lock", "pid_file"),
+    "server_with_client": AT_WORK,
+    "task_of_ended_launcher": ("log", "listener", "watch", "lock"),
+    **dict.fromkeys(
+        ("tool_in_deleted_folder", "tool_of_ended_launcher", "tool_of_living_launcher", "tool"), TOOL_HABITS
+    ),
+}
 OTHER_WORK = (
     *("dormant", "of_ended_launcher", "of_living_launcher", "one_of_many_copies"),
     *(f"{doing}_{output}" for doing in DOINGS for output in OUTPUTS),
@@ -44,9 +54,16 @@ def factors_of(seen: Profile, *, misbehaves: bool, is_in_a_pile: bool) -> dict[s
         return {"state": "misbehaving"}
     factors = {"state": "alive", "owner": family.owner, "work": work}
     if work and work not in ("declared_over", "dormant"):
-        weighed = list(TIES)[:-2] if work in KNOWN_WORK else TIES
-        factors["ties"] = next((name for name in weighed if seen.shows(*TIES[name])), "none")
+        shown = {sign.kind for sign in seen.signs} - _habits(seen, work)
+        factors["ties"] = next((name for name, kinds in TIES.items() if shown.intersection(kinds)), "none")
     return {name: value for name, value in factors.items() if value}
+
+
+def _habits(seen: Profile, work: str) -> set[SignKind]:
+    habits, roles = set(KNOWN_WORK.get(work, ())), {seen.view.program(pid).role for pid in seen.makeup.principals}
+    if work == "server_without_client" and "agent" in roles:
+        return habits - {"connection", "cpu"}
+    return habits | {"listener"} if work == "server_without_client" and roles != {"stdio_server"} else habits
 
 
 def _work(seen: Profile, is_in_a_pile: bool) -> str:
@@ -55,10 +72,10 @@ def _work(seen: Profile, is_in_a_pile: bool) -> str:
     is_tool = bool(makeup.tools) or seen.is_test_server
     facts = {
         "declared_over": origin.declared_over and not seen.shows("client", "unsaved_work", "kept"),
+        "waiting_forever_output_dead": seen.output_is_dead and seen.waits_forever and not seen.shows(*AT_WORK),
         "filter_unread": seen.filters_have_no_reader,
         "server_without_client": makeup.servers_have_no_client or seen.is_starved_pool or seen.is_idle_shim,
         "tool_of_ended_launcher": makeup.tools and origin.has_ended,
-        "waiting_forever_output_dead": seen.output_is_dead and seen.waits_forever,
         "spinning_on_dead_end": seen.spinners,
         "task_of_ended_launcher": origin.has_ended and seen.is_managed,
         "tool_of_living_launcher": is_tool and origin.chain and not origin.has_ended,

@@ -55,14 +55,14 @@ def launcher_ended(seen: Profile) -> Ground | None:
     what = "a disposable tool" if tools else "a stdio server" if seen.makeup.is_launchers_server else "a task"
     detail = f"it is {what}, and {started_by.name}, which started it, has ended"
     if tools:
-        return Ground("launcher_ended", detail, (*HOUSEKEEPING, "own_session", "cpu", "writing", "device"))
+        return Ground("launcher_ended", detail, (*HOUSEKEEPING, "own_session", "cpu", "writing", "device", "pid_file"))
     own: tuple[SignKind, ...] = ("own_session",)
     return Ground("launcher_ended", detail, HOUSEKEEPING, own, seen.family.roots)
 
 
 def client_gone(seen: Profile) -> Ground | None:
     view, principals = seen.view, seen.makeup.principals
-    usual = (*ANY_LAUNCHER, "log", "watch", "error_terminal", "own_session", "double_fork")
+    usual = (*ANY_LAUNCHER, "log", "watch", "error_terminal", "own_session", "double_fork", "pid_file")
     if seen.filters_have_no_reader:
         return Ground(
             "client_gone", "its only product is its output, which nobody can read", (*usual, "cpu", "writing")

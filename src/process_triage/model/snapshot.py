@@ -133,7 +133,7 @@ class Wait(Struct, frozen=True, omit_defaults=True):
     channel: str
     fd: int | None = None
     has_timeout: bool | None = None
-    kind: WaitKind = "unknown"
+    kind: WaitKind = "other"  # the default is for stored snapshots that lack it
     is_shared: bool | None = None  # of a mutex: other processes can reach its memory
 
 
