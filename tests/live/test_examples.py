@@ -1,7 +1,7 @@
 import json
 import os
 import re
-import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -132,19 +132,14 @@ def test_an_mcp_client_finds_the_cause_for_each_agent_of_the_incident(mode):
 
 
 def test_the_assistant_spares_a_leak_that_came_into_use_while_it_asked():
-    log = sandbox.HOME / "results"
-    leak = processes.stdio_server(
-        "listen = lambda *_: (sys.argv.append(socket.create_server(('127.0.0.1', 8000))), os.mkdir('results'))\n"
-        "signal.signal(signal.SIGUSR1, listen); print('ready'); time.sleep(600)"
-    )
+    leak = processes.homeless_server(8000)
     assistant = processes.start([sys.executable, EXAMPLES / "assistant.py", *cli.QUICK], **processes.PIPES)
     said = b""
     while b"[y/N]" not in said:
         said += (more := assistant.stdout.read1())
         assert more, said
-    os.kill(leak, signal.SIGUSR1)
-    processes.wait_until(log.exists)
-    assert b"Refused by posterior_threshold" in assistant.communicate(b"y\n")[0]
+    with socket.create_connection(("127.0.0.1", 8000)):
+        assert b"Refused by posterior_threshold" in assistant.communicate(b"y\n")[0]
     assert assistant.returncode == 4 and alive(leak)
 
 

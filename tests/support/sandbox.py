@@ -141,7 +141,7 @@ def _keep_namespace(function, uid, keep, sender):
 def _be_init(function, uid, keep, sender):
     libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     signal.pthread_sigmask(signal.SIG_SETMASK, set())
-    _drop_the_runners_name()
+    retitle(b"sandbox")  # a fork of pytest would pass for a living launcher
     _furnish(uid, keep)
     requests, line = multiprocessing.Pipe()
     body = _fork(functools.partial(_call, function, uid, sender, line), sender)
@@ -150,11 +150,11 @@ def _be_init(function, uid, keep, sender):
         pass
 
 
-def _drop_the_runners_name():
-    """The sandbox's own processes are forks of pytest, which `pt` would take for a living launcher."""
+def retitle(title):
+    """Overwrites the caller's own arguments, as setproctitle does."""
     first, last = map(int, Path("/proc/self/stat").read_text().rpartition(")")[2].split()[ARGUMENT_BOUNDS])
-    ctypes.memmove(first, b"sandbox".ljust(last - first, b"\0"), last - first)
-    Path("/proc/self/comm").write_text("sandbox")
+    ctypes.memmove(first, title.ljust(last - first, b"\0"), last - first)
+    Path("/proc/self/comm").write_bytes(os.path.basename(title))
 
 
 def _serve_admin(requests):

@@ -59,16 +59,19 @@ class Assessment:
         lines = [end for end in stdio if end and end.kind in ("pipe", "unix") and end.far_end == "live"]
         return bool(self.ties.clients) or (len(lines) == 2 and all(self.ties.far_side(end)[0] for end in lines))
 
+    @property
+    def may_be_leftover(self) -> bool:
+        """Its launcher is not seen to run, and it is nothing that a launcher opens for a person or asks to keep."""
+        is_for_a_person = self.view.program(self.real_pid).role in PERSONAL_ROLES
+        is_fixed = self.protection is not None and self.protection.kind in ("system", "observer", "program")
+        return bool(self.origin.chain) and not (
+            self.origin.is_running or self.origin.is_kept or is_for_a_person or is_fixed
+        )
+
     @cached_property
     def is_leftover(self) -> bool:
-        """An ended launcher left it, and it is nothing that a launcher opens for a person or hands its work on to."""
-        is_unwatched = self.origin.has_ended or self.origin.was_handed_on or self.origin.declared_over is not None
-        is_for_a_person = self.view.program(self.real_pid).role in PERSONAL_ROLES
-        return is_unwatched and not (self.origin.is_running or self.origin.is_kept or is_for_a_person or self._is_fixed)
-
-    @property
-    def _is_fixed(self) -> bool:
-        return self.protection is not None and self.protection.kind in ("system", "observer", "program")
+        origin = self.origin
+        return self.may_be_leftover and (origin.has_ended or origin.was_handed_on or origin.declared_over is not None)
 
     @cached_property
     def is_listed(self) -> bool:
@@ -80,7 +83,7 @@ class Assessment:
             return False
         if self.origin.is_running:
             return any("launcher" in ground.outweighs for ground in self.grounds)
-        if self.is_leftover or self.grounds:
+        if self.may_be_leftover or self.grounds:
             return True
         if self.pile_size:
             return not self.is_served and not seen.shows("cpu")

@@ -192,6 +192,11 @@ def dev_server_of_an_agent_whose_end_cannot_be_known(s):
     return marked_server(s, AI_AGENT="amp")
 
 
+@doubtful_leak("agent's tool", expect=REVIEW | started_by("amp", "unknown"))
+def silent_task_of_an_agent_whose_end_cannot_be_known(s):
+    return s.daemon(s.python("rest()"), env={**os.environ, "AI_AGENT": "amp"})
+
+
 @clear_leak("no PID", expect=started_by("gemini"))
 def dev_server_older_than_every_agent_of_its_kind(s):
     server = marked_server(s, GEMINI_CLI="1")
