@@ -5,7 +5,7 @@ BIN := $(DEV_ENV)/bin
 # Live tests spend much of their time waiting for a sample, so one more than the cores.
 WORKERS ?= $(shell expr $$(nproc) + 1)
 
-.PHONY: run test lint programs accuracy zoo record-zoo fit bench generated compiled
+.PHONY: run test test-agents lint programs accuracy zoo record-zoo fit bench generated compiled
 
 run: $(RUN_ENV)/.installed
 	@$(RUN_ENV)/bin/pt $(ARGS)
@@ -14,7 +14,6 @@ test: compiled
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 # The agents are large, so only this installs them. The umask lets the sandbox's user run them.
-.PHONY: test-agents
 test-agents: compiled
 	cd tests/agents && umask 022 && { npm ls --depth=0 >/dev/null 2>&1 || npm install --no-package-lock --no-audit --no-fund --loglevel=error; }
 	$(BIN)/python -m tests.agents.measure $(ARGS)
