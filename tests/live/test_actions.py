@@ -151,8 +151,8 @@ def test_a_process_that_cannot_finish_dying_times_out():
 
 
 def test_a_term_handler_may_finish_its_cleaning():
-    leak(command=["sh", "-c", "trap 'sleep 0.3 && touch cleaned; exit' TERM; echo ready; sleep infinity & wait"])
-    apply(plan(), "--recommended", expect=2)
+    pid = leak(command=["sh", "-c", "trap 'sleep 0.3 && touch cleaned; exit' TERM; echo ready; sleep 600 & wait"])
+    apply(plan(), "--pids", pid, expect=2)
     assert Path("cleaned").exists()
 
 

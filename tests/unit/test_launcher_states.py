@@ -95,6 +95,15 @@ def test_a_pid_from_an_inner_namespace_is_looked_up_there(claudes):
     assert claudes.verdict() == ("running", "spare")
 
 
+@pytest.mark.parametrize(("older_by_s", "expected"), [(1, ("ended", "kill")), (600, (None, "review"))])
+def test_what_the_agents_daemon_started_later_is_not_the_agents(claudes, older_by_s, expected):
+    born = claudes.top.start_ticks - older_by_s * claudes.snapshot.machine.ticks_per_s
+    daemon = replace(claudes.top, pid=900_000, start_ticks=born)
+    claudes.change(processes=[*claudes.snapshot.processes, daemon])
+    claudes.change_identity(daemon.pid, argv=("deployd",), environment=claudes.environment)
+    assert claudes.verdict() == expected
+
+
 def test_a_persons_terminal_in_cursor_is_no_launcher(claudes):
     claudes.change_identity(claudes.top.pid, environment={"CURSOR_TRACE_ID": "1"})
     assert claudes.verdict() == (None, "review")

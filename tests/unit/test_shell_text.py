@@ -49,6 +49,7 @@ def test_nothing_is_left_after_the_command(text):
         "sleep 600; exit $(backup)",
         "cat <<END\nsleep 600\nEND",
         "backup",
+        ". ./lib.sh; deploy & sleep 1",
     ],
 )
 def test_more_may_follow_the_command(text):

@@ -1,5 +1,6 @@
 """What a coding agent's own files say of a session: whose PID that is, and whether its tasks were handed on."""
 
+import errno
 import pwd
 from contextlib import suppress
 from string import Template
@@ -11,10 +12,11 @@ from process_triage.host.identity import LONGEST_READ_BYTES, read_uid
 from process_triage.model.settings import Launcher
 from process_triage.model.snapshot import LauncherFiles
 
-LONGEST_FILE_BYTES, MOST_HANDOVER_FILES = 1 << 18, 2048
+LONGEST_FILE_BYTES, MOST_FILES = 1 << 18, 2048
 
 
 class _Session(msgspec.Struct, rename="camel"):
+    pid: int | None = None
     proc_start: str | int | None = None  # in ticks
     session_id: str | None = None
 
@@ -28,6 +30,7 @@ class LauncherFolders:
 
     def __init__(self) -> None:
         self._handovers: dict[tuple[str | None, str, str], set[str] | None] = {}
+        self._living_sessions: dict[tuple[str | None, str, str], dict[str | None, int] | None] = {}
 
     def read(self, pid: int, launcher: Launcher, launcher_pid: int | None, session_id: str | None) -> LauncherFiles:
         folder = _folder_of(pid, launcher)
@@ -40,16 +43,23 @@ class LauncherFolders:
                 session = msgspec.json.decode(_text(f"{path}/{name}"), type=_Session)
             if session.proc_start is not None and (holder := procfs.read_process(launcher_pid)):
                 owns_its_pid = str(session.proc_start) == str(holder.start_ticks)
-        if launcher.handover_files is None:
-            return LauncherFiles(owns_its_pid, handed_on=False)
-        key = procfs.read_link(f"{pid}/ns/mnt"), folder, launcher.handover_files
-        if key not in self._handovers:
-            self._handovers[key] = _sessions_handed_on(path, launcher.handover_files)
-        moved = self._handovers[key]
-        if moved is None or (moved and session_id is None):
+        place = procfs.read_link(f"{pid}/ns/mnt"), folder
+        living: dict[str | None, int] | None = {}
+        if launcher.session_file and session_id:
+            key = *place, launcher.session_file
+            if key not in self._living_sessions:
+                self._living_sessions[key] = _living_sessions(path, launcher.session_file.replace("{pid}", "*"))
+            living = self._living_sessions[key]
+        moved: set[str] | None = set()
+        if launcher.handover_files:
+            key = *place, launcher.handover_files
+            if key not in self._handovers:
+                self._handovers[key] = _sessions_handed_on(path, launcher.handover_files)
+            moved = self._handovers[key]
+        if living is None or moved is None or (moved and session_id is None):
             return LauncherFiles(owns_its_pid)
         # A cleared conversation gets a new id in the same process, and its older tasks keep the first.
-        return LauncherFiles(owns_its_pid, handed_on=session_id in moved or session.session_id in moved)
+        return LauncherFiles(owns_its_pid, session_id in moved or session.session_id in moved, living.get(session_id))
 
 
 def _folder_of(pid: int, launcher: Launcher) -> str | None:
@@ -71,18 +81,39 @@ def _text(path: str) -> bytes:
     return files.read_plain_file(path, LONGEST_FILE_BYTES)[0]
 
 
+def _living_sessions(folder: str, pattern: str) -> dict[str | None, int] | None:
+    """The PID of each. None if they cannot be listed."""
+    try:
+        paths = _paths_matching(folder, pattern)
+    except OSError:
+        return None
+    living = {}
+    for path in paths:
+        with suppress(OSError, ValueError, RecursionError):  # SIGKILL can leave half a file
+            session = msgspec.json.decode(_text(path), type=_Session)
+            holder = procfs.read_process(session.pid) if session.pid else None
+            if holder and not holder.is_zombie and str(session.proc_start) == str(holder.start_ticks):
+                living[session.session_id] = holder.pid
+    return living
+
+
 def _sessions_handed_on(folder: str, pattern: str) -> set[str] | None:
     """None unless every job could be read."""
     try:
-        paths = [folder]
-        for part in pattern.split("/"):
-            paths = [f"{path}/{name}" for path in paths for name in _names_in(path, part)]
-            if len(paths) > MOST_HANDOVER_FILES:
-                return None
-        jobs = [msgspec.json.decode(_text(path), type=_Job) for path in paths]
+        jobs = [msgspec.json.decode(_text(path), type=_Job) for path in _paths_matching(folder, pattern)]
     except (OSError, ValueError, RecursionError):
         return None
     return {job.moved_from_session_id for job in jobs if job.moved_from_session_id}
+
+
+def _paths_matching(folder: str, pattern: str) -> list[str]:
+    """Unlike `glob`, it raises OSError where it cannot see everything."""
+    paths = [folder]
+    for part in pattern.split("/"):
+        paths = [f"{path}/{name}" for path in paths for name in _names_in(path, part)]
+        if len(paths) > MOST_FILES:
+            raise OSError(errno.E2BIG, "too many files", folder)
+    return paths
 
 
 def _names_in(folder: str, pattern: str) -> list[str]:

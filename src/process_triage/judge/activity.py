@@ -59,7 +59,8 @@ def spins_on_a_dead_end(view: View, pid: int) -> bool:
         return False
     if any(held.event_source == "loop" for held in view.descriptors(pid)):
         # An event loop spins slowly: it builds an error, wakes itself and runs its handlers on every turn.
-        return all(wait.kind != "timer" for wait in closeup.waits or ())
+        # One that spins on reads still runs its timers as before.
+        return is_writing and all(wait.kind != "timer" for wait in closeup.waits or ())
     is_tight = traffic.read_calls + traffic.write_calls >= TIGHT_CALLS_PER_CPU_S * traffic.cpu_s
     others_rest = closeup.waits is not None and all(
         wait.kind == "running" or wait.has_timeout is False or view.table[pid].threads == 1 for wait in closeup.waits

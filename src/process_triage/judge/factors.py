@@ -15,19 +15,19 @@ TIES: dict[str, tuple[SignKind, ...]] = {
     "unexplained": ("unknown", "hidden"),
     "reserved": ("unsaved_work", "kept", "second_hand", "held_for_others"),
     "detached": ("detached",),
-    "producing": ("connection", "file", "log", "writing", "cpu"),
+    "producing": ("connection", "growing_file", "file", "growing_log", "own_log", "log", "writing", "cpu"),
     "serving": ("listener", "watch", "lock", "pid_file"),
 }
 AT_WORK = (*TIES["producing"], *TIES["serving"])
-TOOL_HABITS: tuple[SignKind, ...] = ("log", "writing", "cpu", *TIES["serving"])
+TOOL_HABITS: tuple[SignKind, ...] = ("growing_log", "own_log", "log", "writing", "cpu", *TIES["serving"])
 # What a known kind of program does whether or not it is wanted is part of `work`, and no tie.
 KNOWN_WORK: dict[str, tuple[SignKind, ...]] = {
     "declared_over": (),
     "spinning_on_dead_end": ("cpu", "writing"),
     "filter_unread": ("log", "writing", "cpu", "watch", "pid_file"),
-    "server_without_client": (*TIES["producing"], "watch", "lock", "pid_file"),
+    "server_without_client": ("connection", "file", *TOOL_HABITS),
     "server_with_client": AT_WORK,
-    "task_of_ended_launcher": ("log", "listener", "watch", "lock"),
+    "task_of_ended_launcher": ("own_log", "log", "listener", "watch", "lock"),
     **dict.fromkeys(
         ("tool_in_deleted_folder", "tool_of_ended_launcher", "tool_of_living_launcher", "tool"), TOOL_HABITS
     ),
@@ -61,9 +61,13 @@ def factors_of(seen: Profile, *, misbehaves: bool, is_in_a_pile: bool) -> dict[s
 
 def _habits(seen: Profile, work: str) -> set[SignKind]:
     habits, roles = set(KNOWN_WORK.get(work, ())), {seen.view.program(pid).role for pid in seen.makeup.principals}
-    if work == "server_without_client" and "agent" in roles:
-        return habits - {"connection", "cpu"}
-    return habits | {"listener"} if work == "server_without_client" and roles != {"stdio_server"} else habits
+    if work == "task_of_ended_launcher" and not seen.makeup.is_task:
+        return habits | {"growing_log"}
+    if work != "server_without_client":
+        return habits
+    if roles.isdisjoint(("stdio_server", "agent")):
+        return habits | {"growing_file"}
+    return habits - ({"listener", "connection", "cpu"} if "agent" in roles else {"listener"})
 
 
 def _work(seen: Profile, is_in_a_pile: bool) -> str:

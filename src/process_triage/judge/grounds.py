@@ -12,7 +12,8 @@ GroundName = Literal[
 
 # A proof from the process itself does not depend on who started it.
 ANY_LAUNCHER: tuple[SignKind, ...] = ("launcher", "second_hand")
-HOUSEKEEPING: tuple[SignKind, ...] = ("log", "cache", "lock", "listener", "watch")
+HOUSEKEEPING: tuple[SignKind, ...] = ("log", "own_log", "cache", "lock", "listener", "watch")
+SERVER_HOUSEKEEPING: tuple[SignKind, ...] = (*HOUSEKEEPING, "growing_log")  # for any other job, that is progress
 DETACHMENT: tuple[SignKind, ...] = ("detached", "double_fork", "ignores_hangup", "own_session")
 NEVER_OUTWEIGHED: tuple[SignKind, ...] = ("client", "unsaved_work", "kept", "second_hand", "hidden")
 
@@ -55,9 +56,13 @@ def launcher_ended(seen: Profile) -> Ground | None:
     what = "a disposable tool" if tools else "a stdio server" if seen.makeup.is_launchers_server else "a task"
     detail = f"it is {what}, and {started_by.name}, which started it, has ended"
     if tools:
-        return Ground("launcher_ended", detail, (*HOUSEKEEPING, "own_session", "cpu", "writing", "device", "pid_file"))
+        return Ground(
+            "launcher_ended", detail, (*SERVER_HOUSEKEEPING, "own_session", "cpu", "writing", "device", "pid_file")
+        )
     own: tuple[SignKind, ...] = ("own_session",)
-    return Ground("launcher_ended", detail, HOUSEKEEPING, own, seen.family.roots)
+    return Ground(
+        "launcher_ended", detail, HOUSEKEEPING if seen.makeup.is_task else SERVER_HOUSEKEEPING, own, seen.family.roots
+    )
 
 
 def client_gone(seen: Profile) -> Ground | None:
@@ -67,6 +72,7 @@ def client_gone(seen: Profile) -> Ground | None:
         return Ground(
             "client_gone", "its only product is its output, which nobody can read", (*usual, "cpu", "writing")
         )
+    usual += ("own_log", "growing_log")
     if seen.is_starved_pool:
         detail = "it is a pool of workers whose owner has exited, so no task can come"
         return Ground("client_gone", detail, (*usual, "cache", "file", "lock", "listener", "connection", "device"))
@@ -80,7 +86,7 @@ def client_gone(seen: Profile) -> Ground | None:
     # A headless agent that is busy or waits for an answer may still finish its task.
     not_agents = {pid for pid in seen.living if view.program(pid).role != "agent"}
     if any(view.program(pid).role in ("browser", "worker") for pid in principals):
-        usual += ("listener",)  # for their driver or debugger
+        usual += ("listener", "growing_file")  # a port for their driver or debugger; traces and coverage
     return Ground("client_gone", detail, usual, ("connection", "cpu"), not_agents)
 
 
@@ -103,7 +109,7 @@ def folder_gone(seen: Profile) -> Ground | None:
     if not (seen.makeup.tools or seen.is_test_server) or not seen.makeup.project_is_gone:
         return None
     what = "a disposable tool" if seen.makeup.tools else "an ended test run's server"
-    return Ground("folder_gone", f"it is {what} whose project folder was deleted", HOUSEKEEPING)
+    return Ground("folder_gone", f"it is {what} whose project folder was deleted", SERVER_HOUSEKEEPING)
 
 
 def dormant(seen: Profile) -> Ground | None:

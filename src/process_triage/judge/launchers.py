@@ -1,9 +1,10 @@
 """Who started a family, and is that launcher over? A missing or changed detail leaves its state unknown."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
 from process_triage.judge import carriers
@@ -14,7 +15,9 @@ from process_triage.model.settings import Launcher, Signature
 
 ANY_AGENT = "AI_AGENT"  # a shared convention: the value is the agent's name
 LAST_COMMAND = "_"  # bash and zsh set it to the path of the command that they start
+FIRST_FOLDER = "PWD"
 MOST_ANCESTORS, LONGEST_NAME = 64, 32
+ONE_COMMAND_S = 60  # the jobs of one shell command start closer together than this
 
 
 class Mark(NamedTuple):
@@ -54,7 +57,7 @@ class Origin(NamedTuple):
 
 
 def variables_to_read(launchers: Iterable[Launcher]) -> frozenset[str]:
-    names = {LAST_COMMAND, ANY_AGENT, *carriers.VARIABLES}
+    names = {LAST_COMMAND, FIRST_FOLDER, ANY_AGENT, *carriers.VARIABLES}
     for launcher in launchers:
         names.update(launcher.markers, launcher.id_variables, launcher.pid_variables, launcher.command_variables)
         names.update(setting.partition("=")[0] for setting in launcher.keep_when)
@@ -129,7 +132,26 @@ class Launchers:
     def _carriers(self) -> list[int]:
         return carriers.possible_carriers(self._view)
 
+    @cached_property
+    def _groups(self) -> dict[int, list[int]]:
+        """Each process group, the oldest first, without pt and its ancestors."""
+        view, groups = self._view, defaultdict(list)
+        for pid in sorted(view.table.keys() - view.observer_line, key=view.seniority):
+            if not view.table[pid].is_zombie:
+                groups[view.table[pid].pgid].append(pid)
+        return groups
+
+    def _elder_in_group(self, pid: int) -> int | None:
+        """A program that may have started it through a shell that has since exited."""
+        view = self._view
+        group = islice(self._groups[view.table[pid].pgid], MOST_ANCESTORS)
+        elders = takewhile(lambda other: view.seniority(other) < view.seniority(pid), group)
+        return next((elder for elder in elders if view.program(elder).role is None), None)
+
     def _is_second_hand(self, mark: Mark) -> bool:
+        view, elder = self._view, self._elder_in_group(mark.bearer)
+        if elder and view.age_s(elder) - view.age_s(mark.bearer) > ONE_COMMAND_S and self._bears(elder, mark):
+            return not mark.launcher.ends_leftovers
         return bool(carriers.signs_of(self._view, mark.bearer)) and carriers.is_second_hand(
             self._view, mark.bearer, self._carriers, lambda pid: self._bears(pid, mark), next(iter(mark.pids), None)
         )
@@ -180,10 +202,13 @@ class Launchers:
         state, pid, why = self._by_pid(mark, members) if mark.pids else self._by_kind(mark, members)
         if state != "ended":
             return state, pid, why
+        files = view.snapshot.launcher_files.get(mark.bearer, {}).get(launcher.name)
+        if files and files.resumed_by:
+            return "running", files.resumed_by, f"{view.describe(files.resumed_by)} has resumed its session"
         if blind_spot := self._blind_spot(mark):
             return "unknown", recorded_pid, blind_spot
         if (handed_on := self._handed_on(mark)) is None:
-            return "unknown", recorded_pid, f"{why}, but {launcher.name}'s record of background jobs cannot be read"
+            return "unknown", recorded_pid, f"{why}, but {launcher.name}'s record of its sessions cannot be read"
         if handed_on:
             is_alive = any(pid not in members for pid in self._running(launcher.programs))
             return "running" if is_alive else "unknown", recorded_pid, "its session was moved to the background"
@@ -221,6 +246,9 @@ class Launchers:
             return "running", others[-1], f"{view.describe(others[-1])}, which is older, is running"
         if launcher.name not in view.snapshot.launchers_sought:
             return "unknown", None, f"not every process could be checked for being {launcher.name}"
+        elder = self._elder_in_group(members[0])
+        if launcher.kind == "test" and elder and elder not in members:
+            return "unknown", elder, f"{view.describe(elder)} may be running {launcher.name} as a library"
         return "ended", None, f"no {launcher.name} process as old as it is left"
 
     def _blind_spot(self, mark: Mark) -> str | None:

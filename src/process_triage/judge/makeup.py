@@ -4,18 +4,33 @@ from functools import cached_property
 
 from process_triage.judge import scripts
 from process_triage.judge.families import Family, Plumbing
-from process_triage.judge.launchers import Origin
-from process_triage.judge.programs import DISPOSABLE_ROLES, ONE_CLIENT_ROLES, glob_matches
+from process_triage.judge.launchers import FIRST_FOLDER, Origin
+from process_triage.judge.programs import DISPOSABLE_ROLES, ONE_CLIENT_ROLES, Program, glob_matches
 from process_triage.judge.view import View
 from process_triage.model.snapshot import Descriptor
 
 DRIVER_ARGUMENTS = ("--remote-debugging-pipe*", "--remote-debugging-port=0", "-juggler-pipe", "*/rust_mozprofile*")
+PACKAGE_RUNNER = "package runner"  # it may have further scripts to run after this one
+SERVING_ARGUMENTS = ("*stream-json", "*acp", "mcp*", "app-server", "serve", "--stdio")
 RUNS_ANY_CODE = ("watcher", "test_runner", "worker")
 BUILD_FOLDERS = frozenset(("dist", "build", "out", "public", "site", "_site", "_build", "html", "target", "www"))
 
 
 def is_dead_line(end: Descriptor | None) -> bool:
     return end is not None and end.kind in ("pipe", "unix", "terminal") and end.far_end == "dead"
+
+
+def _is_dead_pipe(end: Descriptor | None) -> bool:
+    return end is not None and end.kind != "terminal" and is_dead_line(end)
+
+
+def _takes_requests(program: Program) -> bool:
+    """An agent that has its task in its arguments needs no client. Nor does a deploy script named after a server."""
+    if program.role != "agent":
+        return program.role == "stdio_server" and not (program.script or "").endswith(".sh")
+    words = [word for word in program.arguments if word != program.script]
+    is_told_to_serve = any(glob_matches(pattern, word) for pattern in SERVING_ARGUMENTS for word in words)
+    return is_told_to_serve or all(word.startswith("-") for word in words)
 
 
 class Makeup:
@@ -80,13 +95,8 @@ class Makeup:
 
     @cached_property
     def is_only_filters(self) -> bool:
-        view = self._view
-        # A package runner has further scripts to run after one in a shell.
-        runs_scripts = any(
-            view.program(pid).role == "shell" and view.program(parent).role == "wrapper"
-            for pid in self.living
-            if (parent := view.table[pid].ppid) in view.table and pid not in self._family.roots
-        )
+        signatures = (self._view.program(pid).signature for pid in self.living)
+        runs_scripts = any(signature and signature.name == PACKAGE_RUNNER for signature in signatures)
         return bool(self.principals) and all(map(self._is_filter, self.principals)) and not runs_scripts
 
     def _is_filter(self, pid: int) -> bool:
@@ -95,8 +105,9 @@ class Makeup:
     def filters_have_no_reader(self, *, burn_cpu: bool) -> bool:
         def has_no_reader(pid: int) -> bool:
             output = self._plumbing.final_output(pid)
-            if output and output.kind == "file" and self._origin.chain and not self._origin.has_ended:
-                return False  # a launcher can go on reading a file that it has deleted
+            has_launcher = bool(self._origin.chain) and not self._origin.has_ended
+            if output and output.kind == "file" and (has_launcher or output.readable):
+                return False  # whoever made the file can go on reading it, though it has no name
             return self.output_is_dead(pid) or (burn_cpu and output is not None and output.kind == "null")
 
         return self.is_only_filters and all(map(has_no_reader, self.principals))
@@ -124,8 +135,9 @@ class Makeup:
             is_driven = any(glob_matches(mark, word) for mark in DRIVER_ARGUMENTS for word in program.arguments)
             return is_driven and (has_no_reader or has_dead_channel or is_dead_line(view.stdio(pid, 2)))
         # Behind a wrapper its own stdin may be a live pipe from that wrapper.
-        has_no_writer = is_dead_line(view.stdio(pid, 0)) or is_dead_line(view.stdio(self._family.top, 0))
-        return program.role in ("stdio_server", "agent") and has_no_reader and has_no_writer
+        inputs = (view.stdio(pid, 0), view.stdio(self._family.top, 0))
+        has_no_client = _is_dead_pipe(self._plumbing.final_output(pid)) and any(map(_is_dead_pipe, inputs))
+        return has_no_client and _takes_requests(program)
 
     @cached_property
     def tools(self) -> frozenset[int]:
@@ -176,7 +188,7 @@ class Makeup:
         view, top = self._view, self._view.table[self._family.top]
         mark = next((mark for mark in self._origin.marks[:1] if mark.launcher.starts_stdio_servers), None)
         lines = (view.stdio(top.pid, 0), view.stdio(top.pid, 1))
-        if mark is None or not all(end and end.kind in ("pipe", "unix") and end.far_end == "dead" for end in lines):
+        if mark is None or not all(map(_is_dead_pipe, lines)):
             return False
         environment = view.identity(top.pid).environment or {}
         if any(name in environment for name in mark.launcher.command_variables) or self._has_a_script_left():
@@ -197,7 +209,10 @@ class Makeup:
             # A build deletes its output folder first, and makes it again when it is done.
             if not identity.cwd_is_deleted or identity.cwd_was_remade or folder.rpartition("/")[2] in BUILD_FOLDERS:
                 return False
-            values = (word.rpartition("=")[2] for word in program.arguments if word != program.script)
+            if program.role == "test_runner" and (identity.environment or {}).get(FIRST_FOLDER, folder) != folder:
+                return False  # a test may have moved it into a temporary folder
+            entry_point = None if program.signature and program.signature.flags else program.script
+            values = (word.rpartition("=")[2] for word in program.arguments if word != entry_point)
             outside = (value for value in values if value.startswith(("/", "~", "..")))
             if identity.argv_is_cut or any(not f"{value}/".startswith(f"{folder}/") for value in outside):
                 return False

@@ -100,16 +100,29 @@ def is_shell_background_job(process: Process) -> bool:
     return process.ignores(SIGINT) and process.ignores(SIGQUIT)
 
 
+def _last_command(view: View, pid: int) -> str:
+    """What the nearest bash or zsh above it ran. A program passes that on to the servers that it talks to."""
+    stdin = view.stdio(pid, 0)
+    is_spoken_to = stdin is not None and stdin.kind in ("pipe", "unix")
+    return "" if is_spoken_to else (view.identity(pid).environment or {}).get(LAST_COMMAND, "").rpartition("/")[2]
+
+
+def script_that_may_have_detached(view: View, pid: int) -> str | None:
+    """Under make or dash, `nohup` leaves no trace on a Node program."""
+    command = _last_command(view, pid)
+    is_script = command in ("make", "gmake", "just") or command.endswith(".sh")
+    return command if is_script and not {"node", "nodejs"}.isdisjoint(view.program(pid).names) else None
+
+
 def detaching_command(view: View, pid: int) -> str | None:
     """`nohup` or `setsid`, by the traces that last. Node resets an ignored SIGHUP, and servers handle it."""
     process, stdin, stdout = view.table[pid], view.stdio(pid, 0), view.stdio(pid, 1)
-    last_command = (view.identity(pid).environment or {}).get(LAST_COMMAND, "").rpartition("/")[2]
-    # A program that was itself started so passes the variable on to the servers that it talks to.
-    is_spoken_to = stdin is not None and stdin.kind in ("pipe", "unix")
-    if last_command in ("nohup", "setsid") and not is_spoken_to:
+    if (last_command := _last_command(view, pid)) in ("nohup", "setsid"):
         return last_command
     # nohup takes its command's output off the terminal, and leaves it a stdin that cannot be read.
     is_off_terminal = stdout is None or stdout.kind != "terminal"
+    if stdout and stdout.path.endswith("/nohup.out"):
+        return "nohup"
     if (process.ignores(SIGHUP) and is_off_terminal) or (stdin and stdin.kind == "null" and not stdin.readable):
         return "nohup"
     return "setsid" if process.leads_session and is_shell_background_job(process) else None

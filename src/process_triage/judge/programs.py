@@ -98,10 +98,11 @@ class Catalog:
         paths = (path for path in (exe, script) if path and path.startswith("/"))
         names = tuple(dict.fromkeys(name for name in (*short_names, *paths) if name))
         ranks = sorted({rank for name in names for rank in self._ranks_of(name.lower())})
+        flags = words[1 : words.index(script, 1)] if script else []
         signatures = tuple(
             signature
             for signature in map(self._signatures.__getitem__, ranks)
-            if all(any(glob_matches(pattern, word) for word in words[1:]) for pattern in signature.arguments)
+            if _each_matches(signature.arguments, words[1:]) and _each_matches(signature.flags, flags)
         )
         label = _label(command or comm, script, package, "-m" in words)
         is_interactive = command in SHELLS and all(
@@ -110,6 +111,10 @@ class Catalog:
         text = _inline_text(words[1:]) if command in SHELLS and script is None else None
         label = label[:LONGEST_LABEL] or "(unnamed)"
         return Program(label, names, tuple(words[1:]), signatures, is_interactive, script, text)
+
+
+def _each_matches(patterns: tuple[str, ...], words: list[str]) -> bool:
+    return all(any(glob_matches(pattern, word) for word in words) for pattern in patterns)
 
 
 def _inline_text(arguments: list[str]) -> str | None:

@@ -71,7 +71,7 @@ def ends_with(text: str, names_it: Callable[[str], bool], arguments: Iterable[st
         return False
     named = [index for index, step in enumerate(steps) if step.words and names_it(step.words[0])]
     exact = [index for index in named if given.issuperset(_plain_arguments(steps[index]))]
-    return bool(named) and all(_is_last(steps, index, in_background) for index in exact or named)
+    return bool(exact) and all(_is_last(steps, index, in_background) for index in exact)
 
 
 def _plain_arguments(step: Step) -> list[str]:

@@ -11,9 +11,12 @@ SignKind = Literal[  # the most telling first
     "error_terminal",  # only stderr is on a terminal
     "connection",  # to a server
     "launcher",
+    "growing_file",  # written to during the sample, and neither a log nor a database
     "file",
     "writing",  # to a file that it closes again
-    "log",
+    "growing_log",  # one that it opened itself, written to within the last minute
+    "own_log",
+    "log",  # inherited, and lately written to
     "cpu",
     "unsaved_work",
     "kept",
@@ -35,7 +38,7 @@ SignKind = Literal[  # the most telling first
 SIGNS_OF: dict[Veto, tuple[SignKind, ...]] = {
     "in_use": ("client", "line", "visit", "possible_visit", "error_terminal", "connection"),
     "launcher_lives": ("launcher",),
-    "producing": ("file", "writing", "log", "cache"),
+    "producing": ("growing_file", "file", "writing", "growing_log", "own_log", "log", "cache"),
     "computing": ("cpu",),
     "waiting_for_work": ("listener", "watch", "lock", "held_for_others", "pid_file"),
     "meant_to_stay": (

@@ -11,6 +11,7 @@ from process_triage.model.snapshot import Descriptor, DescriptorKind
 LARGEST_LOCK_FILE_BYTES = 64  # room for a PID
 COMMON_CACHES = ("*/.cache/*", "/dev/shm/*", "/SYSV*", "*/node_modules/.*")
 UNEXPLAINED_KINDS: dict[DescriptorKind, SignKind] = {"gpu": "device", "netlink": "device", "unknown": "hidden"}
+DATABASES = frozenset(("*db", "*.sqlite*", "*-wal", "*-shm", "*-journal"))
 STREAM_NAMES = {0: "stdin", 1: "stdout", 2: "stderr"}
 VISITS_COUNT_FOR_S, PROGRESS_WITHIN_S, STARTUP_S = 60.0, 900.0, 2.0
 
@@ -154,7 +155,11 @@ class Ties:
             return
         if file.inode not in self._logs:
             self.wrote_lately |= is_fresh
-            self._note("log" if file.path.endswith(".log") else "file", pid, f"it has {file.path} open for writing")
+            is_log, written_ago_s = file.path.endswith(".log"), file.modified_ago_s if is_fresh else None
+            self._note("own_log" if is_log else "file", pid, f"it has {file.path} open for writing")
+            within_s = VISITS_COUNT_FOR_S if is_log else 2 * view.snapshot.sample_s * view.ran(pid)
+            if written_ago_s is not None and written_ago_s < within_s and not _matches(DATABASES, file.path):
+                self._note("growing_log" if is_log else "growing_file", pid, f"it is writing to {file.path}")
         elif is_fresh:
             self.logged_lately = True
             self._note("log", pid, f"it has lately written to {file.path}")

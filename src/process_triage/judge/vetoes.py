@@ -41,8 +41,8 @@ def _from_launchers(top: int, origin: Origin) -> Iterator[Sign]:
     if origin.is_kept:
         yield Sign("kept", top, "its job marked it to be left running")
     if origin.second_hand_from:
-        where = f"a terminal or editor that {origin.second_hand_from} opened"
-        yield Sign("second_hand", top, f"a person may have started it, in {where}")
+        where = f"a terminal, editor or daemon that {origin.second_hand_from} once opened"
+        yield Sign("second_hand", top, f"someone may have started it later, through {where}")
 
 
 def _work(view: View, living: list[int], ties: Ties) -> Iterator[Sign]:
@@ -64,6 +64,8 @@ def _intent(view: View, pid: int, ties: Ties, *, is_root: bool) -> Iterator[Sign
         return
     if command := owners.detaching_command(view, pid):
         yield Sign("detached", pid, f"it was started with {command}")
+    elif is_root and (script := owners.script_that_may_have_detached(view, pid)):
+        yield Sign("detached", pid, f"{script} started it, perhaps with nohup")
     elif process.ignores(SIGHUP):
         yield Sign("ignores_hangup", pid, "it chose to outlive its terminal")
     output = view.stdio(pid, 1)

@@ -21,6 +21,8 @@ def waits_forever(view: View, pid: int, ties: Ties) -> bool:
         return False
     if closeup.handled_signals is None or not ROUTINE_SIGNALS.issuperset(closeup.handled_signals):
         return False
+    if program.role == "shell" and "SIGTERM" in closeup.handled_signals:
+        return False  # its trap may take down whatever it set up
     return all(wait.has_timeout is False and _is_for_the_family(view, pid, wait, ties) for wait in closeup.waits)
 
 

@@ -101,6 +101,7 @@ class Signature(Struct, frozen=True, forbid_unknown_fields=True):
     scratch: tuple[str, ...] = ()  # globs of its own cache or profile, which are not output
     restart: str | None = None
     holds: tuple[str, ...] = ()  # globs of files; it matches only a process that has such a file open
+    flags: tuple[str, ...] = ()  # like `arguments`, but only an interpreter's own, before its script
 
 
 class Launcher(Struct, frozen=True, forbid_unknown_fields=True):

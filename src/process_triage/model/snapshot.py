@@ -178,6 +178,7 @@ class LauncherFiles(Struct, frozen=True, omit_defaults=True):
 
     owns_its_pid: bool | None = None  # the process under the launcher's PID is the one that they record
     handed_on: bool | None = None  # another job took over the session's tasks
+    resumed_by: int | None = None  # a living process that has the same session
 
 
 class Baseline(Struct, frozen=True):

@@ -130,6 +130,11 @@ def reading_a_pipe_that_an_outsider_holds(s):
 
 
 @wanted("hung")
+def script_that_holds_a_service_up_until_it_is_stopped(s):
+    return s.left(["sh", s.write("up.sh", "trap 'touch stopped' TERM\nsleep infinity & wait")], until="sleep")
+
+
+@wanted("hung")
 def hung_and_named_by_a_pid_file(s):
     return s.left(s.python("with open('holder.pid', 'w') as out: out.write(str(os.getpid()))\nhang()"))
 

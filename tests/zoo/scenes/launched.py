@@ -71,6 +71,21 @@ def task_whose_agents_record_of_jobs_is_broken(s):
     return dead_agents_polling_loop(s)
 
 
+@healthy("agent's task")
+def task_whose_session_was_resumed(s):
+    task, resumed = dead_agents_polling_loop(s), Claude(s)
+    record = {"pid": resumed.pid, "procStart": processes.stat_fields(resumed.pid)[19], "sessionId": resumed.session}
+    s.write(sandbox.HOME / f".claude/sessions/{resumed.pid}.json", json.dumps(record))
+    return task
+
+
+@wanted("agent's task")
+def dead_agents_task_that_logs_its_progress(s):
+    agent = Claude(s)
+    job = shlex.join(s.python("ready()\nwhile True: print('step', flush=True); time.sleep(0.05)"))
+    return agent.dies_leaving(agent.task(f"{job} > backfill.log; exit"))
+
+
 @wanted("agent's task")
 def task_whose_agent_has_another_name(s):
     agent = Claude(s)
@@ -160,6 +175,22 @@ def detached_by(s, agent, command):
 def dead_agents_dev_server_under_nohup(s):
     agent = Claude(s)
     return agent.dies_leaving(detached_by(s, agent, "nohup"))
+
+
+@wanted("agent's tool", needs=("vite", "make"))
+def dead_agents_vite_that_a_makefile_detached(s):
+    agent = Claude(s)
+    s.write("Makefile", f"up:\n\t{by_shell('nohup ' + shlex.join(vite_command(s)))}\n")
+    s.run("setsid", "-w", "bash", "-c", "make up", env=agent.for_commands)
+    s.wait(None, s.listening)
+    s.settle(*s.strays())
+    return agent.dies_leaving(s.strays())
+
+
+@wanted("agent's tool", needs=("node",))
+def dead_agents_uploader_with_a_flag_like_a_watchers(s):
+    agent = Claude(s)
+    return agent.dies_leaving(agent.background([*s.node("rest()"), "--watch-dir=inbox"]))
 
 
 @healthy("agent's tool")
@@ -293,6 +324,13 @@ def ended_tests_server_whose_folder_is_kept(s):
 def living_tests_server_in_a_removed_folder(s):
     s.owned(s.python("rest()", name="pytest"))
     return ended_tests_server_in_a_removed_folder(s)
+
+
+@wanted("test run", alone=True)
+def server_of_tests_that_a_living_script_runs(s):
+    line = f"PYTEST_VERSION=8 {by_shell(shlex.join(s.dev_server(SERVE)))}"
+    s.owned(s.python(f"os.system({line!r}); time.sleep(600)"), NULL, process_group=0)
+    return processes.wait_until(s.strays)
 
 
 def under_a_run(s, command, *, has_ended=True, **marks):

@@ -115,6 +115,18 @@ def log_follower_without_a_pause_left_at_logout(s):
     return s.logout(s.python(code))
 
 
+@wanted("futile", burns_cpu=True)
+def timed_job_whose_key_watcher_spins(s):
+    code = """
+        import asyncio
+        async def main():
+            asyncio.get_running_loop().add_reader(0, os.read, 0, 1); ready()
+            await asyncio.sleep(600); open("backup", "w")
+        asyncio.run(main())
+    """
+    return s.left(s.python(code))
+
+
 @wanted("computing")
 def computation_that_yields_most_of_its_time(s):
     code = """

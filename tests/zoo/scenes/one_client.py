@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import socket
+import tempfile
 
 from tests.zoo.registry import clear_leak, doubtful_leak, wanted
 from tests.zoo.stage import DEAD_PIPE, DEAD_SOCKET, LIVE_PIPE, LIVE_SOCKET, NULL
@@ -45,6 +46,24 @@ def log_follower_with_a_next_step(s):
 @wanted("filter")
 def log_follower_that_feeds_a_script(s):
     return follower(s, " | while read line; do touch alert; done")
+
+
+@wanted("filter")
+def log_follower_that_tees_into_a_log(s):
+    return follower(s, " | tee -a errors.log")
+
+
+@wanted("filter")
+def log_follower_whose_temporary_file_is_read_later(s):
+    s.kept.append(output := tempfile.TemporaryFile())  # noqa: SIM115 - the scene keeps it
+    line = f"exec tail -F app.log >&{output.fileno()}"
+    return s.left(line, stdin=NULL, pass_fds=[output.fileno()], until="tail")
+
+
+@wanted("filter")
+def pause_in_a_function_whose_output_is_trimmed(s):
+    s.write("lib.sh", "deploy() { sleep 600; touch deployed; }")
+    return s.left(". ./lib.sh; deploy 2>&1 | tail -20", until="sleep")
 
 
 @clear_leak("filter", burns_cpu=True)
@@ -113,6 +132,27 @@ def mcp_server_that_also_serves_a_port(s):
 def script_with_an_mcp_server_and_a_job(s):
     server, job = s.python("rest()", name="mcp-server-notes"), s.python("time.sleep(600)")
     return s.left(f"{' '.join(job)} & {' '.join(server)}; wait")
+
+
+@wanted("one more thing")
+def batch_job_named_like_a_server_left_at_logout(s):
+    return s.logout(s.python("rest()", name="index_docs_mcp.py"))
+
+
+@wanted("one more thing")
+def batch_job_named_like_a_server_that_writes_its_result(s):
+    code = "out = open('rows.csv', 'w', 1); ready()\nwhile True: print(1, file=out); time.sleep(0.05)"
+    return s.left(s.python(code, name="index_docs_mcp.py"))
+
+
+@wanted("one more thing")
+def deploy_script_named_after_a_server(s):
+    return s.left(["bash", s.write("deploy-mcp.sh", "sleep 600; touch deployed")], until="sleep")
+
+
+@wanted("headless agent")
+def headless_agent_that_waits_to_retry_its_task(s):
+    return s.left([*s.python("rest()", name="aider"), "--message", "Fix the tests"], DEAD_SOCKET)
 
 
 @clear_leak("headless agent")

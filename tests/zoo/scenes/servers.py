@@ -158,6 +158,14 @@ def deployed_server_whose_release_was_pruned(s):
     return servers
 
 
+@wanted("server", needs=("node",))
+def watched_server_whose_script_is_elsewhere(s):
+    os.mkdir("scratch")
+    server = s.left(["node", "--watch", s.node("rest()")[1]], stdin=NULL, cwd="scratch")
+    os.rmdir("scratch")
+    return server
+
+
 @doubtful_leak("server", expect={"recommended_action": "review"})
 def unknown_server_in_a_removed_folder(s):
     server = s.left(s.python(SERVE), stdin=NULL)
