@@ -142,6 +142,7 @@ SIGNATURE_KEYS: dict[str, Reader] = {
     "scratch": _texts,
     "restart": _text,
     "holds": _texts,
+    "flags": _texts,
 }
 LAUNCHER_KEYS: dict[str, Reader] = {
     "name": _text,
