@@ -10,6 +10,7 @@ from process_triage.judge.candidates import Judgement
 from process_triage.judge.view import View
 from scripts.fit_model import COUNTS_FILE, Tally
 from tests.generated import recordings as generated
+from tests.support import snapshots
 from tests.zoo import recordings as zoo
 from tests.zoo.scenes import SCENES
 
@@ -18,8 +19,10 @@ FIRST_SEED = 0  # `make accuracy` draws its first seed from a billion
 
 def in_generated_scenes(ordinary, known, jobs):
     for recording in generated.record(FIRST_SEED, ordinary, known, jobs):
-        judgement = Judgement(View(recording.snapshot, zoo.shipped_policy()))
+        judgement = Judgement(View(recording.snapshot, snapshots.shipped_policy()))
         for scene in recording.scenes:
+            if scene.members[0] not in judgement.view.table:  # a wrapper that was about to exit
+                continue
             yield zoo.assessment_of(judgement, scene.members).factors, "abandoned" if scene.is_leak else "useful"
 
 

@@ -9,7 +9,7 @@ from tests.agents import labels, recordings
 from tests.agents.agents import AGENTS
 from tests.agents.observer import Observer
 from tests.agents.scenes import SCENES
-from tests.support import sandbox
+from tests.support import sandbox, snapshots
 
 HEADER = (
     "| Agent | Leaks | `kill` | `review` | Not listed | With its launcher | Detached on purpose | of those, `review` "
@@ -86,7 +86,7 @@ def main():
             print_scene(observers[-1], time.monotonic() - began)
     print_table(observers)
     if options.record and not unstaged:
-        recordings.save([recording for observer in observers for recording in observer.recordings])
+        snapshots.save(recordings.FILE, [recording for observer in observers for recording in observer.recordings])
 
     broken = [f"{name} could not be staged" for name in unstaged]
     broken += [f"{observer.scene}: {fault.splitlines()[0]}" for observer in observers for fault in observer.faults]

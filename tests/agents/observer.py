@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from tests.agents import jobs, labels, recordings
-from tests.support import cli, processes
+from tests.support import cli, processes, snapshots
 from tests.zoo.staging import pids_of
 
 
@@ -38,7 +38,7 @@ class Observer:
         before = {job: self.pids(job) for job in labelled}
         plan = cli.pt("agent", "plan", "--min-age", "0")
         assert plan.code in (0, 1), plan.stderr
-        snapshot = self._records and recordings.take_snapshot([pid for pids in before.values() for pid in pids])
+        snapshot = self._records and snapshots.take([pid for pids in before.values() for pid in pids])
         sightings = [
             labels.Sighting(job.name, label, self._launcher_of(job), lasting)
             for job, label in labelled.items()

@@ -1,15 +1,12 @@
 """Snapshots of generated scenes with their labels, for fitting the likelihoods."""
 
 import msgspec
-from msgspec.structs import replace
 
-from process_triage.model.settings import Config, Selection
 from process_triage.model.snapshot import Snapshot
-from process_triage.workflow.context import Context
-from process_triage.workflow.look import look
 from tests.generated import batches
 from tests.generated.owner import Fate
 from tests.generated.scenes import generate
+from tests.support import snapshots
 
 
 class RecordedScene(msgspec.Struct, frozen=True):
@@ -43,8 +40,4 @@ def _recorded(outcome):
 
 
 def _take_snapshot(outcomes, _owner_pids):
-    """Every scene is read in full, as `explain` would, so that unlisted ones have evidence too."""
-    policy = Context(Config()).policy(pinned=frozenset())
-    snapshot = look(policy, Selection().wait_s, named=[outcome.members[0] for outcome in outcomes], name_peers=True)
-    machine = replace(snapshot.machine, host_id="generated", boot_id="00000000-0000-0000-0000-000000000000")
-    return replace(snapshot, machine=machine)
+    return snapshots.take([outcome.members[0] for outcome in outcomes])

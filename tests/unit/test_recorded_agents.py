@@ -8,7 +8,7 @@ from process_triage.judge.candidates import Judgement, candidate_of
 from process_triage.judge.view import View
 from tests.agents import labels, recordings
 from tests.agents.agents import AGENTS
-from tests.zoo.recordings import shipped_policy
+from tests.support.snapshots import shipped_policy
 
 RECORDINGS = {recording.scene: recording for recording in recordings.load()}
 

@@ -1,0 +1,37 @@
+"""Takes snapshots of staged processes, and stores them without this host's names and paths."""
+
+import gzip
+import sys
+
+import msgspec
+from msgspec.structs import replace
+
+from process_triage.model.settings import Policy, Selection
+from process_triage.store import model_data
+from process_triage.workflow.look import look
+from tests.support import sandbox
+
+LOCAL_PREFIXES = {sys.prefix: "/opt/venv", str(sandbox.CHECKOUT): "/opt/checkout", sys.base_prefix: "/usr"}
+
+
+def shipped_policy(**changes):
+    launchers = model_data.builtin_launchers()
+    return Policy(model_data.likelihoods(), model_data.builtin_signatures(), launchers=launchers, **changes)
+
+
+def take(pids, policy=None):
+    """These are read in full, as `explain` would, so that unlisted ones have evidence too."""
+    snapshot = look(policy or shipped_policy(), Selection().wait_s, named=pids, name_peers=True)
+    machine = replace(snapshot.machine, host_id="staged", boot_id="00000000-0000-0000-0000-000000000000")
+    return replace(snapshot, machine=machine)
+
+
+def save(file, recordings):
+    text = msgspec.json.encode(recordings).decode()
+    for prefix, neutral in LOCAL_PREFIXES.items():
+        text = text.replace(f"{prefix}/", f"{neutral}/")
+    file.write_bytes(gzip.compress(text.encode(), mtime=0))
+
+
+def load(file, recording_type):
+    return msgspec.json.decode(gzip.decompress(file.read_bytes()), type=list[recording_type])
