@@ -78,6 +78,24 @@ def test_the_ci_step_ends_what_its_own_job_left_and_spares_another_jobs():
     assert (alive(own), alive(other)) == (False, True)
 
 
+def test_the_ci_step_works_in_a_container_job_which_has_no_tracking_id():
+    marks = {**os.environ, "GITHUB_RUN_ID": "7"}
+    pid = leak("print('ready'); time.sleep(600)", env=marks)
+    subprocess.run([DEPLOY / "hooks/ci-last-step.sh"], stdin=subprocess.DEVNULL, env=marks, check=True)
+    assert not alive(pid)
+
+
+def test_the_ci_step_spares_what_a_job_deployed():
+    server = python("listener = socket.create_server(('127.0.0.1', 0)); print('ready'); time.sleep(600)")
+    job = python("print('ready'); time.sleep(600)")
+    gitlab, jenkins = {**os.environ, "CI_JOB_ID": "7"}, {**os.environ, "BUILD_ID": "8", "JENKINS_NODE_COOKIE": "a"}
+    deployed = [leak(command=server, env=gitlab), leak(command=server, env={**jenkins, "BUILD_ID": "keep"})]
+    left = [leak(command=job, env=gitlab), leak(command=server, env=jenkins)]
+    for marks in (gitlab, jenkins):
+        subprocess.run([DEPLOY / "hooks/ci-last-step.sh"], stdin=subprocess.DEVNULL, env=marks, check=True)
+    assert [pid for pid in deployed + left if alive(pid)] == deployed
+
+
 def test_the_exit_hook_returns_at_once_and_cleans_after_its_owner():
     Path("project").mkdir()
     elsewhere = leak()

@@ -73,6 +73,14 @@ def test_another_users_agent_of_its_kind_spares_it(geminis):
     assert geminis.verdict() == ("running", "spare")
 
 
+@pytest.mark.parametrize(("is_nearby", "expected"), [(True, ("unknown", "review")), (False, ("ended", "kill"))])
+def test_a_younger_agent_may_have_resumed_a_session_of_its_project(geminis, is_nearby, expected):
+    geminis.add_process(900_000, "gemini", is_older=False)
+    folder = geminis.snapshot.identities[geminis.top.pid].cwd if is_nearby else "/srv/other"
+    geminis.change_identity(900_000, argv=("gemini", "--resume"), cwd=folder)
+    assert geminis.verdict() == expected
+
+
 def test_a_search_that_was_cut_short_proves_no_end(geminis):
     geminis.change(launchers_sought=())
     assert geminis.verdict() == ("unknown", "review")
@@ -98,7 +106,7 @@ def test_a_pid_from_an_inner_namespace_is_looked_up_there(claudes):
 @pytest.mark.parametrize(("older_by_s", "expected"), [(1, ("ended", "kill")), (600, (None, "review"))])
 def test_what_the_agents_daemon_started_later_is_not_the_agents(claudes, older_by_s, expected):
     born = claudes.top.start_ticks - older_by_s * claudes.snapshot.machine.ticks_per_s
-    daemon = replace(claudes.top, pid=900_000, start_ticks=born)
+    daemon = replace(claudes.top, pid=900_000, start_ticks=born, ignored_signals=1)  # as nohup leaves it
     claudes.change(processes=[*claudes.snapshot.processes, daemon])
     claudes.change_identity(daemon.pid, argv=("deployd",), environment=claudes.environment)
     assert claudes.verdict() == expected

@@ -49,6 +49,9 @@ def test_nothing_is_left_after_the_command(text):
         "sleep 600; exit $(backup)",
         "cat <<END\nsleep 600\nEND",
         "backup",
+        'sleep 600 && reply="$(backup)"',
+        "sleep 600; > app.log",
+        ". ./wait.sh && backup && sleep $T",
         ". ./lib.sh; deploy & sleep 1",
     ],
 )

@@ -9,7 +9,14 @@ from process_triage.model.snapshot import Closeup, Counters, Process
 from process_triage.redact import redact_text
 
 SILENT_CALLS_PER_TICK = 10
-NAMESPACES = {"net": "a network", "mnt": "a mount", "user": "a user", "ipc": "an IPC", "uts": "a host name"}
+NAMESPACES = {
+    "net": "a network",
+    "mnt": "a mount",
+    "user": "a user",
+    "ipc": "an IPC",
+    "uts": "a host name",
+    "pid_for_children": "a PID",
+}
 
 
 def read_counters(process: Process, *, count_descriptors: bool = False) -> Counters | None:

@@ -4,7 +4,8 @@ from functools import cached_property
 
 from process_triage.judge import factors, families, grounds
 from process_triage.judge.families import Family
-from process_triage.judge.launchers import Launchers
+from process_triage.judge.launchers import origin_of
+from process_triage.judge.markers import Markers
 from process_triage.judge.misbehaviour import Trouble
 from process_triage.judge.profile import Profile
 from process_triage.judge.programs import DISPOSABLE_ROLES, PERSONAL_ROLES
@@ -20,7 +21,7 @@ MOST_EXAMPLES = 3
 
 class Assessment:
     def __init__(
-        self, view: View, family: Family, launchers: Launchers, trouble: Trouble | None = None, pile_size: int = 0
+        self, view: View, family: Family, markers: Markers, trouble: Trouble | None = None, pile_size: int = 0
     ) -> None:
         self.view, self.family, self.trouble, self.pile_size = view, family, trouble, pile_size
         self.is_zombie = view.table[family.top].is_zombie
@@ -29,7 +30,7 @@ class Assessment:
         self.dead_output = families.dead_output(view, family)
         self.supervision = supervision_of(view, family.top)
         self.protection = protection_of(view, family.members, include_root=view.policy.include_root)
-        self.seen = Profile(view, family, launchers.origin_of(family.members))
+        self.seen = Profile(view, family, origin_of(markers, family.members))
         self.origin, self.ties = self.seen.origin, self.seen.ties
         found = grounds.find_grounds(self.seen) if self.is_orphan and not self.is_zombie else []
         # One ground must outweigh every sign by itself. The one that comes nearest leads.

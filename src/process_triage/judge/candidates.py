@@ -8,10 +8,10 @@ from msgspec.structs import astuple
 from process_triage.judge import consequences, families, misbehaviour, owners, posterior, wording
 from process_triage.judge.assessment import Assessment
 from process_triage.judge.families import Family
-from process_triage.judge.launchers import MOST_ANCESTORS, Launchers
+from process_triage.judge.markers import Markers
 from process_triage.judge.programs import LONGEST_LABEL
 from process_triage.judge.signs import Sign
-from process_triage.judge.view import View
+from process_triage.judge.view import MOST_ANCESTORS, View
 from process_triage.model.candidate import Candidate, Evidence, Fact, Member, Supervisor
 from process_triage.model.settings import Action, Recommendation
 
@@ -19,7 +19,7 @@ from process_triage.model.settings import Action, Recommendation
 class Judgement:
     def __init__(self, view: View) -> None:
         self.view = view
-        self._launchers = Launchers(view)
+        self._markers = Markers(view)
         self._orphans = families.orphan_families(view)
         self._piles = families.pile_sizes(view, self._orphans)
         self._troubles = misbehaviour.find_troubles(view)
@@ -29,7 +29,7 @@ class Judgement:
         """Orphans first; then misbehaving processes and zombies that no listed family holds."""
         found: list[Assessment] = []
         taken: set[int] = set()
-        suspects = families.worth_a_close_look(self.view, self._orphans, self._launchers)
+        suspects = families.worth_a_close_look(self.view, self._orphans, self._markers)
         for family in sorted(suspects, key=lambda family: len(family.members)):
             if taken.isdisjoint(family.members) and self._may_list(family) and (one := self.assess(family)).is_listed:
                 found.append(one)
@@ -84,7 +84,7 @@ class Judgement:
 
     def assess(self, family: Family) -> Assessment:
         trouble = self._troubles.get(family.top) or self._troubles.get(families.real_program(self.view, family))
-        return Assessment(self.view, family, self._launchers, trouble, self._piles.get(family.top, 0))
+        return Assessment(self.view, family, self._markers, trouble, self._piles.get(family.top, 0))
 
 
 def member_of(view: View, pid: int) -> Member:

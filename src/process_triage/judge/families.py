@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from process_triage.judge import owners
-from process_triage.judge.launchers import Launchers
+from process_triage.judge.markers import Markers
 from process_triage.judge.programs import DISPOSABLE_ROLES
 from process_triage.judge.view import View
 from process_triage.model.snapshot import Descriptor
@@ -150,20 +150,20 @@ def _undigited(argument: str) -> str:
     return "".join(char for char in argument[:200] if not char.isdigit())
 
 
-def worth_a_close_look(view: View, families: list[Family], launchers: Launchers) -> list[Family]:
+def worth_a_close_look(view: View, families: list[Family], markers: Markers) -> list[Family]:
     """The orphan families that may be listed, going by their roots alone."""
     piles = pile_sizes(view, families)
     return [
         family
         for family in families
         if family.top in piles
-        or (view.can_see(family.top) and family.owner == "gone" and _may_be_a_leak(view, family, launchers))
+        or (view.can_see(family.top) and family.owner == "gone" and _may_be_a_leak(view, family, markers))
         or (family.owner is None and dead_output(view, family))
     ]
 
 
-def _may_be_a_leak(view: View, family: Family, launchers: Launchers) -> bool:
-    if launchers.marks_on(family.top) or view.program(family.top).role == "filter":
+def _may_be_a_leak(view: View, family: Family, markers: Markers) -> bool:
+    if markers.on(family.top) or view.program(family.top).role == "filter":
         return True
     # Forked pool workers look like a daemon that forked twice, until their waits are read.
     top = view.table[family.top]

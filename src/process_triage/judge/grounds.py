@@ -43,8 +43,9 @@ def run_ended(seen: Profile) -> Ground | None:
     mark = seen.origin.declared_over
     if mark is None or seen.origin.is_running or seen.origin.was_handed_on:
         return None
-    # Where a CI system ends nothing itself, nohup is how a job deploys.
-    respected = (*NEVER_OUTWEIGHED, *(() if mark.launcher.ends_leftovers else ("detached", "double_fork", "pid_file")))
+    respected = NEVER_OUTWEIGHED
+    if not mark.launcher.ends_leftovers:  # there, leaving a server running is how a job deploys
+        respected += ("detached", "double_fork") if seen.makeup.tools else (*DETACHMENT, "listener", "pid_file")
     outweighs = [kind for kind in VETO_OF if kind not in respected]
     return Ground("run_ended", f"it was to end with its {mark.launcher.name} run, which is over", outweighs)
 

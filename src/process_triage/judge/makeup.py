@@ -1,10 +1,12 @@
 """What a family consists of: which members do its work, what kind of program they are, and where their lines lead."""
 
 from functools import cached_property
+from posixpath import normpath
 
 from process_triage.judge import scripts
 from process_triage.judge.families import Family, Plumbing
-from process_triage.judge.launchers import FIRST_FOLDER, Origin
+from process_triage.judge.launchers import Origin
+from process_triage.judge.markers import FIRST_FOLDER
 from process_triage.judge.programs import DISPOSABLE_ROLES, ONE_CLIENT_ROLES, Program, glob_matches
 from process_triage.judge.view import View
 from process_triage.model.snapshot import Descriptor
@@ -13,7 +15,9 @@ DRIVER_ARGUMENTS = ("--remote-debugging-pipe*", "--remote-debugging-port=0", "-j
 PACKAGE_RUNNER = "package runner"  # it may have further scripts to run after this one
 SERVING_ARGUMENTS = ("*stream-json", "*acp", "mcp*", "app-server", "serve", "--stdio")
 RUNS_ANY_CODE = ("watcher", "test_runner", "worker")
-BUILD_FOLDERS = frozenset(("dist", "build", "out", "public", "site", "_site", "_build", "html", "target", "www"))
+BUILD_FOLDERS = frozenset(
+    ("dist", "build", "out", "public", "site", "_site", "_build", "html", "target", "www", "htmlcov", "coverage")
+)
 
 
 def is_dead_line(end: Descriptor | None) -> bool:
@@ -207,13 +211,13 @@ class Makeup:
             identity, program = view.identity(pid), view.program(pid)
             folder = identity.cwd or ""
             # A build deletes its output folder first, and makes it again when it is done.
-            if not identity.cwd_is_deleted or identity.cwd_was_remade or folder.rpartition("/")[2] in BUILD_FOLDERS:
+            if not identity.cwd_is_deleted or identity.cwd_was_remade or BUILD_FOLDERS & set(folder.split("/")[-2:]):
                 return False
             if program.role == "test_runner" and (identity.environment or {}).get(FIRST_FOLDER, folder) != folder:
                 return False  # a test may have moved it into a temporary folder
             entry_point = None if program.signature and program.signature.flags else program.script
             values = (word.rpartition("=")[2] for word in program.arguments if word != entry_point)
             outside = (value for value in values if value.startswith(("/", "~", "..")))
-            if identity.argv_is_cut or any(not f"{value}/".startswith(f"{folder}/") for value in outside):
+            if identity.argv_is_cut or any(not f"{normpath(value)}/".startswith(f"{folder}/") for value in outside):
                 return False
         return bool(self.principals)

@@ -3,7 +3,7 @@
 from signal import SIGHUP, SIGINT, SIGQUIT
 from typing import Literal
 
-from process_triage.judge.launchers import LAST_COMMAND
+from process_triage.judge.markers import LAST_COMMAND
 from process_triage.judge.supervisors import supervision_of
 from process_triage.judge.view import View
 from process_triage.model.snapshot import Descriptor, Process
@@ -110,7 +110,7 @@ def _last_command(view: View, pid: int) -> str:
 def script_that_may_have_detached(view: View, pid: int) -> str | None:
     """Under make or dash, `nohup` leaves no trace on a Node program."""
     command = _last_command(view, pid)
-    is_script = command in ("make", "gmake", "just") or command.endswith(".sh")
+    is_script = command in ("make", "gmake", "just", "sh", "dash") or command.endswith(".sh")
     return command if is_script and not {"node", "nodejs"}.isdisjoint(view.program(pid).names) else None
 
 

@@ -67,7 +67,10 @@ def ends_with(text: str, names_it: Callable[[str], bool], arguments: Iterable[st
     `in_background` asks this of the copy of the shell that runs one `a && b &`.
     """
     steps, given = steps_of(text), set(arguments)
-    if "<<" in text or "`" in text or any(step.words and step.words[0] in HIDES_MORE_WORK for step in steps):
+    commands = {step.words[0] for step in steps if step.words}
+    # With a variable for an argument, the same command in a sourced file would pass for this one.
+    is_ambiguous = "$" in text and bool(commands & {".", "source"})
+    if is_ambiguous or commands & HIDES_MORE_WORK or any(mark in text for mark in ("<<", "`", "$(")):
         return False
     named = [index for index, step in enumerate(steps) if step.words and names_it(step.words[0])]
     exact = [index for index in named if given.issuperset(_plain_arguments(steps[index]))]
@@ -80,14 +83,14 @@ def _plain_arguments(step: Step) -> list[str]:
 
 def _is_last(steps: tuple[Step, ...], index: int, in_background: bool) -> bool:
     for step in steps[:index]:
-        is_substitution = step.then == "(" and bool(step.words)  # or a function's definition
-        if is_substitution or (step.words and step.words[0] in STARTS_A_BLOCK):
+        defines_a_function = step.then == "(" and bool(step.words)
+        if defines_a_function or (step.words and step.words[0] in STARTS_A_BLOCK):
             return False
     while steps[index].then in PIPES:
         index += 1
     for step, following in zip(steps[index:], steps[index + 1 :], strict=False):
         if in_background and step.then == "&":
             return True
-        if following.words[:1] not in ((), ("}",), ("wait",), ("exit",)):
+        if following.words[:1] not in ((), ("}",), ("wait",), ("exit",)) or following.writes_a_file:
             return False
     return not in_background

@@ -14,7 +14,7 @@ SignKind = Literal[  # the most telling first
     "growing_file",  # written to during the sample, and neither a log nor a database
     "file",
     "writing",  # to a file that it closes again
-    "growing_log",  # one that it opened itself, written to within the last minute
+    "growing_log",  # not the one that it was started with, and written to within the last minute
     "own_log",
     "log",  # inherited, and lately written to
     "cpu",

@@ -13,7 +13,7 @@ COMMON_CACHES = ("*/.cache/*", "/dev/shm/*", "/SYSV*", "*/node_modules/.*")
 UNEXPLAINED_KINDS: dict[DescriptorKind, SignKind] = {"gpu": "device", "netlink": "device", "unknown": "hidden"}
 DATABASES = frozenset(("*db", "*.sqlite*", "*-wal", "*-shm", "*-journal"))
 STREAM_NAMES = {0: "stdin", 1: "stdout", 2: "stderr"}
-VISITS_COUNT_FOR_S, PROGRESS_WITHIN_S, STARTUP_S = 60.0, 900.0, 2.0
+VISITS_COUNT_FOR_S, LOG_GROWS_FOR_S, PROGRESS_WITHIN_S, STARTUP_S = 60.0, 60.0, 900.0, 2.0
 
 
 class Ties:
@@ -27,6 +27,7 @@ class Ties:
         self._outsiders: dict[tuple[int, bool | None], tuple[bool, int | None]] = {}
         self._private, self._caches = frozenset(self._private_globs()), frozenset(self._cache_globs())
         self._logs = {log.inode for pid in family.members for log in self._logs_of(pid, pid in family.roots)}
+        self._launchers_logs = {log.inode for root in family.roots for log in self._logs_of(root, True)}
         self._signs: dict[tuple[SignKind, int], Sign] = {}
         self.clients: set[str] = set()  # outsiders connected to its listeners
         self.locks: dict[str, None] = {}
@@ -153,16 +154,17 @@ class Ties:
         if _matches(self._caches, file.path):
             self._note("cache", pid, f"it has {file.path} open for writing")
             return
-        if file.inode not in self._logs:
-            self.wrote_lately |= is_fresh
-            is_log, written_ago_s = file.path.endswith(".log"), file.modified_ago_s if is_fresh else None
+        is_inherited, is_log = file.inode in self._logs, file.inode in self._logs or file.path.endswith(".log")
+        self.wrote_lately |= is_fresh and not is_inherited
+        self.logged_lately |= is_fresh and is_inherited
+        if not is_inherited:
             self._note("own_log" if is_log else "file", pid, f"it has {file.path} open for writing")
-            within_s = VISITS_COUNT_FOR_S if is_log else 2 * view.snapshot.sample_s * view.ran(pid)
-            if written_ago_s is not None and written_ago_s < within_s and not _matches(DATABASES, file.path):
-                self._note("growing_log" if is_log else "growing_file", pid, f"it is writing to {file.path}")
         elif is_fresh:
-            self.logged_lately = True
             self._note("log", pid, f"it has lately written to {file.path}")
+        within_s = LOG_GROWS_FOR_S if is_log else 2 * view.snapshot.sample_s * view.ran(pid)
+        is_growing = is_fresh and file.modified_ago_s is not None and file.modified_ago_s < within_s
+        if is_growing and file.inode not in self._launchers_logs and not _matches(DATABASES, file.path):
+            self._note("growing_log" if is_log else "growing_file", pid, f"it is writing to {file.path}")
 
     def _add_other(self, pid: int, descriptor: Descriptor) -> None:
         if descriptor.kind == "terminal":

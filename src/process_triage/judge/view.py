@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from process_triage.judge import scripts
-from process_triage.judge.programs import Program, catalog_of, glob_matches
+from process_triage.judge.programs import PERSONAL_ROLES, Program, catalog_of, glob_matches
 from process_triage.model.settings import Policy
 from process_triage.model.snapshot import Closeup, Descriptor, Holder, Identity, Process, Snapshot
 
 NO_IDENTITY, NO_CLOSEUP = Identity(), Closeup()
+MOST_ANCESTORS = 64
 CHANNEL_KINDS = ("pipe", "unix", "tcp", "udp")
 
 
@@ -33,6 +34,27 @@ class View:
         """pt itself and its ancestors."""
         observer = self.snapshot.machine.observer_pid
         return frozenset((observer, *self.ancestors(observer)))
+
+    @cached_property
+    def entrances(self) -> list[int]:
+        """The processes whose parent is outside pt's PID namespace."""
+        return [pid for pid, row in self.table.items() if row.ppid == 0 and not row.is_kernel_thread]
+
+    @cached_property
+    def groups(self) -> dict[int, list[int]]:
+        """Each process group's living members, the oldest first, without pt and its ancestors."""
+        groups: dict[int, list[int]] = defaultdict(list)
+        for pid in sorted(self.table.keys() - self.observer_line, key=self.seniority):
+            if not self.table[pid].is_zombie:
+                groups[self.table[pid].pgid].append(pid)
+        return dict(groups)
+
+    @cached_property
+    def personal_programs(self) -> list[int]:
+        """Terminals, multiplexers and editors."""
+        return [
+            pid for pid, row in self.table.items() if not row.is_zombie and self.program(pid).role in PERSONAL_ROLES
+        ]
 
     @cached_property
     def holders(self) -> dict[int, list[Holder]]:

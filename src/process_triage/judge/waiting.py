@@ -16,7 +16,8 @@ def waits_forever(view: View, pid: int, ties: Ties) -> bool:
     """Every thread is in an untimed wait that only its own family could end."""
     closeup, program = view.closeup(pid), view.program(pid)
     if program.role == "filter" and (program.label, *program.arguments) in ENDLESS_COMMANDS:
-        return True
+        output = view.stdio(pid, 1)  # in a pipeline, it holds the next command's input open for someone
+        return output is None or output.inode not in ties.inner_channels
     if view.table[pid].state != "S" or view.ran(pid) or not closeup.waits or closeup.has_timer is not False:
         return False
     if closeup.handled_signals is None or not ROUTINE_SIGNALS.issuperset(closeup.handled_signals):

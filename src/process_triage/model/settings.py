@@ -123,6 +123,7 @@ class Launcher(Struct, frozen=True, forbid_unknown_fields=True):
     folders: tuple[str, ...] = ()  # of its own files, as $VARIABLE/rest; the first whose variable is set counts
     session_file: str | None = None  # in that folder; {pid} is its PID
     handover_files: str | None = None  # a glob in that folder, of jobs that took over an ended session's tasks
+    resume_arguments: tuple[str, ...] = ()  # with one of these, a new process takes up an earlier session
 
 
 class Patience(Struct, frozen=True):

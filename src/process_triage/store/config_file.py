@@ -161,6 +161,7 @@ LAUNCHER_KEYS: dict[str, Reader] = {
     "folders": _each_like(r"(/|\$\{?\w).*", "a folder that starts with / or a $VARIABLE, such as $HOME/.acme"),
     "session_file": _text,
     "handover_files": _text,
+    "resume_arguments": _texts,
 }
 TABLE_KEYS: dict[str, Collection[str]] = {
     "[budget]": BUDGET_KEYS,

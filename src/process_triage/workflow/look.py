@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from process_triage.host import sockets, systemd
 from process_triage.host.scan import Scan
-from process_triage.judge import carriers, families, misbehaviour, owners, supervisors
+from process_triage.judge import carriers, families, launcher_state, misbehaviour, owners, supervisors
 from process_triage.judge.families import Family
-from process_triage.judge.launchers import MOST_ANCESTORS, Launchers, entrances, variables_to_read
+from process_triage.judge.markers import Markers, variables_of
 from process_triage.judge.ties import channels_to_trace
-from process_triage.judge.view import View
+from process_triage.judge.view import MOST_ANCESTORS, View
 from process_triage.model.settings import Policy
 from process_triage.model.snapshot import Baseline, Snapshot
 
@@ -67,7 +67,7 @@ class _Funnel:
         self._policy, self._named = policy, named
         self._units_asked: set[str] = set()
         self.unit_main_pids: dict[str, int] = {}
-        self.scan = Scan(policy.protected_patterns, variables_to_read(policy.launchers))
+        self.scan = Scan(policy.protected_patterns, variables_of(policy.launchers) | carriers.VARIABLES)
 
     def view(self) -> View:
         return View(replace(self.scan.snapshot(), unit_main_pids=self.unit_main_pids), self._policy)
@@ -77,7 +77,7 @@ class _Funnel:
         self._read_roots()
         while True:
             view = self.view()
-            found = families.worth_a_close_look(view, families.orphan_families(view), Launchers(view))
+            found = families.worth_a_close_look(view, families.orphan_families(view), Markers(view))
             named = {pid for pid in self._named if pid in view.table}
             found += [families.family_below(view, pid, None) for pid in named if view.table[pid].ppid not in named]
             self._ask_systemd(view, [family.top for family in found])
@@ -131,13 +131,13 @@ class _Funnel:
     def read_launchers(self, found: list[Family]) -> None:
         """Whatever tells whether the launchers that marked these families are over."""
         view = self.view()
-        launchers = Launchers(view)
-        marks = [mark for family in found if family.top in view.table for mark in launchers.marks_of(family.members)]
+        markers = Markers(view)
+        marks = [mark for family in found if family.top in view.table for mark in markers.on_family(family.members)]
         if not marks:
             return
-        related = [view.snapshot.machine.observer_pid, *entrances(view), *(pid for mark in marks for pid in mark.pids)]
+        related = [view.snapshot.machine.observer_pid, *view.entrances, *(pid for mark in marks for pid in mark.pids)]
         if any(carriers.signs_of(view, mark.bearer) for mark in marks):
-            related += carriers.possible_carriers(view)
+            related += view.personal_programs
         self.scan.read_identities(related)
         self.scan.read_launcher_files(
             [
@@ -146,5 +146,5 @@ class _Funnel:
                 if mark.launcher.folders
             ]
         )
-        launchers = Launchers(self.view())
-        self.scan.seek_launchers({mark.launcher for mark in marks if launchers.needs_a_search(mark)})
+        view = self.view()
+        self.scan.seek_launchers({mark.launcher for mark in marks if launcher_state.needs_a_search(view, mark)})

@@ -135,6 +135,11 @@ def script_that_holds_a_service_up_until_it_is_stopped(s):
 
 
 @wanted("hung")
+def bot_whose_input_is_held_open_for_later(s):
+    return s.left(f"sleep infinity | {shlex.join(s.python('ready(); sys.stdin.readline()'))}")
+
+
+@wanted("hung")
 def hung_and_named_by_a_pid_file(s):
     return s.left(s.python("with open('holder.pid', 'w') as out: out.write(str(os.getpid()))\nhang()"))
 

@@ -79,11 +79,16 @@ def task_whose_session_was_resumed(s):
     return task
 
 
+def logged_steps(s):
+    log = s.folder / "backfill.log"
+    return log.read_text().count("step") if log.exists() else 0
+
+
 @wanted("agent's task")
 def dead_agents_task_that_logs_its_progress(s):
     agent = Claude(s)
-    job = shlex.join(s.python("ready()\nwhile True: print('step', flush=True); time.sleep(0.05)"))
-    return agent.dies_leaving(agent.task(f"{job} > backfill.log; exit"))
+    job = shlex.join(s.python("while True: print('step', flush=True); time.sleep(0.05)"))
+    return agent.dies_leaving(agent.task(f"{job} > backfill.log 2>&1; exit", until=lambda _: logged_steps(s) > 50))
 
 
 @wanted("agent's task")
