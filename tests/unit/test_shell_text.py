@@ -51,6 +51,7 @@ def test_nothing_is_left_after_the_command(text):
         "backup",
         'sleep 600 && reply="$(backup)"',
         "sleep 600; > app.log",
+        "time sleep 600",
         ". ./wait.sh && backup && sleep $T",
         ". ./lib.sh; deploy & sleep 1",
     ],
@@ -62,6 +63,12 @@ def test_more_may_follow_the_command(text):
 def test_a_background_list_ends_at_its_ampersand():
     assert ends_with_sleep("cd app && sleep 600 & echo started", in_background=True)
     assert not ends_with_sleep("sleep 600 && backup & echo started", in_background=True)
+
+
+@pytest.mark.parametrize("group", ["(sleep 600 & wait $!; %s) &", "{ sleep 600 | cat & wait; %s; } & echo started"])
+def test_an_ampersand_inside_brackets_does_not_end_them(group):
+    assert ends_with_sleep(group % "exit", in_background=True)
+    assert not ends_with_sleep(group % "backup", in_background=True)
 
 
 def test_an_agents_wrapper_is_removed():

@@ -46,6 +46,8 @@ def read_identity(
     if cwd and cwd.endswith(procfs.DELETED_SUFFIX) and (folder_status := procfs.stat_link(f"{folder}/cwd")):
         cwd_is_deleted = folder_status.st_nlink == 0
         cwd = cwd.removesuffix(procfs.DELETED_SUFFIX) if cwd_is_deleted else cwd
+    environment = None if environ is None else _named_keys(environ, variables)
+    former_names = _former_names(cwd, (environment or {}).get("PWD", cwd)) if cwd and cwd_is_deleted else ()
     namespace_pids = procfs.numbers_after(status, b"NSpid")
     is_title_cut = len(raw_argv) == 1 and len(cmdline or b"") == LONGEST_TITLE_BYTES
     return Identity(
@@ -55,14 +57,19 @@ def read_identity(
         exe=exe,
         cwd=redact_text(cwd) if cwd else None,
         cwd_is_deleted=cwd_is_deleted,
-        cwd_was_remade=cwd_is_deleted and files.was_remade(f"{procfs.ROOT}/{folder}/root{cwd}"),
+        cwd_was_remade=any(files.was_remade(f"{procfs.ROOT}/{folder}/root{name}") for name in former_names),
         cgroup=procfs.parse_cgroup(procfs.read_small(f"{folder}/cgroup") or b""),
         is_namespace_init=namespace_pids[-1:] == [1],
         inner_pids=tuple(namespace_pids[1:]),
-        environment=None if environ is None else _named_keys(environ, variables),
+        environment=environment,
         matches_protected_pattern=_is_protected(protected_patterns, (process.comm, exe or ""), raw_argv, cwd),
         patterns_checked=checksum(protected_patterns) if argv_is_cut and not is_title_cut else None,
     )
+
+
+def _former_names(cwd: str, first_folder: str) -> set[str]:
+    """The kernel's name follows `mv docs docs.old`, while a server goes on by the path that it started in."""
+    return {name for name in (cwd, first_folder) if os.path.dirname(name) == os.path.dirname(cwd)}
 
 
 def _is_protected(patterns: Sequence[str], names: Sequence[str], argv: Sequence[str], cwd: str | None) -> bool:

@@ -91,6 +91,8 @@ def _by_kind(markers: Markers, mark: Mark, members: Sequence[int]) -> Finding:
         return Finding("running", others[-1], f"{view.describe(others[-1])}, which is older, is running")
     if launcher.name not in view.snapshot.launchers_sought:
         return Finding("unknown", None, f"not every process could be checked for being {launcher.name}")
+    if launcher.kind == "test" and launcher.id_variables and mark.id is None:
+        return Finding("unknown", None, "it names no test, so the variable may be someone's own setting")
     for elder in carriers.elders_of(view, members[0]) if launcher.kind == "test" else ():
         if all(its.launcher != launcher for its in markers.on(elder)):
             return Finding("unknown", elder, f"{view.describe(elder)} may be running {launcher.name} as a library")

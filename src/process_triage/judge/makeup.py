@@ -12,7 +12,7 @@ from process_triage.judge.view import View
 from process_triage.model.snapshot import Descriptor
 
 DRIVER_ARGUMENTS = ("--remote-debugging-pipe*", "--remote-debugging-port=0", "-juggler-pipe", "*/rust_mozprofile*")
-PACKAGE_RUNNER = "package runner"  # it may have further scripts to run after this one
+WRAPPERS_WITH_A_NEXT_STEP = ("package runner", "stopwatch")  # a further script; a report
 SERVING_ARGUMENTS = ("*stream-json", "*acp", "mcp*", "app-server", "serve", "--stdio")
 RUNS_ANY_CODE = ("watcher", "test_runner", "worker")
 BUILD_FOLDERS = frozenset(
@@ -100,8 +100,8 @@ class Makeup:
     @cached_property
     def is_only_filters(self) -> bool:
         signatures = (self._view.program(pid).signature for pid in self.living)
-        runs_scripts = any(signature and signature.name == PACKAGE_RUNNER for signature in signatures)
-        return bool(self.principals) and all(map(self._is_filter, self.principals)) and not runs_scripts
+        has_next_step = any(signature and signature.name in WRAPPERS_WITH_A_NEXT_STEP for signature in signatures)
+        return bool(self.principals) and all(map(self._is_filter, self.principals)) and not has_next_step
 
     def _is_filter(self, pid: int) -> bool:
         return self._view.program(pid).role == "filter" and self._view.program(pid).script is None

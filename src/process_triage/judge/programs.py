@@ -98,6 +98,9 @@ class Catalog:
         paths = (path for path in (exe, script) if path and path.startswith("/"))
         names = tuple(dict.fromkeys(name for name in (*short_names, *paths) if name))
         ranks = sorted({rank for name in names for rank in self._ranks_of(name.lower())})
+        if package and "node_modules/" not in (script or ""):  # folders are named after models too: qwen/main.py
+            certain = {rank for name in names if name != package for rank in self._ranks_of(name.lower())}
+            ranks = [rank for rank in ranks if rank in certain or self._signatures[rank].role != "agent"]
         flags = words[1 : words.index(script, 1)] if script else []
         signatures = tuple(
             signature

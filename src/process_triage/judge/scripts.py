@@ -15,7 +15,7 @@ TOKEN = re.compile(
 )
 HIDES_MORE_WORK = frozenset(("trap", "eval", "function", "case", "coproc"))
 STARTS_A_BLOCK = frozenset(("while", "until", "for", "select", "if"))
-PREFIXES = frozenset(("{", "!", "exec", "command", "time", "env", "nohup", "setsid", "nice"))
+PREFIXES = frozenset(("{", "!", "exec", "command", "env", "nohup", "setsid", "nice"))
 PIPES = ("|", "|&")
 
 
@@ -88,8 +88,12 @@ def _is_last(steps: tuple[Step, ...], index: int, in_background: bool) -> bool:
             return False
     while steps[index].then in PIPES:
         index += 1
-    for step, following in zip(steps[index:], steps[index + 1 :], strict=False):
-        if in_background and step.then == "&":
+    # An & inside brackets does not end the copy of the shell that runs them.
+    closings = (place for place, step in enumerate(steps) if step.then == ")" or step.words[:1] == ("}",))
+    last_closing = max(closings, default=0)
+    for place in range(index, len(steps) - 1):
+        following = steps[place + 1]
+        if in_background and steps[place].then == "&" and place >= last_closing:
             return True
         if following.words[:1] not in ((), ("}",), ("wait",), ("exit",)) or following.writes_a_file:
             return False

@@ -154,7 +154,9 @@ class Ties:
         if _matches(self._caches, file.path):
             self._note("cache", pid, f"it has {file.path} open for writing")
             return
-        is_inherited, is_log = file.inode in self._logs, file.inode in self._logs or file.path.endswith(".log")
+        is_opened_again = file.fd > 2 and view.program(pid).role in ("filter", "helper")  # `2>>log | tee -a log`
+        is_inherited = file.inode in self._logs and not is_opened_again
+        is_log = file.inode in self._logs or file.path.endswith(".log")
         self.wrote_lately |= is_fresh and not is_inherited
         self.logged_lately |= is_fresh and is_inherited
         if not is_inherited:

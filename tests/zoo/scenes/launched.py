@@ -333,9 +333,14 @@ def living_tests_server_in_a_removed_folder(s):
 
 @wanted("test run", alone=True)
 def server_of_tests_that_a_living_script_runs(s):
-    line = f"PYTEST_VERSION=8 {by_shell(shlex.join(s.dev_server(SERVE)))}"
+    line = f"PYTEST_CURRENT_TEST=test_a {by_shell(shlex.join(s.dev_server(SERVE)))}"
     s.owned(s.python(f"os.system({line!r}); time.sleep(600)"), NULL, process_group=0)
     return processes.wait_until(s.strays)
+
+
+@wanted("test run", alone=True)
+def dev_server_whose_script_pins_a_pytest_version(s):
+    return marked_server(s, PYTEST_VERSION="8.3.3")
 
 
 def under_a_run(s, command, *, has_ended=True, **marks):

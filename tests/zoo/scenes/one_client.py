@@ -6,6 +6,8 @@ import pty
 import socket
 import tempfile
 
+import psutil
+
 from tests.zoo.registry import clear_leak, doubtful_leak, wanted
 from tests.zoo.stage import DEAD_PIPE, DEAD_SOCKET, LIVE_PIPE, LIVE_SOCKET, NULL
 
@@ -54,6 +56,11 @@ def log_follower_that_tees_into_a_log(s):
 
 
 @wanted("filter")
+def log_follower_that_tees_into_its_error_log(s):
+    return follower(s, " 2>> errors.log | tee -a errors.log")
+
+
+@wanted("filter")
 def log_follower_whose_temporary_file_is_read_later(s):
     s.kept.append(output := tempfile.TemporaryFile())  # noqa: SIM115 - the scene keeps it
     line = f"exec tail -F app.log >&{output.fileno()}"
@@ -79,6 +86,12 @@ def runaway_grep(s):
 @wanted("filter", burns_cpu=True)
 def long_grep_that_saves_its_matches(s):
     return s.left(["grep", "-a", "no such text in there", "/dev/urandom"], "matches", stdin=NULL, until=lambda _: True)
+
+
+@wanted("filter", burns_cpu=True)
+def read_into_nothing_that_is_being_timed(s):
+    line = "{ time cat /dev/urandom > /dev/null; } 2> timing"
+    return s.left(["bash", "-c", line], stdin=NULL, until=lambda pid: psutil.Process(pid).children())
 
 
 @wanted("filter", needs=("npm",))
@@ -153,6 +166,11 @@ def deploy_script_named_after_a_server(s):
 @wanted("headless agent")
 def headless_agent_that_waits_to_retry_its_task(s):
     return s.left([*s.python("rest()", name="aider"), "--message", "Fix the tests"], DEAD_SOCKET)
+
+
+@wanted("headless agent")
+def job_in_a_folder_named_like_an_agent(s):
+    return s.left(s.python("rest()", name="qwen/main.py"), DEAD_SOCKET)
 
 
 @clear_leak("headless agent")

@@ -124,12 +124,13 @@ def server_whose_folder_was_made_again(s):
     return server
 
 
-def file_server(s, folder, *arguments):
+def file_server(s, folder, *arguments, remove=os.rmdir):
     os.mkdir(folder)
     command = [sys.executable, "-m", "http.server", "-b", "127.0.0.1", str(s.port), *arguments]
-    server = s.left(command, stdin=NULL, cwd=folder, until=s.listening)
+    environment = {**os.environ, "PWD": os.path.abspath(folder)}
+    server = s.left(command, stdin=NULL, cwd=folder, env=environment, until=s.listening)
     s.settle(server)
-    os.rmdir(folder)
+    remove(folder)
     return server
 
 
@@ -141,6 +142,16 @@ def file_server_in_a_removed_folder(s):
 @wanted("server")
 def file_server_that_names_another_folder(s):
     return file_server(s, "topic", "--directory", str(s.folder))
+
+
+@wanted("server")
+def file_server_whose_folder_was_swapped_for_a_new_one(s):
+    def swap(folder):
+        os.rename(folder, "old")
+        s.write(f"{folder}/index.html", "")
+        os.rmdir("old")
+
+    return file_server(s, "docs", remove=swap)
 
 
 @wanted("server")
