@@ -141,7 +141,7 @@ def test_a_named_file_must_exist_and_a_broken_link_is_no_absence(load, tmp_path)
 
 def test_every_field_has_a_key():
     assert set(config_file.LAUNCHER_KEYS) == set(Launcher.__struct_fields__)
-    assert set(config_file.SIGNATURE_KEYS) == set(Signature.__struct_fields__)
+    assert set(config_file.SIGNATURE_KEYS) == set(Signature.__struct_fields__) - {"is_built_in"}
 
 
 @pytest.mark.parametrize("launcher", model_data.builtin_launchers(), ids=lambda launcher: launcher.name)

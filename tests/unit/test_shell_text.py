@@ -71,6 +71,22 @@ def test_an_ampersand_inside_brackets_does_not_end_them(group):
     assert not ends_with_sleep(group % "backup", in_background=True)
 
 
+@pytest.mark.parametrize(
+    ("text", "is_endless"),
+    [
+        ("while true; do read line; echo $line; done", True),
+        ("cd app; while :; do read; done", True),
+        ("until [ -f ready ]; do read -t 1; done; job", False),
+        ("while :; do read; [ -f ready ] && job; done", False),
+        ("while :; do read; if [ -f ready ]; then job; fi; done", False),
+        ("while :; do read; case $SECONDS in 60) break;; esac; done; job", False),
+        ("", False),
+    ],
+)
+def test_a_loop_is_endless_only_if_it_tests_nothing(text, is_endless):
+    assert scripts.loops_without_end(text) == is_endless
+
+
 def test_an_agents_wrapper_is_removed():
     text = "source /home/a/snapshot.sh && eval 'echo '\"'\"'a b'\"'\"'' < /dev/null && pwd -P >| /tmp/claude-1-cwd"
     assert scripts.unwrapped(text, builtin_launchers()) == "echo 'a b'"

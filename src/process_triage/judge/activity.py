@@ -55,7 +55,7 @@ def spins_on_a_dead_end(view: View, pid: int) -> bool:
     ends = [held for held in view.descriptors(pid) if held.far_end == "dead" and held.kind != "file"]
     if not any(end.writable if is_writing else end.readable for end in ends) or not spins_in_vain(view, pid):
         return False
-    if (not is_writing and _may_follow_a_file(view, pid)) or _has_an_alarm(closeup):
+    if (not is_writing and (_may_follow_a_file(view, pid) or _may_poll(view, pid))) or _has_an_alarm(closeup):
         return False
     if any(held.event_source == "loop" for held in view.descriptors(pid)):
         # An event loop spins slowly: it builds an error, wakes itself and runs its handlers on every turn.
@@ -70,6 +70,11 @@ def spins_on_a_dead_end(view: View, pid: int) -> bool:
 
 def _has_an_alarm(closeup: Closeup) -> bool:
     return bool(closeup.has_timer) or "SIGALRM" in (closeup.handled_signals or ())
+
+
+def _may_poll(view: View, pid: int) -> bool:
+    """A script pauses with `read`, and its tests between two reads leave no trace."""
+    return view.program(pid).role == "shell" and not scripts.loops_without_end(view.shell_text(pid) or "")
 
 
 def _may_follow_a_file(view: View, pid: int) -> bool:

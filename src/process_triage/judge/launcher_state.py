@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from process_triage.judge import carriers
-from process_triage.judge.markers import Mark, Markers
+from process_triage.judge.markers import Mark, Markers, markers_in
 from process_triage.judge.view import View
 from process_triage.model.candidate import LauncherState, StartedBy
 from process_triage.model.snapshot import LauncherFiles
@@ -19,7 +19,7 @@ class Finding(NamedTuple):
 def started_by(markers: Markers, mark: Mark, members: Sequence[int]) -> StartedBy:
     state, pid, why = _state(markers, mark, members)
     environment = markers.view.identity(mark.bearer).environment or {}
-    marker = next(name for name in mark.launcher.markers if name in environment)
+    marker = next(iter(markers_in(environment, mark.launcher)))
     return StartedBy(mark.launcher.name, mark.launcher.kind, mark.id, pid, state, f"it bears {marker}, and {why}")
 
 

@@ -13,7 +13,7 @@ from process_triage.model.snapshot import Descriptor
 
 DRIVER_ARGUMENTS = ("--remote-debugging-pipe*", "--remote-debugging-port=0", "-juggler-pipe", "*/rust_mozprofile*")
 WRAPPERS_WITH_A_NEXT_STEP = ("package runner", "stopwatch")  # a further script; a report
-SERVING_ARGUMENTS = ("*stream-json", "*acp", "mcp*", "app-server", "serve", "--stdio")
+SERVING_ARGUMENTS = ("--input-format*", "*acp", "mcp*", "app-server", "serve", "--stdio")
 RUNS_ANY_CODE = ("watcher", "test_runner", "worker")
 BUILD_FOLDERS = frozenset(
     ("dist", "build", "out", "public", "site", "_site", "_build", "html", "target", "www", "htmlcov", "coverage")
@@ -64,6 +64,8 @@ class Makeup:
 
     def _is_last_command(self, text: str, pid: int, in_background: bool) -> bool:
         program = self._view.program(pid)
+        if self._is_filter(pid) and scripts.sources_a_file(text):
+            return False  # any script may run the same `sleep` or `tail`
 
         def names_it(word: str) -> bool:
             named = self._view.program_named(word)

@@ -27,9 +27,19 @@ class Mark(NamedTuple):
 def variables_of(launchers: Iterable[Launcher]) -> frozenset[str]:
     names = {LAST_COMMAND, FIRST_FOLDER, ANY_AGENT}
     for launcher in launchers:
-        names.update(launcher.markers, launcher.id_variables, launcher.pid_variables, launcher.command_variables)
-        names.update(setting.partition("=")[0] for setting in launcher.keep_when)
+        names.update(launcher.id_variables, launcher.pid_variables, launcher.command_variables)
+        names.update(setting.partition("=")[0] for setting in (*launcher.markers, *launcher.keep_when))
     return frozenset(names)
+
+
+def markers_in(environment: dict[str, str], launcher: Launcher) -> dict[str, str]:
+    """With another value than its launcher's, a variable is someone's own, as in GEMINI_CLI=/usr/bin/gemini."""
+    settings = (marker.partition("=") for marker in launcher.markers)
+    return {
+        name: environment[name]
+        for name, needs_value, value in settings
+        if name in environment and (not needs_value or environment[name] == value)
+    }
 
 
 class Markers:
@@ -43,7 +53,7 @@ class Markers:
     def on(self, pid: int) -> tuple[Mark, ...]:
         if pid not in self._marks:
             environment = self.view.identity(pid).environment or {}
-            found = [each for each in self.launchers if any(name in environment for name in each.markers)]
+            found = [each for each in self.launchers if markers_in(environment, each)]
             name = re.split(r"[^a-z0-9-]", environment.get(ANY_AGENT, "").lower())[0][:LONGEST_NAME]
             if environment.get(ANY_AGENT) and not any(name.startswith(each.name) for each in found):
                 found.insert(0, Launcher(name or "agent", (ANY_AGENT,)))
@@ -65,7 +75,7 @@ class Markers:
         if mark.launcher.kind != "ci" or mark.id is None or not self.bears(observer, mark):
             return False
         ours, its = (self.view.identity(pid).environment or {} for pid in (observer, mark.bearer))
-        return all(ours.get(name) == its.get(name) for name in mark.launcher.markers)
+        return markers_in(ours, mark.launcher) == markers_in(its, mark.launcher)
 
     def is_kept(self, mark: Mark) -> bool:
         """Removing a variable counts as emptying it, unless pt's own job never had it, as in a job's container."""

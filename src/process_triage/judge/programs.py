@@ -12,6 +12,8 @@ from process_triage.model.snapshot import Identity
 ONE_CLIENT_ROLES: frozenset[Role | None] = frozenset(("stdio_server", "worker", "browser", "agent"))
 DISPOSABLE_ROLES: frozenset[Role | None] = frozenset(("dev_server", "watcher", "test_runner", "worker", "browser"))
 PERSONAL_ROLES: frozenset[Role | None] = frozenset(("terminal", "multiplexer", "interactive"))
+PLUMBING_ROLES: frozenset[Role | None] = frozenset(("wrapper", "helper", "filter"))
+NEEDS_ITS_REAL_NAME = DISPOSABLE_ROLES | PLUMBING_ROLES | {"agent"}  # an MCP server is known by its folder
 SHELLS = frozenset(("sh", "bash", "dash", "zsh", "ash", "ksh", "fish"))
 NODE_VALUE_FLAGS = frozenset(("-r", "--require", "--import", "--loader", "--conditions", "-C", "--env-file"))
 # For each interpreter: the flags that take a value, and those after which no script follows.
@@ -88,6 +90,15 @@ class Catalog:
         globs = (entry for entry in self._globs if "/" in entry[0] or not name.startswith("/"))
         return [*self._exact.get(name, ()), *(rank for pattern, rank in globs if glob_matches(pattern, name))]
 
+    def _is_a_namesake(self, rank: int, names: tuple[str, ...], script: str, folder: str | None) -> bool:
+        """People give their own scripts and folders the names of well-known programs: ./env, karma/main.py."""
+        signature = self._signatures[rank]
+        if not signature.is_built_in or signature.role not in NEEDS_ITS_REAL_NAME:
+            return False
+        if signature.role in PLUMBING_ROLES and "/bin/" not in script:
+            return True
+        return not any(rank in self._ranks_of(name.lower()) for name in names if name != folder)
+
     def _build(self, comm: str, argv: tuple[str, ...], exe: str | None) -> Program:
         has_title = len(argv) == 1 and argv[0] != exe and " " in argv[0]  # it overwrote its arguments with one string
         words = argv[0].split() if has_title else list(argv)
@@ -98,9 +109,8 @@ class Catalog:
         paths = (path for path in (exe, script) if path and path.startswith("/"))
         names = tuple(dict.fromkeys(name for name in (*short_names, *paths) if name))
         ranks = sorted({rank for name in names for rank in self._ranks_of(name.lower())})
-        if package and "node_modules/" not in (script or ""):  # folders are named after models too: qwen/main.py
-            certain = {rank for name in names if name != package for rank in self._ranks_of(name.lower())}
-            ranks = [rank for rank in ranks if rank in certain or self._signatures[rank].role != "agent"]
+        if script and "node_modules/" not in script and "-m" not in words:
+            ranks = [rank for rank in ranks if not self._is_a_namesake(rank, names, script, package)]
         flags = words[1 : words.index(script, 1)] if script else []
         signatures = tuple(
             signature

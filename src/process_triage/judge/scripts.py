@@ -15,6 +15,8 @@ TOKEN = re.compile(
 )
 HIDES_MORE_WORK = frozenset(("trap", "eval", "function", "case", "coproc"))
 STARTS_A_BLOCK = frozenset(("while", "until", "for", "select", "if"))
+ENDLESS_LOOPS = (("while", "true"), ("while", ":"))
+LEAVES_A_LOOP = frozenset(("break", "exit", "return"))
 PREFIXES = frozenset(("{", "!", "exec", "command", "env", "nohup", "setsid", "nice"))
 PIPES = ("|", "|&")
 
@@ -61,6 +63,18 @@ def only_talks_to_itself(text: str) -> bool:
     return has_plumbing and not any(step.writes_a_file or "tee" in step.words for step in steps)
 
 
+def sources_a_file(text: str) -> bool:
+    return any(step.words[:1] in ((".",), ("source",)) for step in steps_of(text))
+
+
+def loops_without_end(text: str) -> bool:
+    """Its loops test nothing, so only a signal can end them."""
+    steps = steps_of(text)
+    conditions = [step.words for step in steps if STARTS_A_BLOCK.intersection(step.words[:2])]
+    may_leave = any(step.then in ("&&", "||") or LEAVES_A_LOOP.intersection(step.words) for step in steps)
+    return bool(conditions) and all(words in ENDLESS_LOOPS for words in conditions) and not may_leave
+
+
 def ends_with(text: str, names_it: Callable[[str], bool], arguments: Iterable[str], *, in_background: bool) -> bool:
     """Whether nothing is left to run after a command, wherever the text starts it.
 
@@ -69,7 +83,7 @@ def ends_with(text: str, names_it: Callable[[str], bool], arguments: Iterable[st
     steps, given = steps_of(text), set(arguments)
     commands = {step.words[0] for step in steps if step.words}
     # With a variable for an argument, the same command in a sourced file would pass for this one.
-    is_ambiguous = "$" in text and bool(commands & {".", "source"})
+    is_ambiguous = "$" in text and sources_a_file(text)
     if is_ambiguous or commands & HIDES_MORE_WORK or any(mark in text for mark in ("<<", "`", "$(")):
         return False
     named = [index for index, step in enumerate(steps) if step.words and names_it(step.words[0])]

@@ -70,8 +70,12 @@ def _waits_only_on_inner_pipes(view: View, pid: int, ties: Ties) -> bool:
     # A thread whose timeout cannot be read may be about to feed the queue.
     others_are_locked = all(wait.kind == "mutex" and wait.has_timeout is False for wait in others)
     all_inner = bool(pipes) and all(pipe.inode in ties.inner_channels for pipe in pipes)
-    may_be_woken = view.ran(pid) or closeup.has_timer or not ROUTINE_SIGNALS.issuperset(closeup.handled_signals or ())
-    return len(others) < len(closeup.waits or ()) and others_are_locked and all_inner and not may_be_woken
+    return len(others) < len(closeup.waits or ()) and others_are_locked and all_inner and not _may_be_woken(view, pid)
+
+
+def _may_be_woken(view: View, pid: int) -> bool:
+    closeup = view.closeup(pid)
+    return view.ran(pid) or bool(closeup.has_timer) or not ROUTINE_SIGNALS.issuperset(closeup.handled_signals or ())
 
 
 def _queues_behind(view: View, pid: int, reader: int) -> bool:
@@ -81,4 +85,4 @@ def _queues_behind(view: View, pid: int, reader: int) -> bool:
         view.program(pid).label == view.program(reader).label and view.table[pid].threads == view.table[reader].threads
     )
     is_waiting = bool(waits) and all(wait.kind == "mutex" and not wait.has_timeout for wait in waits or ())
-    return is_twin and is_waiting and not view.ran(pid) and view.closeup(pid).maps_semaphore
+    return is_twin and is_waiting and not _may_be_woken(view, pid) and view.closeup(pid).maps_semaphore

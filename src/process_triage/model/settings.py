@@ -102,13 +102,14 @@ class Signature(Struct, frozen=True, forbid_unknown_fields=True):
     restart: str | None = None
     holds: tuple[str, ...] = ()  # globs of files; it matches only a process that has such a file open
     flags: tuple[str, ...] = ()  # like `arguments`, but only an interpreter's own, before its script
+    is_built_in: bool = False
 
 
 class Launcher(Struct, frozen=True, forbid_unknown_fields=True):
     """What a program that starts other programs leaves on them, and how to tell that it has ended."""
 
     name: str
-    markers: tuple[str, ...]  # environment variables; any one marks a process
+    markers: tuple[str, ...]  # environment variables, as NAME or NAME=VALUE; any one marks a process
     kind: LauncherKind = "agent"
     id_variables: tuple[str, ...] = ()  # the first that is set names the session or job
     pid_variables: tuple[str, ...] = ()  # the last number in each is the launcher's PID

@@ -146,7 +146,7 @@ SIGNATURE_KEYS: dict[str, Reader] = {
 }
 LAUNCHER_KEYS: dict[str, Reader] = {
     "name": _text,
-    "markers": VARIABLES,
+    "markers": _each_like(r"[\w.-]+(=.*)?", "NAME or NAME=VALUE"),
     "kind": _one_of(get_args(LauncherKind)),
     "id_variables": VARIABLES,
     "pid_variables": VARIABLES,

@@ -15,7 +15,8 @@ def _read(name: str) -> bytes:
 
 @cache
 def builtin_signatures() -> tuple[Signature, ...]:
-    return msgspec.json.decode(_read("signatures.json"), type=tuple[Signature, ...])
+    signatures = msgspec.json.decode(_read("signatures.json"), type=tuple[Signature, ...])
+    return tuple(msgspec.structs.replace(signature, is_built_in=True) for signature in signatures)
 
 
 @cache

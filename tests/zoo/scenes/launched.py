@@ -247,6 +247,17 @@ def dev_server_younger_than_a_living_agent_of_its_kind(s):
     return marked_server(s, GEMINI_CLI="1")
 
 
+@wanted("no PID", alone=True)
+def dev_server_whose_owner_keeps_an_agents_path_in_a_variable(s):
+    return marked_server(s, GEMINI_CLI="/usr/local/bin/gemini", OPENCODE="/src/opencode")
+
+
+@wanted("agent's tool")
+def job_in_a_folder_named_like_a_test_runner(s):
+    agent = Claude(s)
+    return agent.dies_leaving(agent.background(s.python("rest()", name="karma/main.py")))
+
+
 def gemini_tasks(s, *commands):
     """Each runs on a terminal of its own, and inherits the master sides of the earlier ones."""
     masters, tasks = [], []

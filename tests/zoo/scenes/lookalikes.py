@@ -26,6 +26,22 @@ def forks_away(s, code, stdio=NULL):
 
 
 @wanted("pool")
+def pool_with_a_worker_that_waits_for_its_alarm(s):
+    code = """
+        import multiprocessing
+        reader, writer = os.pipe(); gate = multiprocessing.Semaphore(0)
+        if not os.fork(): os.read(reader, 1)
+        if not os.fork():
+            signal.signal(signal.SIGALRM, lambda *_: open("backup", "w")); signal.alarm(600)
+            ready(); gate.acquire()
+        os._exit(0)
+    """
+    s.wait_for_exit(s.left(s.python(code)))
+    s.settle(*s.strays())
+    return s.strays()
+
+
+@wanted("pool")
 def double_forked_daemon_with_a_pool(s):
     return forks_away(s, DOUBLE_FORK + "import multiprocessing; pool = multiprocessing.Pool(2); rest()")
 

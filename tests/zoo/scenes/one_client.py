@@ -94,6 +94,23 @@ def read_into_nothing_that_is_being_timed(s):
     return s.left(["bash", "-c", line], stdin=NULL, until=lambda pid: psutil.Process(pid).children())
 
 
+@wanted("filter")
+def pause_inside_a_sourced_file(s):
+    s.write("backup.sh", "sleep 600; touch backup")
+    return s.left(". ./backup.sh; sleep 600", until="sleep")
+
+
+@wanted("filter")
+def script_named_like_a_wrapper(s):
+    return s.left(["bash", s.write("env", "sleep 600; touch backup")], until="sleep")
+
+
+@wanted("filter")
+def job_in_a_folder_named_like_a_wrapper(s):
+    job = s.python("subprocess.run(['sleep', '600']); open('backup', 'w')", name="timeout/main.py")
+    return s.left(job, until="sleep")
+
+
 @wanted("filter", needs=("npm",))
 def pause_before_a_packages_next_script(s):
     s.write("package.json", json.dumps({"scripts": {"prebackup": "sleep 600", "backup": "touch backup"}}))
@@ -171,6 +188,17 @@ def headless_agent_that_waits_to_retry_its_task(s):
 @wanted("headless agent")
 def job_in_a_folder_named_like_an_agent(s):
     return s.left(s.python("rest()", name="qwen/main.py"), DEAD_SOCKET)
+
+
+@wanted("headless agent")
+def headless_agent_that_streams_the_results_of_its_task(s):
+    task = ["-p", "Fix the tests", "--output-format", "stream-json"]
+    return s.left([*s.python("rest()", name="aider"), *task], DEAD_SOCKET)
+
+
+@clear_leak("headless agent")
+def headless_agent_that_takes_a_stream_of_requests(s):
+    return s.left([*s.python("rest()", name="aider"), "--input-format", "stream-json"], DEAD_SOCKET)
 
 
 @clear_leak("headless agent")

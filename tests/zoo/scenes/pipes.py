@@ -225,6 +225,16 @@ def shell_echoing_to_a_broken_pipe(s):
     return s.left("trap '' PIPE; touch $READY; while true; do echo tick; done")
 
 
+@clear_leak("futile", burns_cpu=True)
+def shell_reading_past_the_end_of_its_input(s):
+    return s.left("touch $READY; while true; do read line; done")
+
+
+@wanted("futile", burns_cpu=True)
+def script_that_polls_for_a_file_between_key_presses(s):
+    return s.left("touch $READY; until [ -f go ]; do read; done; touch backup")
+
+
 def spin_past_a_hangup(s, handler):
     code = f"""
         signal.signal(signal.SIGHUP, {handler})
