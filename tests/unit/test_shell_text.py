@@ -24,6 +24,7 @@ def ends_with_sleep(text, in_background=False):
         "{ sleep 600; }",
         "sleep 600; exit 0",
         "echo 'a; b'; sleep 600\n",
+        "# it can't start yet\nsleep 600  # then; nothing",
     ],
 )
 def test_nothing_is_left_after_the_command(text):
@@ -52,6 +53,9 @@ def test_nothing_is_left_after_the_command(text):
         'sleep 600 && reply="$(backup)"',
         "sleep 600; > app.log",
         "time sleep 600",
+        "# it's slow\nuntil up; do sleep 600; done\n# we're done\nbackup; sleep 600",
+        "sleep 600; echo it's",
+        "sleep 600; echo a#b; backup",
         ". ./wait.sh && backup && sleep $T",
         ". ./lib.sh; deploy & sleep 1",
     ],
@@ -93,6 +97,6 @@ def test_an_agents_wrapper_is_removed():
     assert scripts.unwrapped("echo a", builtin_launchers()) is None
 
 
-@given(st.text("ab '\"\\;&|()<>$`\n="))
+@given(st.text("ab '\"\\;&|()<>$`\n=#"))
 def test_any_text_can_be_read(text):
     assert scripts.steps_of(text)[-1].then == ""

@@ -7,7 +7,7 @@ from process_triage.judge import scripts
 from process_triage.judge.families import Family, Plumbing
 from process_triage.judge.launchers import Origin
 from process_triage.judge.markers import FIRST_FOLDER
-from process_triage.judge.programs import DISPOSABLE_ROLES, ONE_CLIENT_ROLES, Program, glob_matches
+from process_triage.judge.programs import DISPOSABLE_ROLES, ONE_CLIENT_ROLES, PLUMBING_ROLES, Program, glob_matches
 from process_triage.judge.view import View
 from process_triage.model.snapshot import Descriptor
 
@@ -64,8 +64,9 @@ class Makeup:
 
     def _is_last_command(self, text: str, pid: int, in_background: bool) -> bool:
         program = self._view.program(pid)
-        if self._is_filter(pid) and scripts.sources_a_file(text):
-            return False  # any script may run the same `sleep` or `tail`
+        others = (self._view.program_named(word).role for word in scripts.other_commands(text))
+        if self._is_filter(pid) and not PLUMBING_ROLES.issuperset(others):
+            return False  # a function or a sourced file may run the same `sleep` or `tail`
 
         def names_it(word: str) -> bool:
             named = self._view.program_named(word)
@@ -169,7 +170,8 @@ class Makeup:
         """A command that the launcher ran and kept track of, as opposed to one that a command put in the background."""
         view, top = self._view, self._family.top
         output, stdin = view.stdio(top, 1), view.stdio(top, 0)
-        if not view.table[top].leads_session or output is None or not self._is_task_output(output):
+        has_detached_itself = view.table[top].forked_without_exec
+        if has_detached_itself or not (view.table[top].leads_session and output and self._is_task_output(output)):
             return False
         if output.kind == "file":
             return output.far_end == "live"

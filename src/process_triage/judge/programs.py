@@ -95,7 +95,8 @@ class Catalog:
         signature = self._signatures[rank]
         if not signature.is_built_in or signature.role not in NEEDS_ITS_REAL_NAME:
             return False
-        if signature.role in PLUMBING_ROLES and "/bin/" not in script:
+        is_installed = "/bin/" in script and (script.startswith("/usr/") or SHELLS.isdisjoint(names))
+        if signature.role in PLUMBING_ROLES and not is_installed:
             return True
         return not any(rank in self._ranks_of(name.lower()) for name in names if name != folder)
 

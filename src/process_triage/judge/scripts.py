@@ -10,13 +10,16 @@ from process_triage.model.settings import Launcher
 
 TOKEN = re.compile(
     r"""(?P<redirect>\d*(?:&>>?|>[>|&]?|<&?))|(?P<operator>&&|\|\||\|&|[;&|()\n])"""
-    r"""|(?P<word>(?:\\.|'[^']*'|"(?:\\.|[^"\\])*+"|[^\s;&|()<>'"\\])++)""",
+    r"""|(?P<comment>#[^\n]*)|(?P<word>(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^\s;&|()<>'"\\])+)|(?P<stray>\S)""",
     re.DOTALL,
 )
 HIDES_MORE_WORK = frozenset(("trap", "eval", "function", "case", "coproc"))
 STARTS_A_BLOCK = frozenset(("while", "until", "for", "select", "if"))
 ENDLESS_LOOPS = (("while", "true"), ("while", ":"))
-LEAVES_A_LOOP = frozenset(("break", "exit", "return"))
+LEAVES_A_LOOP = frozenset(("break", "exit", "return", *HIDES_MORE_WORK))
+PLAIN_COMMANDS = frozenset(
+    ("cd", "echo", "printf", "export", "set", "touch", "mkdir", "true", ":", "}", "wait", "exit")
+)
 PREFIXES = frozenset(("{", "!", "exec", "command", "env", "nohup", "setsid", "nice"))
 PIPES = ("|", "|&")
 
@@ -25,6 +28,9 @@ class Step(NamedTuple):
     words: tuple[str, ...]  # without redirections, variable settings and prefixes such as `exec`
     then: str  # the operator that follows it; empty at the end
     writes_a_file: bool
+
+
+UNREADABLE = Step(("eval",), "", writes_a_file=True)  # it may do anything
 
 
 def unwrapped(text: str, launchers: Iterable[Launcher]) -> str | None:
@@ -43,6 +49,10 @@ def steps_of(text: str) -> tuple[Step, ...]:
     words: list[str] = []
     redirect, writes_a_file = "", False
     for token in TOKEN.finditer(text.strip()):
+        if token["stray"]:
+            return (*steps, UNREADABLE)
+        if token["comment"]:
+            continue
         if token["redirect"]:
             redirect = token[0]
         elif token["operator"]:
@@ -63,8 +73,9 @@ def only_talks_to_itself(text: str) -> bool:
     return has_plumbing and not any(step.writes_a_file or "tee" in step.words for step in steps)
 
 
-def sources_a_file(text: str) -> bool:
-    return any(step.words[:1] in ((".",), ("source",)) for step in steps_of(text))
+def other_commands(text: str) -> set[str]:
+    """Its commands, without those that cannot be a script or a function."""
+    return {step.words[0] for step in steps_of(text) if step.words} - PLAIN_COMMANDS
 
 
 def loops_without_end(text: str) -> bool:
@@ -83,7 +94,7 @@ def ends_with(text: str, names_it: Callable[[str], bool], arguments: Iterable[st
     steps, given = steps_of(text), set(arguments)
     commands = {step.words[0] for step in steps if step.words}
     # With a variable for an argument, the same command in a sourced file would pass for this one.
-    is_ambiguous = "$" in text and sources_a_file(text)
+    is_ambiguous = "$" in text and bool(commands & {".", "source"})
     if is_ambiguous or commands & HIDES_MORE_WORK or any(mark in text for mark in ("<<", "`", "$(")):
         return False
     named = [index for index, step in enumerate(steps) if step.words and names_it(step.words[0])]

@@ -92,6 +92,13 @@ def dead_agents_task_that_logs_its_progress(s):
 
 
 @wanted("agent's task")
+def worker_that_forked_away_from_a_task(s):
+    agent = Claude(s)
+    s.wait_for_exit(agent.task(s.python("if os.fork(): os._exit(0)\nos.setsid(); rest()")))
+    return agent.dies_leaving(s.strays())
+
+
+@wanted("agent's task")
 def task_whose_agent_has_another_name(s):
     agent = Claude(s)
     renamed = str(s.owned(s.python("rest()", name="assistant")))

@@ -101,8 +101,14 @@ def pause_inside_a_sourced_file(s):
 
 
 @wanted("filter")
+def pause_inside_an_exported_function(s):
+    line = "later() { sleep 600; touch backup; }; export -f later; exec bash -c 'later; sleep $COOLDOWN'"
+    return s.left(line, until="sleep")
+
+
+@wanted("filter")
 def script_named_like_a_wrapper(s):
-    return s.left(["bash", s.write("env", "sleep 600; touch backup")], until="sleep")
+    return s.left(["bash", s.write("bin/env", "sleep 600; touch backup")], until="sleep")
 
 
 @wanted("filter")
