@@ -62,7 +62,7 @@ _PROGRAM_FLAGS = {
 _WORD_START = r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 # Substrings that the lower-cased text must hold, then an expression whose group 1 is kept and whose rest is masked.
 _SHAPES = (
-    (("private key",), r"(?s)(-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,8}-----\n?)(?:(?!\n?-----END ).)++"),
+    (("private key",), r"(?s)(-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,8}-----\n?)(?>(?:(?!\n?-----END ).)+)"),
     (
         ("://",),
         r"(://[^\s/:@\"'\[]*+(?:@[\w.-]++(?=:\d*+[^\d\s/]))?:)(?!\d++[/?#\"',])(?:[^\s/\"]+|[^\s@\"]{1,128}+)(?=@)",
@@ -72,8 +72,8 @@ _SHAPES = (
     (("hooks",), r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]++"),
     (
         ("authorization",),
-        r"(?i)(authorization\\?[\"']?[ \t]*+[:=][ \t]*+(?:\[(?!REDACTED))?+\\?[\"']?+"
-        r"(?:(?:bearer|basic|token|digest|bot|apikey) ++)?+)(?!\[REDACTED)[^\s\"'\\\]]++",
+        r"(?i)(authorization\\?[\"']?[ \t]*+[:=][ \t]*+(?>(?:\[(?!REDACTED))?)\\?[\"']?+"
+        r"(?>(?:(?:bearer|basic|token|digest|bot|apikey) ++)?))(?!\[REDACTED)[^\s\"'\\\]]++",
     ),
     (("cookie:",), r"(?i)((?<!\w)cookie:[ \t]*+)[^\r\n\"'\\]++"),
     (("bearer ",), r"(?i)(\bbearer ++)(?=[a-z]*+[\d._~+/-]\w|[a-z]{20})[\w.~+/=-]{8,}+"),
@@ -99,15 +99,15 @@ _ALL_HINTS = (*_NAME_HINTS, *_PROGRAM_FLAGS, *(hint for hints, _ in _SHAPES for 
 
 _NAME_THEN_SEPARATOR = (
     r"(?<![\w.-])(?P<name>[\w.-]++)"
-    r"(?>(?P<assigns>(?P<closed>\\{0,7}[\"']\]?)?[ \t]*+(?:=>|=|:(?![:/]))(?:(?<=[=:>])(?<![\w\"']=)[ \t]++)?+)"
+    r"(?>(?P<assigns>(?P<closed>\\{0,7}[\"']\]?)?[ \t]*+(?:=>|=|:(?![:/]))(?:(?<=[=:>])(?<![\w\"']=)[ \t]++)?)"
     r"|(?P<paired>\\?\",[ \t]*+\\?\"value\\?\":[ \t]*+|>(?=[^<>\n]{1,256}+</))"  # a name and value record; XML
     r"|(?P<listed>[\"'],[ \t]*+)|[ \t]++)"
     r"(?:\[(?=\\?[\"']))?"  # a header's list of values
     r"(?!\[REDACTED\]\s)"  # so that the second pass costs little
 )
 _GENERATED_VALUE = r"(?=[\w+/=-]{16})(?=[\w+/=-]{0,40}?[a-zA-Z]\d++[a-zA-Z])\w[\w+/=.-]++"
-_QUOTED_VALUE = r"""\\{1,7}"((?:(?!\\{1,7}")[^\n])*+)|b?"((?:[^"\\\n]|\\.)*+)|b?'([^'\n]*+)"""
-_BARE_VALUE = r"""(?:\\ |(?!\\?["'](?:[\s,;)}\]]|$)|[;,](?:\s|$))\S)++"""
+_QUOTED_VALUE = r"""\\{1,7}"((?:(?!\\{1,7}")[^\n])*)|b?"((?:[^"\\\n]|\\.)*)|b?'([^'\n]*+)"""
+_BARE_VALUE = r"""(?>(?:\\ |(?!\\?["'](?:[\s,;)}\]]|$)|[;,](?:\s|$))\S)+)"""
 _QUERY_VALUE = r"""[^\s&#"'\\]++"""
 _JSON_SCALAR = r"""(?![{\[])[^\s,}]++"""
 

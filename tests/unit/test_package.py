@@ -1,5 +1,7 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -20,6 +22,12 @@ def test_every_public_name_resolves_and_is_listed():
     assert set(process_triage.__all__) <= set(dir(process_triage))
     assert process_triage.__version__ == VERSION
     assert process_triage.TOOL_DESCRIPTOR["name"] == process_triage.local_process_introspect.__name__
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Python before 3.11.5, as in Debian 12, matches those wrongly or crashes. An atomic group does the same job."""
+    sources = (path for path in Path(process_triage.__path__[0]).rglob("*") if path.suffix in (".py", ".json"))
+    assert [path.name for path in sources if re.search(r"(?<!\\)\)(?:[?*+]|\{[\d,]+\})\+", path.read_text())] == []
 
 
 def test_an_unknown_name_is_an_attribute_error():

@@ -18,11 +18,9 @@ def waits_forever(view: View, pid: int, ties: Ties) -> bool:
     if program.role == "filter" and (program.label, *program.arguments) in ENDLESS_COMMANDS:
         output = view.stdio(pid, 1)  # in a pipeline, it holds the next command's input open for someone
         return output is None or output.inode not in ties.inner_channels
-    if view.table[pid].state != "S" or view.ran(pid) or not closeup.waits or closeup.has_timer is not False:
+    if view.table[pid].state != "S" or _may_be_woken(view, pid) or not closeup.waits or closeup.has_timer is None:
         return False
-    if closeup.handled_signals is None or not ROUTINE_SIGNALS.issuperset(closeup.handled_signals):
-        return False
-    if program.role == "shell" and "SIGTERM" in closeup.handled_signals:
+    if program.role == "shell" and "SIGTERM" in (closeup.handled_signals or ()):
         return False  # its trap may take down whatever it set up
     return all(wait.has_timeout is False and _is_for_the_family(view, pid, wait, ties) for wait in closeup.waits)
 
@@ -75,7 +73,8 @@ def _waits_only_on_inner_pipes(view: View, pid: int, ties: Ties) -> bool:
 
 def _may_be_woken(view: View, pid: int) -> bool:
     closeup = view.closeup(pid)
-    return view.ran(pid) or bool(closeup.has_timer) or not ROUTINE_SIGNALS.issuperset(closeup.handled_signals or ())
+    takes_requests = closeup.handled_signals is None or not ROUTINE_SIGNALS.issuperset(closeup.handled_signals)
+    return view.ran(pid) or bool(closeup.has_timer) or takes_requests
 
 
 def _queues_behind(view: View, pid: int, reader: int) -> bool:
