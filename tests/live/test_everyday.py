@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -62,7 +63,7 @@ def test_the_table_and_its_next_command():
     pid, doubtful = leak(cwd="shop"), orphan(["sleep", "600"])
     lines = pt(*QUICK, expect=0).stdout.splitlines()
     assert lines[0].split() == ["PID", "WHAT", "FOLDER", "AGE", "MEMORY", "PORTS", "VERDICT", "WHY"]
-    assert lines[1].split()[:3] == [str(pid), "python", "shop"]
+    assert lines[1].split()[:3] == [str(pid), Path(sys.executable).name, "shop"]
     assert max(map(len, lines)) <= 80
     assert alive(pid)
     offered = next(line for line in lines if line.startswith("  pt clean")).partition("#")[0]
@@ -214,7 +215,7 @@ def test_why_a_pid_and_a_port():
     pid, server = leak(), ready(SERVER)
     ready(CLIENT)
     text = pt("why", pid, expect=0).stdout
-    assert all(part in text for part in (f"PID {pid}, python: kill", "For a kill:", "Diagnosis: idle"))
+    assert all(part in text for part in (f"PID {pid}, {Path(sys.executable).name}: kill", "For a kill:", "Diagnosis: idle"))
     reply = pt("why", ":3000", "--format", "json", expect=0)
     assert (reply["candidate"]["pid"], reply["candidate"]["classification"]) == (server.pid, "useful")
     assert {holder["pid"] for holder in reply["holders"]} == {server.pid, *children(server.pid)}

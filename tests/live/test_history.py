@@ -128,7 +128,7 @@ def test_following_ends_with_the_command():
 
 
 def test_a_bundle_holds_the_whole_session_and_is_read_without_writing():
-    leak()
+    leak(command=[*python("print('ready'); signal.pause()"), "/home/dev/shop"])
     session = pt("clean", *QUICK, "--yes", "--settle", "0", "--format", "json", expect=0)["session_id"]
     made = pt("agent", "export", "--session", session, "--out", "b.tar.gz", expect=0)
     assert (made["contains_host_names"], made["contains_user_names"], made["secrets_masked"]) == (True, True, True)

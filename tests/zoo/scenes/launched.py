@@ -315,7 +315,7 @@ def servers_that_one_ci_step_started_for_the_next(s):
         f"chromium --headless --no-sandbox --disable-gpu --remote-debugging-port={s.port + 1000} --user-data-dir=p"
     )
     github_step(s, browser, until=b"DevTools listening")
-    github_step(s, ["nohup", sys.executable, "flask", "run"], until="python")
+    github_step(s, ["nohup", sys.executable, "flask", "run"], until=os.path.basename(sys.executable))
     github_step(s, vite_command(s), until=b"ready in")
     s.settle(*s.strays())
     return s.strays()
