@@ -215,7 +215,9 @@ def test_why_a_pid_and_a_port():
     pid, server = leak(), ready(SERVER)
     ready(CLIENT)
     text = pt("why", pid, expect=0).stdout
-    assert all(part in text for part in (f"PID {pid}, {Path(sys.executable).name}: kill", "For a kill:", "Diagnosis: idle"))
+    assert all(
+        part in text for part in (f"PID {pid}, {Path(sys.executable).name}: kill", "For a kill:", "Diagnosis: idle")
+    )
     reply = pt("why", ":3000", "--format", "json", expect=0)
     assert (reply["candidate"]["pid"], reply["candidate"]["classification"]) == (server.pid, "useful")
     assert {holder["pid"] for holder in reply["holders"]} == {server.pid, *children(server.pid)}
