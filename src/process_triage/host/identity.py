@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 
 from process_triage.host import files, procfs
 from process_triage.model.patterns import checksum, protecting_pattern
-from process_triage.model.snapshot import Identity, Process
+from process_triage.model.snapshot import FIRST_FOLDER, Identity, Process
 from process_triage.redact import redact_argv, redact_text
 
 SUPERVISOR_VARIABLES = frozenset(
@@ -47,7 +47,7 @@ def read_identity(
         cwd_is_deleted = folder_status.st_nlink == 0
         cwd = cwd.removesuffix(procfs.DELETED_SUFFIX) if cwd_is_deleted else cwd
     environment = None if environ is None else _named_keys(environ, variables)
-    former_names = _former_names(cwd, (environment or {}).get("PWD", cwd)) if cwd and cwd_is_deleted else ()
+    former_names = _former_names(cwd, (environment or {}).get(FIRST_FOLDER, cwd)) if cwd and cwd_is_deleted else ()
     namespace_pids = procfs.numbers_after(status, b"NSpid")
     is_title_cut = len(raw_argv) == 1 and len(cmdline or b"") == LONGEST_TITLE_BYTES
     return Identity(

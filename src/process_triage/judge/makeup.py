@@ -6,10 +6,9 @@ from posixpath import normpath
 from process_triage.judge import scripts
 from process_triage.judge.families import Family, Plumbing
 from process_triage.judge.launchers import Origin
-from process_triage.judge.markers import FIRST_FOLDER
 from process_triage.judge.programs import DISPOSABLE_ROLES, ONE_CLIENT_ROLES, PLUMBING_ROLES, Program, glob_matches
 from process_triage.judge.view import View
-from process_triage.model.snapshot import Descriptor
+from process_triage.model.snapshot import FIRST_FOLDER, Descriptor
 
 DRIVER_ARGUMENTS = ("--remote-debugging-pipe*", "--remote-debugging-port=0", "-juggler-pipe", "*/rust_mozprofile*")
 WRAPPERS_WITH_A_NEXT_STEP = ("package runner", "stopwatch")  # a further script; a report
@@ -64,8 +63,9 @@ class Makeup:
 
     def _is_last_command(self, text: str, pid: int, in_background: bool) -> bool:
         program = self._view.program(pid)
-        others = (self._view.program_named(word).role for word in scripts.other_commands(text))
-        if self._is_filter(pid) and not PLUMBING_ROLES.issuperset(others):
+        if self._is_filter(pid) and any(
+            self._view.program_named(word).role not in PLUMBING_ROLES for word in scripts.other_commands(text)
+        ):
             return False  # a function or a sourced file may run the same `sleep` or `tail`
 
         def names_it(word: str) -> bool:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from process_triage.judge.programs import catalog_of, glob_matches
 from process_triage.judge.view import View
 from process_triage.model.settings import Launcher, Signature
+from process_triage.model.snapshot import FIRST_FOLDER
 
 ANY_AGENT = "AI_AGENT"  # a shared convention: the value is the agent's name
 LAST_COMMAND = "_"  # bash and zsh set it to the path of the command that they start
-FIRST_FOLDER = "PWD"
 LONGEST_NAME = 32
 
 

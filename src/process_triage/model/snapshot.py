@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 PF_EXITING, PF_FORKNOEXEC, PF_KTHREAD = 0x4, 0x40, 0x200000
+FIRST_FOLDER = "PWD"  # the key in Identity.environment for the folder that a process started in
 
 DescriptorKind = Literal[
     "null",  # /dev/null and the other harmless character devices

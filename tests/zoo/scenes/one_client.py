@@ -6,8 +6,7 @@ import pty
 import socket
 import tempfile
 
-import psutil
-
+from tests.support import processes
 from tests.zoo.registry import clear_leak, doubtful_leak, wanted
 from tests.zoo.stage import DEAD_PIPE, DEAD_SOCKET, LIVE_PIPE, LIVE_SOCKET, NULL
 
@@ -91,7 +90,7 @@ def long_grep_that_saves_its_matches(s):
 @wanted("filter", burns_cpu=True)
 def read_into_nothing_that_is_being_timed(s):
     line = "{ time cat /dev/urandom > /dev/null; } 2> timing"
-    return s.left(["bash", "-c", line], stdin=NULL, until=lambda pid: psutil.Process(pid).children())
+    return s.left(["bash", "-c", line], stdin=NULL, until=processes.children)
 
 
 @wanted("filter")
