@@ -5,6 +5,7 @@ import statistics
 import sys
 import time
 
+from process_triage.context import stamp
 from process_triage.fleet import transport, verbs
 from process_triage.fleet.merge import merge_plans
 from process_triage.model.fleet import Reach
@@ -13,7 +14,6 @@ from process_triage.render.page import Page
 from process_triage.render.shaping import Shape, render_json
 from process_triage.store.fleet_sessions import FleetSessions
 from process_triage.store.sessions import new_session_id
-from process_triage.workflow.context import stamp
 from tests.support import sandbox
 from tests.support.ssh_hosts import Fleet
 

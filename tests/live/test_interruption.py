@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from process_triage.model.settings import Limits, Selection
+from process_triage.context import open_context
+from process_triage.options import Limits, Selection
 from process_triage.store.database import Database
 from process_triage.workflow import apply as applying
-from process_triage.workflow.context import open_context
 from process_triage.workflow.plan import make_plan
 from tests.support import sandbox
 from tests.support.cli import PT, apply, plan, pt, write_config

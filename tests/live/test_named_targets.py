@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from process_triage.context import open_context
 from process_triage.store.journal import Journal
 from process_triage.workflow import apply as applying
-from process_triage.workflow.context import open_context
 from tests.support import sandbox
 from tests.support.cli import apply, plan, pt
 from tests.support.processes import PIPES, alive, descendants, leak, python, read_line, start, wait_until

@@ -103,7 +103,7 @@ def test_protections_added_after_the_plan_hold_at_the_gates():
 
 
 def test_they_hold_over_mcp_and_in_the_review_screen():
-    from process_triage.model.settings import Limits, Selection
+    from process_triage.options import Limits, Selection
     from process_triage.tui.calls import Calls
 
     give_dev_a_home()

@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from process_triage.model.settings import Limits, Selection
+from process_triage.options import Limits, Selection
 from process_triage.tui.app import ReviewApp
 from process_triage.tui.calls import Calls
 from tests.support import sandbox

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from process_triage.judge.plans import planned_actions
 from process_triage.model import candidate as model
 from process_triage.model.replies import Plan, Recommended, Summary, make_stamp
-from process_triage.model.settings import Selection
+from process_triage.options import Selection
 
 SESSION_ID = "pt-20260301-091500-ab12"
 

@@ -6,9 +6,10 @@ import sys
 import msgspec
 from msgspec.structs import replace
 
-from process_triage.model.settings import Policy, Selection
+from process_triage.look import look
+from process_triage.model.settings import Policy
+from process_triage.options import Selection
 from process_triage.store import model_data
-from process_triage.workflow.look import look
 from tests.support import sandbox
 
 LOCAL_PREFIXES = {sys.prefix: "/opt/venv", str(sandbox.CHECKOUT): "/opt/checkout", sys.base_prefix: "/usr"}

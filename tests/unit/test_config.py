@@ -5,7 +5,8 @@ import msgspec
 import pytest
 
 from process_triage.model.errors import ErrorCode, TriageError
-from process_triage.model.settings import Budget, Config, Launcher, Limits, Role, Selection, Signature
+from process_triage.model.settings import Config, Launcher, Role, Signature
+from process_triage.options import Budget, Limits, Selection
 from process_triage.store import config_file, model_data, paths
 from process_triage.store.config import load_config
 from process_triage.store.homes import with_homes

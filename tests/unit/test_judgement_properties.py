@@ -12,8 +12,8 @@ from process_triage.judge import posterior
 from process_triage.judge.factors import FACTOR_VALUES
 from process_triage.judge.plans import plan_from
 from process_triage.model.replies import make_stamp
-from process_triage.model.settings import Selection
 from process_triage.model.snapshot import Descriptor, Snapshot, Wait
+from process_triage.options import Selection
 from process_triage.store import codec, model_data
 from scripts import fit_model
 from tests.zoo import recordings, scoring

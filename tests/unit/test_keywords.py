@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from process_triage.cli.options import LIMIT_OPTIONS, SELECTION_OPTIONS
 from process_triage.model.errors import TriageError
-from process_triage.model.settings import Goal
+from process_triage.options import Goal
 from process_triage.workflow import keywords
 
 EVERY_KEYWORD = keywords.SELECTION | keywords.LIMITS

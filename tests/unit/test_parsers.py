@@ -12,7 +12,7 @@ from process_triage.host import procfs, sockets, systemd, waits
 from process_triage.host.identity import mask_and_cut
 from process_triage.judge.programs import glob_matches
 from process_triage.judge.selection import names_match
-from process_triage.model.units import parse_duration_s, parse_size_mb
+from process_triage.options import parse_duration_s, parse_size_mb
 
 STAT_TAIL = (
     b" S 1 20 30 0 -1 4194368 0 0 0 0 7 3 2 1 20 0 1 0 4242 1000 55 1 0 0 0 0 0 0 0 1 65536 0 0 0 17 0 0 0 0 0 0"

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from process_triage.judge.selection import NO_FILTER, select
 from process_triage.model.errors import TriageError
-from process_triage.model.settings import Goal, Selection
+from process_triage.options import Goal, Selection
 from process_triage.render.next_commands import next_commands
 from process_triage.render.page import Page
 from process_triage.workflow.listed_rows import find_rows

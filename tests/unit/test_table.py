@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 from process_triage.cli.invocation import Invocation
 from process_triage.cli.tree import root
-from process_triage.model.settings import Goal, Selection
+from process_triage.options import Goal, Selection
 from process_triage.render.page import Page
 from process_triage.render.selection_flags import selection_flags
 from process_triage.render.shaping import Shape

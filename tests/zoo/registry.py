@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from process_triage.model.settings import Patience
+from process_triage.options import Patience
 
 
 class Label(enum.StrEnum):

@@ -31,8 +31,8 @@ from process_triage.render.table import plan_text
 from process_triage.workflow import locate
 
 if TYPE_CHECKING:
+    from process_triage.context import Context
     from process_triage.workflow.cleanup import Aim
-    from process_triage.workflow.context import Context
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask. The kills then spend the risk budget.")
 

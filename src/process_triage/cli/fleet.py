@@ -22,7 +22,7 @@ from process_triage.cli.output import emit
 from process_triage.cli.progress import progress
 from process_triage.cli.tree import Group
 from process_triage.model.errors import bad_argument
-from process_triage.model.settings import DEFAULT_MAX_KILLS, Selection
+from process_triage.options import DEFAULT_MAX_KILLS, Selection
 
 if TYPE_CHECKING:
     from process_triage.model.fleet import Reach

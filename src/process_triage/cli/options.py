@@ -19,10 +19,10 @@ from msgspec.structs import replace
 from process_triage.cli import values
 from process_triage.cli.boundary import start_timeout
 from process_triage.cli.invocation import FORMATS, Invocation
-from process_triage.model.settings import RISKS, Goal, Limits, Selection
+from process_triage.options import RISKS, Goal, Limits, Selection
 
 if TYPE_CHECKING:
-    from process_triage.workflow.context import Context
+    from process_triage.context import Context
 
 Callback = TypeVar("Callback", bound=Callable[..., Any])
 SECTION_TITLES = {None: "Options", "selection": "Selection", "limits": "Limits", "common": "Output and set-up"}
@@ -173,7 +173,7 @@ def current() -> Invocation:
 
 def open_context() -> "Context":
     """The workflow's context, under `--config`."""
-    from process_triage.workflow import context
+    from process_triage import context
 
     return context.open_context(current().common.get("config_path"))
 

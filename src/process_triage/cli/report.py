@@ -16,8 +16,8 @@ from process_triage.cli.options import (
 )
 from process_triage.cli.output import emit
 from process_triage.cli.progress import progress
+from process_triage.model.bundle import ReportFormat
 from process_triage.model.errors import bad_argument
-from process_triage.model.report import ReportFormat
 from process_triage.model.units import count_of
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from process_triage.model.settings import Goal
-from process_triage.model.units import parse_duration_s, parse_size_mb
+from process_triage.options import Goal, parse_duration_s, parse_size_mb
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

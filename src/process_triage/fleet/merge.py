@@ -19,8 +19,9 @@ from process_triage.model.fleet import (
     HostVerified,
 )
 from process_triage.model.replies import Plan, Stamp
-from process_triage.model.settings import Classification, Recommendation
+from process_triage.model.settings import Classification
 from process_triage.model.units import count_of
+from process_triage.options import Recommendation
 
 RANK = {"kill": 0, "review": 1, "spare": 2}
 MOST_NAMES = 5

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from process_triage.context import stamp
 from process_triage.fleet import allowance, transport
 from process_triage.fleet.answers import Answer, read_answer
 from process_triage.fleet.merge import count_hosts, trouble_on
@@ -11,7 +12,6 @@ from process_triage.model.fleet import Canary, FleetApplied, FleetApplySummary, 
 from process_triage.model.outcomes import Applied
 from process_triage.model.units import count_of
 from process_triage.store.fleet_sessions import FleetSessions
-from process_triage.workflow.context import stamp
 
 
 class Request(Struct, frozen=True):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from process_triage.context import stamp
 from process_triage.fleet import transport
 from process_triage.fleet.answers import Answer, read_answer
 from process_triage.fleet.merge import merge_plans, merge_verifications
@@ -22,7 +23,6 @@ from process_triage.model.fleet import (
 from process_triage.model.outcomes import Verified
 from process_triage.store.fleet_sessions import FleetSessions
 from process_triage.store.sessions import new_session_id
-from process_triage.workflow.context import stamp
 
 
 def agent_command(reach: Reach, verb: str, *arguments: str) -> list[str]:

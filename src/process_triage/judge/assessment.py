@@ -14,7 +14,8 @@ from process_triage.judge.signs import VETO_OF
 from process_triage.judge.supervisors import supervision_of
 from process_triage.judge.view import View
 from process_triage.model.candidate import Fact
-from process_triage.model.settings import Recommendation, Signature
+from process_triage.model.settings import Signature
+from process_triage.options import Recommendation
 
 MOST_EXAMPLES = 3
 

@@ -13,7 +13,8 @@ from process_triage.judge.programs import LONGEST_LABEL
 from process_triage.judge.signs import Sign
 from process_triage.judge.view import MOST_ANCESTORS, View
 from process_triage.model.candidate import Candidate, Evidence, Fact, Member, Supervisor
-from process_triage.model.settings import Action, Recommendation
+from process_triage.model.settings import Action
+from process_triage.options import Recommendation
 
 
 class Judgement:

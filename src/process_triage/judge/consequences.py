@@ -12,8 +12,9 @@ from process_triage.model.candidate import (
     Uncertainty,
     UncertaintyDriver,
 )
-from process_triage.model.settings import Level, Risk
+from process_triage.model.settings import Level
 from process_triage.model.units import count_of, format_size
+from process_triage.options import Risk
 
 
 def blast_radius(found: Assessment, members: tuple[Member, ...]) -> BlastRadius:

@@ -11,10 +11,11 @@ from process_triage.judge.protection import protection_of
 from process_triage.judge.view import View
 from process_triage.model.candidate import Candidate, Member
 from process_triage.model.errors import ErrorCode, Problem, problem
-from process_triage.model.outcomes import Order, Terms
+from process_triage.model.outcomes import Consent, Order
 from process_triage.model.replies import Gate
-from process_triage.model.settings import DEFAULT_MAX_KILLS, RISKS, Action, Budget, Classification
+from process_triage.model.settings import Action, Classification
 from process_triage.model.units import count_of, format_duration, format_size
+from process_triage.options import DEFAULT_MAX_KILLS, RISKS, Budget
 
 CLASS_THAT_FITS: dict[Action, Classification] = {"reap": "zombie", "throttle": "useful_bad", "pause": "useful_bad"}
 ENDING_ACTIONS = ("kill", "stop")
@@ -84,7 +85,7 @@ def with_descendants(view: View, pids: Sequence[int]) -> list[int]:
 class Gatekeeper:
     """Takes orders in rank order, and keeps the run's totals."""
 
-    def __init__(self, view: View, terms: Terms, budget: Budget, balance: float) -> None:
+    def __init__(self, view: View, terms: Consent, budget: Budget, balance: float) -> None:
         self._view, self._terms, self._limits, self._budget = view, terms, terms.limits, budget
         self._balance, self._kills, self._total_mb = balance, 0, 0.0
         self._taken: set[str] = set()

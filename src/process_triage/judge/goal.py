@@ -5,8 +5,8 @@ from collections.abc import Collection
 from process_triage.model.candidate import Candidate
 from process_triage.model.errors import ErrorCode, Problem, problem
 from process_triage.model.replies import GoalProgress
-from process_triage.model.settings import RISKS, Goal
 from process_triage.model.units import format_size
+from process_triage.options import RISKS, Goal
 
 
 def _size_mb(candidates: Collection[Candidate]) -> float:

@@ -8,8 +8,9 @@ from process_triage.judge.goal import pursue
 from process_triage.judge.view import View
 from process_triage.model.candidate import Candidate, target_of
 from process_triage.model.replies import GATES, Plan, PlannedAction, Recommended, Stamp, Summary
-from process_triage.model.settings import Action, Policy, Selection
+from process_triage.model.settings import Action, Policy
 from process_triage.model.snapshot import Snapshot
+from process_triage.options import Selection
 
 
 def plan_from(snapshot: Snapshot, policy: Policy, selection: Selection, stamp: Stamp) -> Plan:

@@ -4,8 +4,9 @@ import math
 
 from msgspec.structs import astuple
 
-from process_triage.model.candidate import Decision, Derivation, Posterior, Term
-from process_triage.model.settings import CLASSES, Classification, Likelihoods, Recommendation
+from process_triage.model.candidate import Decision, Derivation, EvidenceTerm, Posterior
+from process_triage.model.settings import CLASSES, Classification, Likelihoods
+from process_triage.options import Recommendation
 
 # By true class. Ending something wanted costs far more than leaving a leak: a kill wins from P(abandoned) near 0.97.
 LOSS: dict[Recommendation, Posterior] = {
@@ -24,11 +25,11 @@ def prior_of(likelihoods: Likelihoods, abandoned: float | None) -> Posterior:
     return Posterior(*(abandoned if name == "abandoned" else prior[name] * scale for name in CLASSES))
 
 
-def terms_of(likelihoods: Likelihoods, factors: dict[str, str]) -> tuple[Term, ...]:
+def terms_of(likelihoods: Likelihoods, factors: dict[str, str]) -> tuple[EvidenceTerm, ...]:
     """An unknown factor is absent, and contributes nothing."""
     rows = ((name, likelihoods.factors.get(name, {}).get(key)) for name, key in table_keys(factors).items())
     return tuple(
-        Term(f"{name}={factors[name]}", Posterior(*(math.log(row[each]) for each in CLASSES)))
+        EvidenceTerm(f"{name}={factors[name]}", Posterior(*(math.log(row[each]) for each in CLASSES)))
         for name, row in rows
         if row
     )
@@ -40,7 +41,7 @@ def table_keys(factors: dict[str, str]) -> dict[str, str]:
     return {name: before + value for before, (name, value) in zip(given, factors.items(), strict=False)}
 
 
-def combine(prior: Posterior, terms: tuple[Term, ...]) -> Posterior:
+def combine(prior: Posterior, terms: tuple[EvidenceTerm, ...]) -> Posterior:
     columns = zip(astuple(prior), *(astuple(term.log_likelihood) for term in terms), strict=True)
     weights = [probability * math.exp(sum(logs)) for probability, *logs in columns]
     total = sum(weights)
@@ -60,7 +61,7 @@ def decide(posterior: Posterior, allowed: tuple[Recommendation, ...]) -> Decisio
 
 
 def derive(
-    prior: Posterior, terms: tuple[Term, ...], allowed: tuple[Recommendation, ...]
+    prior: Posterior, terms: tuple[EvidenceTerm, ...], allowed: tuple[Recommendation, ...]
 ) -> tuple[Posterior, Derivation]:
     posterior = combine(prior, terms)
     return posterior, Derivation(prior, terms, LOSS, decide(posterior, allowed))

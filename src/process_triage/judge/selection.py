@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from process_triage.model.candidate import Candidate
 from process_triage.model.patterns import match_spans
-from process_triage.model.settings import Selection
+from process_triage.options import Selection
 
 NO_FILTER = Selection(min_age_s=0)
 ORDER_OF_ACTIONS = {"kill": 0, "review": 1, "spare": 2}

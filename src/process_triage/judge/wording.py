@@ -4,9 +4,9 @@ from process_triage.judge.assessment import Assessment
 from process_triage.judge.grounds import GroundName
 from process_triage.judge.signs import VETO_OF, SignKind, Veto
 from process_triage.model.candidate import Fact
-from process_triage.model.settings import Recommendation
 from process_triage.model.snapshot import Descriptor
 from process_triage.model.units import count_of, format_duration
+from process_triage.options import Recommendation
 
 DEAD_ENDS = {"pipe": "a pipe with no reader", "unix": "a closed socket", "terminal": "a closed terminal"}
 BRIEF_GROUNDS: dict[GroundName, str] = {

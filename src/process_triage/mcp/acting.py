@@ -11,6 +11,7 @@ from mcp.server.mcpserver import AcceptedElicitation, Context, Elicit, Elicitati
 from mcp.types import CallToolResult
 from pydantic import BaseModel, Field
 
+from process_triage.context import open_context
 from process_triage.mcp.looking import Pid, SessionId
 from process_triage.mcp.results import tool_result
 from process_triage.model.candidate import Candidate
@@ -18,9 +19,8 @@ from process_triage.model.errors import ErrorCode, TriageError, bad_argument
 from process_triage.model.replies import Plan
 from process_triage.model.units import count_of, format_size
 from process_triage.render.text import printable
-from process_triage.workflow.apply import ApplyRequest
 from process_triage.workflow.apply import apply as apply_request
-from process_triage.workflow.context import open_context
+from process_triage.workflow.orders import ApplyRequest
 
 MOST_LISTED = 25
 LONGEST_NAME_CHARS = 60
@@ -30,7 +30,7 @@ ChosenPids = Annotated[
 ]
 
 
-class Consent(BaseModel):
+class Confirmation(BaseModel):
     confirm: bool = Field(title="End these processes")
 
 
@@ -51,10 +51,10 @@ def apply_tool(config_path: str | None) -> Callable[..., CallToolResult]:
 
     def ask(
         ctx: Context, dry_run: bool, targets: Annotated[list[Candidate], Resolve(targets_of)]
-    ) -> Consent | Elicit[Consent]:
+    ) -> Confirmation | Elicit[Confirmation]:
         if dry_run or not targets or not _can_ask(ctx):
-            return Consent(confirm=True)
-        return Elicit(question(targets), Consent)
+            return Confirmation(confirm=True)
+        return Elicit(question(targets), Confirmation)
 
     def apply(
         session_id: SessionId,
@@ -62,7 +62,7 @@ def apply_tool(config_path: str | None) -> Callable[..., CallToolResult]:
         dry_run: Annotated[bool, Field(description="Check every gate, and touch nothing.")] = False,
         *,
         targets: Annotated[list[Candidate], Resolve(targets_of)],
-        answer: Annotated[ElicitationResult[Consent], Resolve(ask)],
+        answer: Annotated[ElicitationResult[Confirmation], Resolve(ask)],
     ) -> CallToolResult:
         """End the families that a stored plan recommends killing: TERM, then KILL. This cannot be undone, so show the
         user the plan first. Each is judged again and must pass the safety gates. A refusal is final: report it, and do

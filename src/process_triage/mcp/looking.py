@@ -5,12 +5,11 @@ from typing import Annotated
 from mcp.types import CallToolResult
 from pydantic import Field
 
+from process_triage.context import open_context
 from process_triage.mcp.results import DEFAULT_TOKENS, MaxTokens, tool_result
 from process_triage.model.errors import bad_argument
-from process_triage.model.settings import Recommendation, Selection
-from process_triage.model.units import parse_duration_s
+from process_triage.options import Recommendation, Selection, parse_duration_s
 from process_triage.workflow import api, keywords
-from process_triage.workflow.context import open_context
 from process_triage.workflow.introspect import HIGHEST_PID, MOST_LINES, introspect_reply
 from process_triage.workflow.investigate import investigate as investigate_processes
 

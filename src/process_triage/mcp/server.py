@@ -8,12 +8,12 @@ from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, InputRequiredResult, Tool, ToolAnnotations
 
+from process_triage.context import stamp
 from process_triage.mcp.looking import Looking
 from process_triage.mcp.results import output_schema, tool_result
 from process_triage.model.errors import TriageError
 from process_triage.model.replies import Envelope
 from process_triage.model.version import VERSION
-from process_triage.workflow.context import stamp
 from process_triage.workflow.keywords import refuse_unknown
 
 INSTRUCTIONS = (

@@ -1,5 +1,7 @@
 """All that is recorded of one session, and the file that carries it to another machine."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from process_triage.model.outcomes import Applied, Verified
@@ -63,3 +65,14 @@ class BundleReply(Envelope, frozen=True, kw_only=True):
     contains_user_names: bool
     summary: BundleSummary
     files: tuple[BundledFile, ...]
+
+
+ReportFormat = Literal["html", "md"]
+
+
+class ReportReply(Envelope, frozen=True, kw_only=True):
+    path: str
+    format: ReportFormat
+    size_bytes: int
+    candidates: int
+    actions: int

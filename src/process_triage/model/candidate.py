@@ -4,7 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from process_triage.model.settings import Action, Classification, LauncherKind, Level, Recommendation, Risk
+from process_triage.model.settings import Action, Classification, LauncherKind, Level
+from process_triage.options import Recommendation, Risk
 
 Relationship = Literal["child", "descendant", "sibling"]
 LauncherState = Literal["running", "ended", "unknown"]
@@ -92,7 +93,7 @@ class Uncertainty(Struct, frozen=True):
     decision_robustness: Level
 
 
-class Term(Struct, frozen=True):
+class EvidenceTerm(Struct, frozen=True):
     evidence: str
     log_likelihood: Posterior
 
@@ -107,7 +108,7 @@ class Derivation(Struct, frozen=True):
     """The posterior is the prior times exp(the sum of the terms), normalised."""
 
     prior: Posterior
-    terms: tuple[Term, ...]
+    terms: tuple[EvidenceTerm, ...]
     loss_table: dict[Recommendation, Posterior]
     decision: Decision
 

@@ -8,7 +8,8 @@ from process_triage.model.candidate import Target
 from process_triage.model.errors import Problem
 from process_triage.model.outcomes import Applied, Verified
 from process_triage.model.replies import Envelope, Plan
-from process_triage.model.settings import Classification, Recommendation
+from process_triage.model.settings import Classification
+from process_triage.options import Recommendation
 
 FLEET_FORMAT_VERSION = 1
 

@@ -7,7 +7,8 @@ from msgspec import Struct
 from process_triage.model.candidate import Candidate, Target
 from process_triage.model.errors import ExitCode, Problem
 from process_triage.model.replies import Envelope, Gate, PlannedAction
-from process_triage.model.settings import Action, Limits
+from process_triage.model.settings import Action
+from process_triage.options import Limits
 
 Outcome = Literal["success", "skipped", "failed"]
 VerifyOutcome = Literal[
@@ -31,7 +32,7 @@ class Order(Struct, frozen=True):
     whole_family: bool  # else the process and its descendants
 
 
-class Terms(Struct, frozen=True):
+class Consent(Struct, frozen=True):
     """The consent and limits of a run. A resumed run keeps them."""
 
     limits: Limits

@@ -3,12 +3,13 @@
 import time
 from typing import Any, Literal, TypedDict
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from process_triage.model.candidate import Candidate, Target
 from process_triage.model.errors import ExitCode, Problem
-from process_triage.model.settings import Action, Selection
+from process_triage.model.settings import Action
 from process_triage.model.version import SCHEMA_VERSION
+from process_triage.options import Selection
 
 Gate = Literal[
     "identity_valid", "not_protected", "supervisor_check", "posterior_threshold", "blast_radius_limit", "fdr_budget"
@@ -136,3 +137,26 @@ class Event(Envelope, frozen=True, kw_only=True):
 
     event: str
     details: dict[str, Any]
+
+
+class ProseSummary(Struct, frozen=True):
+    executive: str  # one line, without double quotes or backslashes
+    actions: str
+    rationale: str
+
+
+class Truncated(Struct, frozen=True):
+    """What --max-tokens left out."""
+
+    omitted_fields: tuple[str, ...]
+    omitted_rows: int
+    note: str
+
+
+class Extras(Struct, frozen=True):
+    prose_summary: ProseSummary | UnsetType = UNSET
+    fields: tuple[str, ...] | UnsetType = UNSET  # the ones that --fields kept
+    truncated: Truncated | UnsetType = UNSET
+    estimated_tokens: int | UnsetType = UNSET
+    row_counts: dict[str, int] | UnsetType = UNSET  # on the first line of --format jsonl: the rows that follow
+    row_of: str | UnsetType = UNSET  # on each later line: the list that this row belongs to

@@ -4,10 +4,15 @@ from typing import Literal
 
 from msgspec import Struct
 
+from process_triage.options import (
+    Budget,
+    Limits,
+    Patience,
+    Selection,
+)
+
 Classification = Literal["useful", "useful_bad", "abandoned", "zombie"]
-Recommendation = Literal["kill", "review", "spare"]
 Action = Literal["kill", "pause", "resume", "throttle", "stop", "reap"]
-Risk = Literal["none", "low", "medium", "high", "critical"]
 Level = Literal["low", "medium", "high"]
 LauncherKind = Literal["agent", "ci", "test", "run"]
 Role = Literal[
@@ -34,58 +39,6 @@ Role = Literal[
 
 CLASSES: tuple[Classification, ...] = ("useful", "useful_bad", "abandoned", "zombie")
 ACTIONS: tuple[Action, ...] = ("kill", "pause", "resume", "throttle", "stop", "reap")
-RISKS: tuple[Risk, ...] = ("none", "low", "medium", "high", "critical")
-DEFAULT_MAX_KILLS = 25
-
-
-class Goal(Struct, frozen=True, omit_defaults=True):
-    memory_mb: float | None = None
-    ports: tuple[int, ...] = ()
-
-
-class Selection(Struct, frozen=True):
-    """Which families a plan holds, and how it looks for them."""
-
-    min_age_s: float = 60.0
-    min_idle_minutes: float | None = None
-    patterns: tuple[str, ...] = ()
-    exclude_patterns: tuple[str, ...] = ()
-    cwd: str | None = None
-    port: int | None = None
-    uid: int | None = None
-    only: Recommendation | None = None
-    max_candidates: int | None = None
-    include_root: bool = False
-    sample_s: float | None = None
-    deep: bool = False
-    goal: Goal | None = None
-    started_by: str | None = None  # a launcher's name or id
-    job_over: bool = False  # the CI job that pt runs in counts as ended
-
-    @property
-    def wait_s(self) -> float:
-        if self.sample_s is not None:
-            return self.sample_s
-        return 3.0 if self.deep else 0.5
-
-
-class Limits(Struct, frozen=True):
-    """What the gates enforce."""
-
-    min_posterior: float = 0.95
-    named_min_posterior: float | None = None
-    require_known_signature: bool = False
-    max_blast_radius_mb: float | None = None
-    max_total_blast_radius_mb: float | None = None
-    max_kills: int | None = None  # None: DEFAULT_MAX_KILLS, which does not bind a person at a terminal
-    max_risk: Risk = "medium"
-    grace_s: float = 5.0
-
-
-class Budget(Struct, frozen=True, forbid_unknown_fields=True):
-    capacity: float = 0.2
-    refill_per_day: float = 0.2
-    min_charge: float = 0.004
 
 
 class Signature(Struct, frozen=True, forbid_unknown_fields=True):
@@ -125,12 +78,6 @@ class Launcher(Struct, frozen=True, forbid_unknown_fields=True):
     session_file: str | None = None  # in that folder; {pid} is its PID
     handover_files: str | None = None  # a glob in that folder, of jobs that took over an ended session's tasks
     resume_arguments: tuple[str, ...] = ()  # with one of these, a new process takes up an earlier session
-
-
-class Patience(Struct, frozen=True):
-    stuck_after_s: float = 120.0
-    long_idle_s: float = 600.0
-    dormant_after_s: float | None = None
 
 
 class Config(Struct, frozen=True):

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from process_triage.model.candidate import Target
 from process_triage.model.replies import Envelope, Summary
-from process_triage.model.settings import Classification, Recommendation
+from process_triage.model.settings import Classification
+from process_triage.options import Recommendation
 
 WATCH_FORMAT_VERSION = 1
 

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import get_args
 
-from process_triage.model.settings import CLASSES, Recommendation
+from process_triage.model.settings import CLASSES
 from process_triage.model.watch import WatchRound
+from process_triage.options import Recommendation
 
 BYTES_PER_MB = 2**20
 

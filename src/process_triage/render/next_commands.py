@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from process_triage.judge.selection import holds_roots_process, is_zombie, rows_named, was_started_by
 from process_triage.model.candidate import Candidate
 from process_triage.model.replies import Plan
-from process_triage.model.settings import Action, Selection
+from process_triage.model.settings import Action
+from process_triage.options import Selection
 from process_triage.render.page import Page
 from process_triage.render.selection_flags import selection_flags
 

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Sequence
 from process_triage.model.bundle import BundleReply
 from process_triage.model.candidate import Candidate, Target
 from process_triage.model.everyday import Capabilities, Cleaned, Kept
-from process_triage.model.extras import ProseSummary
 from process_triage.model.history import Diff, Sessions
 from process_triage.model.introspection import IntrospectReply, InvestigateReply
 from process_triage.model.outcomes import Applied, Verified
-from process_triage.model.replies import Envelope, Explanation, Plan, SnapshotReply
+from process_triage.model.replies import Envelope, Explanation, Plan, ProseSummary, SnapshotReply
 from process_triage.model.units import count_of, format_size
 from process_triage.render.blind_spots import caveats
 from process_triage.render.outcomes import VERIFIED

@@ -17,7 +17,7 @@ REPLY_TYPES = {
     "sessions": "history:Sessions",
     "export": "bundle:BundleReply",
     "bundle-inspect": "bundle:BundleReply",
-    "report": "report:ReportReply",
+    "report": "bundle:ReportReply",
     "introspect": "introspection:IntrospectReply",
     "investigate": "introspection:InvestigateReply",
     "capabilities": "everyday:Capabilities",

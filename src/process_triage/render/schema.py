@@ -10,7 +10,7 @@ import msgspec
 from msgspec import inspect
 
 from process_triage.model.candidate import Candidate
-from process_triage.model.extras import Extras
+from process_triage.model.replies import Extras
 from process_triage.model.version import SCHEMA_VERSION
 from process_triage.render.registry import reply_type
 from process_triage.render.shaping import ENVELOPE_FIELDS, STAMP_FIELDS, VERBOSE_FIELDS

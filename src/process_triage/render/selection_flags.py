@@ -1,6 +1,6 @@
 """A selection, written back as flags."""
 
-from process_triage.model.settings import Selection
+from process_triage.options import Selection
 
 
 def selection_flags(selection: Selection) -> list[str]:

@@ -13,8 +13,8 @@ from msgspec import Struct
 from msgspec.structs import fields, replace
 
 from process_triage.model.errors import TriageError, bad_argument
-from process_triage.model.settings import RISKS, Config, Launcher, LauncherKind, Role, Signature
-from process_triage.model.units import parse_duration_s, parse_size_mb
+from process_triage.model.settings import Config, Launcher, LauncherKind, Role, Signature
+from process_triage.options import RISKS, parse_duration_s, parse_size_mb
 from process_triage.store.homes import with_homes
 from process_triage.store.invoker import Invoker
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from process_triage.model.candidate import Member
-from process_triage.model.outcomes import Order, Result, Terms
+from process_triage.model.outcomes import Consent, Order, Result
 from process_triage.store.codec import pack, unpack
 from process_triage.store.database import Database
 
@@ -15,7 +15,7 @@ ActionState = Literal["pending", "begun", "done"]
 
 class Run(NamedTuple):
     id: int
-    terms: Terms
+    terms: Consent
     started_at: float
     finished_at: float | None  # None while it runs, and after an interruption
 
@@ -42,7 +42,7 @@ class Journal:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def open_run(self, session_id: str, terms: Terms, orders: Sequence[Order]) -> Run:
+    def open_run(self, session_id: str, terms: Consent, orders: Sequence[Order]) -> Run:
         now = time.time()
         with self._database.transaction():
             sql = "INSERT INTO runs (session_id, started_at, terms) VALUES (?, ?, ?)"
@@ -57,7 +57,7 @@ class Journal:
     def runs(self, session_id: str) -> list[Run]:
         """Oldest first."""
         sql = "SELECT id, terms, started_at, finished_at FROM runs WHERE session_id = ? ORDER BY id"
-        return [Run(row[0], unpack(row[1], Terms), *row[2:]) for row in self._database.query(sql, session_id)]
+        return [Run(row[0], unpack(row[1], Consent), *row[2:]) for row in self._database.query(sql, session_id)]
 
     def entries(self, run_id: int) -> list[Entry]:
         """In rank order."""

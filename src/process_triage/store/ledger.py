@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from process_triage.model.settings import Budget
+from process_triage.options import Budget
 from process_triage.store.database import Database
 
 DAY_S = 86400

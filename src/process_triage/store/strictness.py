@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from process_triage.model.settings import DEFAULT_MAX_KILLS, RISKS, Config
+from process_triage.model.settings import Config
+from process_triage.options import DEFAULT_MAX_KILLS, RISKS
 
 # the part of Config -> its field -> what picks the stricter value
 STRICTER: dict[str, dict[str, Callable[[list[Any]], Any]]] = {

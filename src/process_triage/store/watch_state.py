@@ -8,8 +8,8 @@ from contextlib import suppress
 import msgspec
 
 from process_triage.model.errors import ErrorCode, TriageError
-from process_triage.model.settings import Selection
 from process_triage.model.watch import WATCH_FORMAT_VERSION, WatchMemory
+from process_triage.options import Selection
 from process_triage.store import files, paths
 from process_triage.store.sessions import DAY_S
 from process_triage.store.state import Store

@@ -10,14 +10,14 @@ from typing import Any, Unpack
 
 from msgspec.structs import replace
 
+from process_triage.context import Context, open_context
 from process_triage.judge.selection import NO_FILTER, select
 from process_triage.model.errors import bad_argument
 from process_triage.model.outcomes import Applied, Verified
 from process_triage.model.replies import Envelope, Event, Explanation, Plan
 from process_triage.model.settings import ACTIONS, Action
-from process_triage.model.units import parse_duration_s
+from process_triage.options import parse_duration_s
 from process_triage.workflow import keywords
-from process_triage.workflow.context import Context, open_context
 from process_triage.workflow.explain import explain as explain_processes
 from process_triage.workflow.keywords import ApplyKeywords, Duration, SelectionKeywords, Texts, checked, switch
 from process_triage.workflow.plan import make_plan, plan_session

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
+from process_triage.context import Context, stamp
+from process_triage.interruption import Interrupted, deferred_interruption
 from process_triage.judge.plans import planned_actions
 from process_triage.model.candidate import target_of
 from process_triage.model.errors import ErrorCode, Problem, TriageError, bad_argument, problem
-from process_triage.model.outcomes import Applied, Order, Result, Terms
+from process_triage.model.outcomes import Applied, Consent, Order, Result
 from process_triage.model.replies import Event
-from process_triage.model.settings import Selection
+from process_triage.options import Selection
 from process_triage.store import locks
 from process_triage.store.journal import Entry, Run
 from process_triage.workflow.clearance import clear, look_again
-from process_triage.workflow.context import Context, stamp
 from process_triage.workflow.execution import Report, execute
-from process_triage.workflow.interruption import Interrupted, deferred_interruption
 from process_triage.workflow.narrowing import narrow_plan
 from process_triage.workflow.orders import ApplyRequest as ApplyRequest
 from process_triage.workflow.orders import orders_for
@@ -47,7 +47,7 @@ def apply(context: Context, request: ApplyRequest, on_event: OnEvent = None) -> 
         held.enter_context(locks.running_on(context.store.sessions.folder(session_id)))
         orders, absent = orders_for(context, request, plan, session_id)
         include_root = plan.selection.include_root if request.include_root is None else request.include_root
-        terms = Terms(request.limits or context.config.limits, include_root, request.confirmed_at_terminal)
+        terms = Consent(request.limits or context.config.limits, include_root, request.confirmed_at_terminal)
         if request.dry_run:
             return _rehearse(context, session_id, orders, terms, plan.selection, absent)
         if not orders:
@@ -84,7 +84,7 @@ def _paid_for(context: Context, session_id: str) -> set[str]:
 
 
 def _rehearse(
-    context: Context, session_id: str, orders: list[Order], terms: Terms, selection: Selection, absent: list[Result]
+    context: Context, session_id: str, orders: list[Order], terms: Consent, selection: Selection, absent: list[Result]
 ) -> Applied:
     if not orders:
         return applied(context, session_id, absent, would_do=())

@@ -9,11 +9,11 @@ from typing import Any
 
 import msgspec
 
+from process_triage.context import Context, stamp
 from process_triage.model.bundle import BUNDLE_FORMAT_VERSION, BundleReply, BundleSummary, Manifest, SessionRecord
 from process_triage.model.version import VERSION
 from process_triage.redact import redact_text
 from process_triage.store import bundle_file
-from process_triage.workflow.context import Context, stamp
 from process_triage.workflow.sessions import stored_record
 
 

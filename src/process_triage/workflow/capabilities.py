@@ -7,13 +7,13 @@ import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
 
+from process_triage.context import Context, open_context, stamp, this_moment
 from process_triage.host import abilities, procfs
 from process_triage.model.errors import TriageError, missing_extra
 from process_triage.model.everyday import BudgetBalance, Capabilities, Capability
 from process_triage.model.settings import Config
 from process_triage.model.snapshot import Machine
 from process_triage.model.version import VERSION
-from process_triage.workflow.context import Context, open_context, stamp, this_moment
 
 EXTRA_MODULES = {"tui": "textual", "mcp": "mcp", "fleet": "ansible_runner"}
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from process_triage.context import Context
 from process_triage.host import procfs
 from process_triage.judge.selection import NO_FILTER
 from process_triage.model.candidate import Candidate
@@ -13,7 +14,6 @@ from process_triage.model.everyday import Cleaned
 from process_triage.model.outcomes import Applied, Result
 from process_triage.workflow import results
 from process_triage.workflow.apply import OnEvent, apply
-from process_triage.workflow.context import Context
 from process_triage.workflow.explain import explain, not_there
 from process_triage.workflow.listed_rows import find_rows, reason_to_pass_over
 from process_triage.workflow.locate import Subject, holders_of, topmost

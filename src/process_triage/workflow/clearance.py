@@ -6,17 +6,17 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from process_triage.act.signals import may_signal
+from process_triage.context import Context, this_moment
 from process_triage.host import systemd
 from process_triage.judge import gates
 from process_triage.judge.supervisors import service_cgroup, supervision_of
 from process_triage.judge.view import View
+from process_triage.look import observe
 from process_triage.model.candidate import target_of
 from process_triage.model.errors import ErrorCode, Problem, problem
-from process_triage.model.outcomes import Order, Result, Terms
-from process_triage.model.settings import Selection
+from process_triage.model.outcomes import Consent, Order, Result
+from process_triage.options import Selection
 from process_triage.store.journal import Entry
-from process_triage.workflow.context import Context, this_moment
-from process_triage.workflow.plan import observe
 from process_triage.workflow.results import untouched
 
 SHORTEST_SAMPLE_S = 0.2  # whatever the plan used: with no sample, work in progress would not show
@@ -36,7 +36,7 @@ def look_again(context: Context, entries: Sequence[Entry], selection: Selection)
 
 
 def clear(
-    context: Context, view: View, entries: Sequence[Entry], terms: Terms, *, is_resumed: bool, paid_for: set[str]
+    context: Context, view: View, entries: Sequence[Entry], terms: Consent, *, is_resumed: bool, paid_for: set[str]
 ) -> list[Clearance]:
     """For each entry that has no result yet. `paid_for` holds the targets that an unfinished run was charged for."""
     open_entries = [entry for entry in entries if entry.state != "done"]

@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
+from process_triage.context import Context, stamp
 from process_triage.judge.comparison import differences
 from process_triage.judge.plans import plan_from
+from process_triage.look import observe
 from process_triage.model.history import Diff, DiffSummary
 from process_triage.model.replies import Plan
-from process_triage.model.settings import Selection
-from process_triage.workflow.context import Context, stamp
-from process_triage.workflow.plan import observe
+from process_triage.options import Selection
 
 
 def diff(context: Context, base_id: str, compare_id: str | None = None) -> Diff:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from process_triage.act import kill, pause, reap
 from process_triage.act.jobs import Job, Stage
+from process_triage.context import Context, this_moment
 from process_triage.host import liveness
 from process_triage.host.descriptors import find_holders
 from process_triage.host.identity import read_identity
@@ -18,12 +19,11 @@ from process_triage.judge.protection import protection_of
 from process_triage.judge.supervisors import supervision_of
 from process_triage.judge.view import View
 from process_triage.model.candidate import Member, target_of
-from process_triage.model.outcomes import Result, Terms, Verification
+from process_triage.model.outcomes import Consent, Result, Verification
 from process_triage.model.settings import Action
 from process_triage.model.snapshot import Process
 from process_triage.store.journal import Journal
 from process_triage.workflow.clearance import Clearance
-from process_triage.workflow.context import Context, this_moment
 from process_triage.workflow.results import memory_mb
 
 Report = Callable[..., None]  # an event's name, and its details as keywords
@@ -55,7 +55,7 @@ def execute(
     context: Context,
     view: View,
     cleared: Sequence[Clearance],
-    terms: Terms,
+    terms: Consent,
     report: Report,
     check_interruption: Callable[[], None],
 ) -> None:

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
+from process_triage.context import Context, stamp
 from process_triage.host import procfs
 from process_triage.judge.candidates import Judgement, candidate_of
 from process_triage.judge.view import View
+from process_triage.look import observe
 from process_triage.model.candidate import Candidate
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
 from process_triage.model.replies import Explanation
-from process_triage.model.settings import Selection
 from process_triage.model.snapshot import Snapshot
-from process_triage.workflow.context import Context, stamp
-from process_triage.workflow.plan import observe
+from process_triage.options import Selection
 
 
 def pid_of(start_id: str) -> int:

@@ -5,16 +5,17 @@ from typing import Literal
 
 from msgspec.structs import asdict
 
+from process_triage.context import Context, stamp
 from process_triage.host import procfs
 from process_triage.judge.plans import plan_from
 from process_triage.judge.programs import Program, catalog_of
 from process_triage.judge.selection import names_match
+from process_triage.look import observe
 from process_triage.model.introspection import SEVERITIES, Finding, InvestigateReply
-from process_triage.model.settings import Selection, Signature
+from process_triage.model.settings import Signature
 from process_triage.model.snapshot import Process
-from process_triage.workflow.context import Context, stamp
+from process_triage.options import Selection
 from process_triage.workflow.introspect import introspect_all, read_programs, require_lines
-from process_triage.workflow.plan import observe
 
 MOST_FINDINGS = 200
 

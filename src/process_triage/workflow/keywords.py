@@ -10,8 +10,7 @@ from typing import Any, TypedDict, TypeVar, get_args
 from msgspec.structs import replace
 
 from process_triage.model.errors import bad_argument
-from process_triage.model.settings import RISKS, Goal, Recommendation, Risk
-from process_triage.model.units import parse_duration_s, parse_size_mb
+from process_triage.options import RISKS, Goal, Recommendation, Risk, parse_duration_s, parse_size_mb
 
 Duration = float | str  # seconds, or "90s", "1h30m"
 Size = float | str  # MB, or "512MB", "1.5 GiB"

@@ -9,8 +9,9 @@ from process_triage.model.candidate import Candidate, target_of
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument, problem
 from process_triage.model.outcomes import Result
 from process_triage.model.replies import Plan
-from process_triage.model.settings import Action, Selection
+from process_triage.model.settings import Action
 from process_triage.model.units import count_of, format_duration
+from process_triage.options import Selection
 from process_triage.render.blind_spots import scope
 from process_triage.workflow.results import untouched
 

@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
+from process_triage.context import Context
 from process_triage.host import sockets
 from process_triage.judge.goal import pursue
 from process_triage.judge.selection import select
 from process_triage.model.replies import Plan
-from process_triage.model.settings import Selection
-from process_triage.workflow.context import Context
+from process_triage.options import Selection
 
 
 def narrow_plan(context: Context, plan: Plan, narrow: Selection) -> Plan:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from msgspec import Struct
 from msgspec.structs import replace
 
+from process_triage.context import Context
 from process_triage.judge.candidates import Judgement, candidate_of
 from process_triage.judge.selection import select
 from process_triage.judge.view import View
@@ -13,8 +14,8 @@ from process_triage.model.candidate import Target, target_of
 from process_triage.model.errors import bad_argument
 from process_triage.model.outcomes import Order, Result
 from process_triage.model.replies import Plan
-from process_triage.model.settings import Action, Limits, Selection
-from process_triage.workflow.context import Context
+from process_triage.model.settings import Action
+from process_triage.options import Limits, Selection
 from process_triage.workflow.explain import not_there, pid_of, thread_mistake
 from process_triage.workflow.results import untouched
 

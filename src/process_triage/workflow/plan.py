@@ -6,51 +6,20 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from process_triage.host import procfs
+from process_triage.context import Context, stamp
 from process_triage.judge.activity import next_baselines
 from process_triage.judge.plans import plan_from
 from process_triage.judge.view import View
-from process_triage.model.errors import ErrorCode, TriageError
+from process_triage.look import observe
+from process_triage.model.errors import TriageError
 from process_triage.model.replies import Plan, SnapshotReply, SnapshotSummary
-from process_triage.model.settings import Policy, Selection
+from process_triage.model.settings import Policy
 from process_triage.model.snapshot import Snapshot
+from process_triage.options import Selection
 from process_triage.render.blind_spots import caveats
-from process_triage.store.database import DamagedError
 from process_triage.store.sessions import new_session_id
-from process_triage.workflow.context import Context, stamp
-from process_triage.workflow.look import look
 
 Saving = Literal["required", "if_possible", "never"]
-
-
-def observe(
-    context: Context,
-    selection: Selection,
-    *,
-    named: Collection[int] = (),
-    needs_state: bool = False,
-    with_ports: bool = False,
-) -> tuple[Snapshot, Policy]:
-    """A fresh look, with the pins and earlier scans that the state folder can supply."""
-    procfs.read_machine()  # a missing /proc is the first thing to report
-    try:
-        pinned, baselines = context.store.pins.start_ids(), context.store.baselines(procfs.boot_id())
-    except TriageError as error:
-        if not isinstance(error, DamagedError) and (needs_state or error.problem.code is not ErrorCode.IO_ERROR):
-            raise
-        context.warn(f"Pins are not shown. {error}")
-        context.close()
-        pinned, baselines = frozenset(), {}
-    policy = context.policy(selection, pinned=pinned)
-    snapshot = look(
-        policy,
-        selection.wait_s,
-        named=named,
-        baselines=baselines,
-        name_peers=selection.deep or bool(named),
-        with_ports=with_ports or selection.goal is not None,
-    )
-    return snapshot, policy
 
 
 def make_plan(

@@ -2,14 +2,13 @@
 
 import os
 
-from process_triage.model.bundle import SessionRecord
-from process_triage.model.report import ReportFormat, ReportReply
-from process_triage.model.settings import Selection
+from process_triage.context import Context, stamp
+from process_triage.model.bundle import ReportFormat, ReportReply, SessionRecord
+from process_triage.options import Selection
 from process_triage.render.report import compose_report
 from process_triage.store import bundle_file
 from process_triage.store.sessions import checked_id
 from process_triage.workflow.bundle import record_of_session
-from process_triage.workflow.context import Context, stamp
 from process_triage.workflow.plan import make_plan
 
 

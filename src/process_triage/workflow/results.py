@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from process_triage.context import Context, stamp
 from process_triage.model.candidate import Member, Target
 from process_triage.model.errors import ErrorCode, Problem, problem
 from process_triage.model.outcomes import Applied, ApplySummary, Outcome, Result, Verification
 from process_triage.model.replies import Gate, PlannedAction
 from process_triage.model.settings import Action
-from process_triage.workflow.context import Context, stamp
 
 
 def memory_mb(members: Sequence[Member]) -> float | None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 
+from process_triage.context import Context, stamp
 from process_triage.host import liveness, procfs, sockets
 from process_triage.host.identity import read_identity
 from process_triage.host.watchdog import read_each
@@ -20,7 +21,6 @@ from process_triage.model.replies import iso_time
 from process_triage.model.snapshot import PF_EXITING, Identity, Process
 from process_triage.store import locks
 from process_triage.store.journal import Entry
-from process_triage.workflow.context import Context, stamp
 from process_triage.workflow.results import memory_mb
 
 POLL_S = 0.1

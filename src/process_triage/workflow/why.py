@@ -1,8 +1,8 @@
 """`pt why`: the verdict on a process, and its diagnosis."""
 
+from process_triage.context import Context, stamp
 from process_triage.model.everyday import Why
-from process_triage.model.settings import Selection
-from process_triage.workflow.context import Context, stamp
+from process_triage.options import Selection
 from process_triage.workflow.explain import explain
 from process_triage.workflow.introspect import introspect_all
 from process_triage.workflow.locate import Subject, holders_of, topmost

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from process_triage.model.settings import Patience
+from process_triage.options import Patience
 from tests.support import processes
 from tests.zoo.registry import clear_leak, doubtful_leak, healthy, wanted
 from tests.zoo.stage import NULL, name_of

@@ -8,7 +8,8 @@ from typing import Any, Self
 
 from process_triage.host import procfs
 from process_triage.model.replies import Event, Stamp, make_stamp
-from process_triage.model.settings import Config, Launcher, Policy, Selection
+from process_triage.model.settings import Config, Launcher, Policy
+from process_triage.options import Selection
 from process_triage.store import events, model_data, paths
 from process_triage.store.config import load_config
 from process_triage.store.database import DamagedError

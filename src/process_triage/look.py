@@ -5,15 +5,19 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from process_triage.host import sockets, systemd
+from process_triage.context import Context
+from process_triage.host import procfs, sockets, systemd
 from process_triage.host.scan import Scan
 from process_triage.judge import carriers, families, launcher_state, misbehaviour, owners, supervisors
 from process_triage.judge.families import Family
 from process_triage.judge.markers import Markers, variables_of
 from process_triage.judge.ties import channels_to_trace
 from process_triage.judge.view import MOST_ANCESTORS, View
+from process_triage.model.errors import ErrorCode, TriageError
 from process_triage.model.settings import Policy
 from process_triage.model.snapshot import Baseline, Snapshot
+from process_triage.options import Selection
+from process_triage.store.database import DamagedError
 
 # Growth is measured over two stretches, from the moment when the busy processes are known.
 SAMPLE_MARKS = (0.2, 0.6)
@@ -148,3 +152,33 @@ class _Funnel:
         )
         view = self.view()
         self.scan.seek_launchers({mark.launcher for mark in marks if launcher_state.needs_a_search(view, mark)})
+
+
+def observe(
+    context: Context,
+    selection: Selection,
+    *,
+    named: Collection[int] = (),
+    needs_state: bool = False,
+    with_ports: bool = False,
+) -> tuple[Snapshot, Policy]:
+    """A fresh look, with the pins and earlier scans that the state folder can supply."""
+    procfs.read_machine()  # a missing /proc is the first thing to report
+    try:
+        pinned, baselines = context.store.pins.start_ids(), context.store.baselines(procfs.boot_id())
+    except TriageError as error:
+        if not isinstance(error, DamagedError) and (needs_state or error.problem.code is not ErrorCode.IO_ERROR):
+            raise
+        context.warn(f"Pins are not shown. {error}")
+        context.close()
+        pinned, baselines = frozenset(), {}
+    policy = context.policy(selection, pinned=pinned)
+    snapshot = look(
+        policy,
+        selection.wait_s,
+        named=named,
+        baselines=baselines,
+        name_peers=selection.deep or bool(named),
+        with_ports=with_ports or selection.goal is not None,
+    )
+    return snapshot, policy

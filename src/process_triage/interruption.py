@@ -5,11 +5,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-class Interrupted(Exception):
-    """Holds the signal's name."""
+class Interrupted(BaseException):
+    """Holds the signal's name. Not an Exception, so that nothing on the way up swallows it."""
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def deferred_interruption() -> Iterator[Callable[[], None]]:
             raise Interrupted(signal.Signals(received[0]).name)
 
     is_main = threading.current_thread() is threading.main_thread()
-    heeded = [number for number in STOP_SIGNALS if is_main and signal.getsignal(number) not in (signal.SIG_IGN, None)]
+    heeded = [number for number in ENDING_SIGNALS if is_main and signal.getsignal(number) not in (signal.SIG_IGN, None)]
     earlier = {number: signal.signal(number, lambda number, _: received.append(number)) for number in heeded}
     try:
         yield check
