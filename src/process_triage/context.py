@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Self
 
-from process_triage.host import procfs
+from process_triage.host import HOST
 from process_triage.model.replies import Event, Stamp, make_stamp
 from process_triage.model.settings import Config, Launcher, Policy
 from process_triage.options import Selection
@@ -15,8 +15,7 @@ from process_triage.store.config import load_config
 from process_triage.store.database import DamagedError
 from process_triage.store.invoker import find_invoker
 from process_triage.store.invoker_pins import InvokerPins
-from process_triage.store.ledger import Moment
-from process_triage.store.state import Store
+from process_triage.store.state import Moment, Store
 
 
 class Context:
@@ -25,6 +24,7 @@ class Context:
     def __init__(self, config: Config, warnings: Iterable[str] = ()) -> None:
         self.config = config
         self.warnings = list(warnings)
+        self.opened_at = time.time()
         self._store: Store | None = None
 
     @property
@@ -101,8 +101,8 @@ def open_context(config_path: str | None = None) -> Context:
 
 
 def stamp(command: str, session_id: str | None = None) -> Stamp:
-    return make_stamp(command, session_id, time.time(), procfs.host_name())
+    return make_stamp(command, session_id, time.time(), HOST.name())
 
 
 def this_moment() -> Moment:
-    return Moment(procfs.boot_id(), procfs.uptime_s(), time.time())
+    return Moment(HOST.boot_id(), HOST.uptime_s(), time.time())

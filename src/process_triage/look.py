@@ -1,21 +1,23 @@
-"""Drives a scan as a funnel: the process table for everyone, and each dearer fact only for those who need it."""
+"""Takes a snapshot. The scan is a funnel: `judge` says who is worth a closer look, and the host reads only that."""
 
+import time
 from collections.abc import Collection, Iterable
 from itertools import islice
 
 from msgspec.structs import replace
 
 from process_triage.context import Context
-from process_triage.host import procfs, sockets, systemd
-from process_triage.host.scan import Scan
-from process_triage.judge import carriers, families, launcher_state, misbehaviour, owners, supervisors
+from process_triage.host import HOST
+from process_triage.judge import families, launchers, owners, supervisors
 from process_triage.judge.families import Family
-from process_triage.judge.markers import Markers, variables_of
+from process_triage.judge.markers import TERMINAL_VARIABLES, Markers, terminal_variables, variables_of
+from process_triage.judge.stuck import misbehaviour
+from process_triage.judge.stuck.waits import endless_waits, with_descendants
 from process_triage.judge.ties import channels_to_trace
 from process_triage.judge.view import MOST_ANCESTORS, View
-from process_triage.model.errors import ErrorCode, TriageError
+from process_triage.model.errors import ErrorCode, TriageError, bad_argument
 from process_triage.model.settings import Policy
-from process_triage.model.snapshot import Baseline, Snapshot
+from process_triage.model.snapshot import TIME_ZONE, Baseline, Snapshot
 from process_triage.options import Selection
 from process_triage.store.database import DamagedError
 
@@ -23,60 +25,93 @@ from process_triage.store.database import DamagedError
 SAMPLE_MARKS = (0.2, 0.6)
 
 
-def look(
-    policy: Policy,
-    sample_s: float,
-    *,
-    named: Collection[int] = (),
-    baselines: dict[int, Baseline] | None = None,
-    name_peers: bool = False,
-    with_ports: bool = False,
-) -> Snapshot:
-    """`named` processes and their descendants are read in full, however healthy."""
-    funnel = _Funnel(policy, named)
-    scan = funnel.scan
-    scan.sample_counters(_members(funnel.read_suspects()), reread=False)
-    started_s = scan.elapsed_s()
-    scan.wait_until(started_s + sample_s * SAMPLE_MARKS[0])
-    busy = scan.pids_that_ran()
-    scan.sample_counters(busy)
-    scan.wait_until(started_s + sample_s * SAMPLE_MARKS[1])
-    scan.sample_counters(busy)
-    scan.wait_until(started_s + sample_s)
-    scan.look_again()
-    suspects = funnel.read_suspects()
-    scan.read_closeups(_members(suspects), with_pid_files=True)
-    funnel.read_launchers([*suspects, *funnel.read_the_troubled()])
-    scan.forget_the_dead()
-    view = funnel.view()
-    traceable = (family for family in suspects if name_peers or family.owner == "gone")
-    scan.read_holders(
-        {inode for family in traceable for inode in channels_to_trace(view, family, name_peers=name_peers)}
-    )
-    snapshot = scan.snapshot()
-    return replace(
-        snapshot,
-        unit_main_pids=funnel.unit_main_pids,
-        baselines={pid: earlier for pid, earlier in (baselines or {}).items() if pid in snapshot.closeups},
-        listening_ports=sockets.listening_ports() if with_ports else (),
-    )
+class Look:
+    """Creating it reads the machine once, and `finish` reads it again after the sample.
 
+    `named` processes and their descendants are read in full, however healthy. Without a selection it seeks no
+    candidates, and reads only what a diagnosis asks for.
+    """
 
-def _members(found: Iterable[Family]) -> list[int]:
-    return list(dict.fromkeys(pid for family in found for pid in family.members))
-
-
-class _Funnel:
-    def __init__(self, policy: Policy, named: Collection[int]) -> None:
-        self._policy, self._named = policy, named
-        self._units_asked: set[str] = set()
-        self.unit_main_pids: dict[str, int] = {}
-        self.scan = Scan(policy.protected_patterns, variables_of(policy.launchers) | carriers.VARIABLES)
+    def __init__(
+        self,
+        policy: Policy,
+        selection: Selection | None = None,
+        named: Collection[int] = (),
+        baselines: dict[int, Baseline] | None = None,
+    ) -> None:
+        self._policy, self._selection, self._named, self._baselines = policy, selection, named, baselines or {}
+        variables = variables_of(policy.launchers) | TERMINAL_VARIABLES | {TIME_ZONE}
+        self._scan = HOST.scan(policy.protected_patterns, variables)
+        if selection:
+            self._scan.sample_counters(_members(self._read_suspects()), reread=False)
 
     def view(self) -> View:
-        return View(replace(self.scan.snapshot(), unit_main_pids=self.unit_main_pids), self._policy)
+        """What is known so far."""
+        return View(self._scan.snapshot(), self._policy)
 
-    def read_suspects(self) -> list[Family]:
+    def identify_everyone(self) -> View:
+        self._scan.read_identities(row.pid for row in self._scan.snapshot().processes if not row.is_kernel_thread)
+        return self.view()
+
+    def watch(self, pids: Iterable[int]) -> View:
+        """Before `finish`, for processes that will be diagnosed: reads what the end of the sample is compared with."""
+        view = self.view()
+        watched = {member for pid in pids if pid in view.table for member in with_descendants(view, pid)}
+        self._scan.read_descriptors(watched)
+        self._trace_channels(watched, (1, 2))
+        self._scan.watch_threads(watched)
+        self._scan.sample_counters(watched)
+        return self.view()
+
+    def finish(self, sample_s: float, *, with_ports: bool = False) -> View:
+        scan, started_s = self._scan, self._scan.elapsed_s()
+        busy: list[int] = []
+        for mark in SAMPLE_MARKS if self._selection else ():
+            time.sleep(max(0.0, started_s + sample_s * mark - scan.elapsed_s()))
+            busy = scan.pids_that_ran() if mark == SAMPLE_MARKS[0] else busy
+            scan.sample_counters(busy)
+        time.sleep(max(0.0, started_s + sample_s - scan.elapsed_s()))
+        scan.look_again()
+        if self._selection:
+            self._read_candidates(name_peers=self._selection.deep or bool(self._named))
+        snapshot = scan.snapshot()
+        baselines = {pid: earlier for pid, earlier in self._baselines.items() if pid in snapshot.details}
+        ports = HOST.listening_ports() if with_ports else ()
+        return View(replace(snapshot, baselines=baselines, listening_ports=ports), self._policy)
+
+    def examine(self, pids: Iterable[int]) -> View:
+        """After `finish`: what a diagnosis needs of these, their descendants, and whoever holds a lock against them."""
+        view, examined = self.view(), set[int]()
+        while new := {each for pid in pids if pid in view.table for each in with_descendants(view, pid)} - examined:
+            examined |= new
+            self._scan.read_descriptors(new)
+            self._scan.read_details(new)
+            self._scan.read_what_is_awaited(new)
+            view = self.view()
+            pids = [holder for pid in new for holder in view.snapshot.lock_waits.get(pid, ())]
+        self._trace_channels(examined)
+        view = self.view()
+        peers = (peer for pid in examined for end in view.descriptors(pid) for peer in view.peers(end))
+        self._scan.read_identities({*examined, *peers, *(view.table[pid].ppid for pid in examined)})
+        return self.view()
+
+    def _trace_channels(self, pids: Iterable[int], fds: Collection[int] | None = None) -> None:
+        view = self.view()
+        inodes = {end.far_inode for pid in pids for end in view.descriptors(pid) if fds is None or end.fd in fds}
+        self._scan.read_holders(inodes - {0}, with_observer=True)
+
+    def _read_candidates(self, *, name_peers: bool) -> None:
+        suspects = self._read_suspects()
+        self._scan.read_details(_members(suspects), with_pid_files=True)
+        self._read_launchers([*suspects, *self._read_the_troubled()])
+        self._scan.forget_the_dead()
+        view = self.view()
+        traceable = (family for family in suspects if name_peers or family.owner == "gone")
+        self._scan.read_holders(
+            {inode for family in traceable for inode in channels_to_trace(view, family, name_peers=name_peers)}
+        )
+
+    def _read_suspects(self) -> list[Family]:
         """The families that need a close look. Reading one may tie it to another, so this goes on until none is new."""
         self._read_roots()
         while True:
@@ -84,7 +119,7 @@ class _Funnel:
             found = families.worth_a_close_look(view, families.orphan_families(view), Markers(view))
             named = {pid for pid in self._named if pid in view.table}
             found += [families.family_below(view, pid, None) for pid in named if view.table[pid].ppid not in named]
-            self._ask_systemd(view, [family.top for family in found])
+            self._scan.read_units(supervisors.unclaimed_service_cgroups(view, [family.top for family in found]))
             if not self._read_in_full(view, _members(found), [family.top for family in found]):
                 return found
 
@@ -94,45 +129,39 @@ class _Funnel:
         while True:
             reaping = owners.reapers(view)
             roots = owners.suspects(view, reaping)
-            if not self.scan.read_identities({*roots, *(view.table[root].ppid for root in roots)}):
+            if not self._scan.read_identities({*roots, *(view.table[root].ppid for root in roots)}):
                 break
             view = self.view()
             if all(pid in reaping for pid, identity in view.snapshot.identities.items() if identity.is_namespace_init):
                 break
-        self.scan.read_descriptors(owners.witnesses(view, roots))
-
-    def _ask_systemd(self, view: View, tops: list[int]) -> None:
-        cgroups = supervisors.unclaimed_service_cgroups(view, tops) - self._units_asked
-        self._units_asked |= cgroups
-        self.unit_main_pids.update(systemd.main_pids(cgroups))
+        self._scan.read_descriptors(owners.needed_to_tell_owners(view, roots))
 
     def _read_in_full(self, view: View, members: list[int], tops: Iterable[int]) -> bool:
         """Whether any descriptors were new."""
         ancestors = {ancestor for top in tops for ancestor in islice(view.ancestors(top), MOST_ANCESTORS)}
-        self.scan.read_identities([*members, *ancestors])
-        return self.scan.read_descriptors(members)
+        self._scan.read_identities([*members, *ancestors])
+        return self._scan.read_descriptors(members)
 
-    def read_the_troubled(self) -> list[Family]:
+    def _read_the_troubled(self) -> list[Family]:
         """Owned processes that may be stuck or running away, and zombies. Returns the first."""
         view = self.view()
-        in_cycles = [pid for cycle in misbehaviour.pids_in_lock_cycles(view) for pid in cycle]
-        sleepers = [*self.scan.sleepers_that_may_be_stuck(self._policy.patience.stuck_after_s), *in_cycles]
+        sleepers = [*self._scan.sleepers_that_may_be_stuck(self._policy.patience.stuck_after_s), *endless_waits(view)]
         if sleepers:
             self._read_in_full(view, sleepers, sleepers)
-            self.scan.read_closeups(sleepers)
+            self._scan.read_details(sleepers)
             view = self.view()
         troubled = list(misbehaviour.find_troubles(view))
         found = [families.family_below(view, pid, None) for pid in troubled]
         members = _members(found)
         self._read_in_full(view, members, troubled)
-        self.scan.read_closeups(members)
+        self._scan.read_details(members)
         zombies = families.zombie_families(view)
         self._read_in_full(view, [], [family.top for family in zombies])
-        self.scan.read_identities(_members(zombies))
-        self.scan.read_closeups(family.top for family in zombies)
+        self._scan.read_identities(_members(zombies))
+        self._scan.read_details(family.top for family in zombies)
         return found
 
-    def read_launchers(self, found: list[Family]) -> None:
+    def _read_launchers(self, found: list[Family]) -> None:
         """Whatever tells whether the launchers that marked these families are over."""
         view = self.view()
         markers = Markers(view)
@@ -140,10 +169,10 @@ class _Funnel:
         if not marks:
             return
         related = [view.snapshot.machine.observer_pid, *view.entrances, *(pid for mark in marks for pid in mark.pids)]
-        if any(carriers.signs_of(view, mark.bearer) for mark in marks):
+        if any(terminal_variables(view, mark.bearer) for mark in marks):
             related += view.personal_programs
-        self.scan.read_identities(related)
-        self.scan.read_launcher_files(
+        self._scan.read_identities(related)
+        self._scan.read_launcher_files(
             [
                 (mark.bearer, mark.launcher, next(iter(mark.pids), None), mark.id)
                 for mark in marks
@@ -151,7 +180,27 @@ class _Funnel:
             ]
         )
         view = self.view()
-        self.scan.seek_launchers({mark.launcher for mark in marks if launcher_state.needs_a_search(view, mark)})
+        self._scan.seek_launchers({mark.launcher for mark in marks if launchers.needs_a_search(view, mark)})
+
+
+def _members(found: Iterable[Family]) -> list[int]:
+    return list(dict.fromkeys(pid for family in found for pid in family.members))
+
+
+def begin_look(
+    context: Context, selection: Selection, named: Collection[int] = (), *, needs_state: bool = False
+) -> Look:
+    """With the pins and the earlier scans that the state folder can supply."""
+    boot_id = HOST.machine().boot_id  # a machine that cannot be read is the first thing to report
+    try:
+        pinned, baselines = context.store.pins.start_ids(), context.store.baselines(boot_id)
+    except TriageError as error:
+        if not isinstance(error, DamagedError) and (needs_state or error.problem.code is not ErrorCode.IO_ERROR):
+            raise
+        context.warn(f"Pins are not shown. {error}")
+        context.close()
+        pinned, baselines = frozenset(), {}
+    return Look(context.policy(selection, pinned=pinned), selection, named, baselines)
 
 
 def observe(
@@ -162,23 +211,22 @@ def observe(
     needs_state: bool = False,
     with_ports: bool = False,
 ) -> tuple[Snapshot, Policy]:
-    """A fresh look, with the pins and earlier scans that the state folder can supply."""
-    procfs.read_machine()  # a missing /proc is the first thing to report
-    try:
-        pinned, baselines = context.store.pins.start_ids(), context.store.baselines(procfs.boot_id())
-    except TriageError as error:
-        if not isinstance(error, DamagedError) and (needs_state or error.problem.code is not ErrorCode.IO_ERROR):
-            raise
-        context.warn(f"Pins are not shown. {error}")
-        context.close()
-        pinned, baselines = frozenset(), {}
-    policy = context.policy(selection, pinned=pinned)
-    snapshot = look(
-        policy,
-        selection.wait_s,
-        named=named,
-        baselines=baselines,
-        name_peers=selection.deep or bool(named),
-        with_ports=with_ports or selection.goal is not None,
-    )
-    return snapshot, policy
+    """A whole look."""
+    look = begin_look(context, selection, named, needs_state=needs_state)
+    view = look.finish(selection.wait_s, with_ports=with_ports or selection.goal is not None)
+    return view.snapshot, view.policy
+
+
+def thread_mistake(pid: int) -> TriageError | None:
+    """Tools such as htop show thread ids where a PID would stand."""
+    if (owner := HOST.process_of_thread(pid)) in (None, pid):
+        return None
+    return bad_argument(f"{pid} is a thread of PID {owner}, not a process.", f"Name the process: {owner}.")
+
+
+def not_there(pid: int, session_id: str | None) -> TriageError:
+    if mistake := thread_mistake(pid):
+        return mistake
+    if session_id:
+        return bad_argument(f"PID {pid} is not in session {session_id}.", "Leave out --session to scan again.")
+    return bad_argument(f"There is no process {pid}.", "Run pt to see the candidates.")

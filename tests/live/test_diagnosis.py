@@ -53,7 +53,7 @@ def on_terminal(command):
 def diagnosis(pid, yama=False):
     if yama:  # Yama refuses this one file to a process that is not an ancestor
         Path("/tmp/refused").touch(mode=0)
-        for path in Path("/proc").glob("[0-9]*/task/*/syscall"):
+        for path in (*Path("/proc").glob("[0-9]*/syscall"), *Path("/proc").glob("[0-9]*/task/*/syscall")):
             if int(path.parts[2]) not in (1, os.getpid()):
                 sandbox.as_admin(sandbox.bind, "/tmp/refused", path)
     return local_process_introspect(pid)["diagnosis"]

@@ -6,7 +6,7 @@ import sys
 import msgspec
 from msgspec.structs import replace
 
-from process_triage.look import look
+from process_triage.look import Look
 from process_triage.model.settings import Policy
 from process_triage.options import Selection
 from process_triage.store import model_data
@@ -22,7 +22,7 @@ def shipped_policy(**changes):
 
 def take(pids, policy=None):
     """These are read in full, as `explain` would, so that unlisted ones have evidence too."""
-    snapshot = look(policy or shipped_policy(), Selection().wait_s, named=pids, name_peers=True)
+    snapshot = Look(policy or shipped_policy(), Selection(deep=True), pids).finish(Selection().wait_s).snapshot
     machine = replace(snapshot.machine, host_id="staged", boot_id="00000000-0000-0000-0000-000000000000")
     return replace(snapshot, machine=machine)
 

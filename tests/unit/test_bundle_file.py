@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from process_triage.model.bundle import Manifest, SessionRecord
+from process_triage.model.bundle import BUNDLE_FORMAT_VERSION, Manifest, SessionRecord
 from process_triage.model.errors import ErrorCode, TriageError
 from process_triage.store import bundle_file
 from tests.support.replies import SESSION_ID, make_candidate, make_plan
@@ -82,4 +82,7 @@ def test_oversized_bundles_are_refused():
 
 
 def test_a_newer_format_is_named():
-    assert refusal(bundle_file.pack(replace(MANIFEST, format_version=2), FILES)).code is ErrorCode.VERSION_MISMATCH
+    assert (
+        refusal(bundle_file.pack(replace(MANIFEST, format_version=BUNDLE_FORMAT_VERSION + 1), FILES)).code
+        is ErrorCode.VERSION_MISMATCH
+    )

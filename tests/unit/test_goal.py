@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from process_triage.judge.goal import pursue
+from process_triage.judge.plans import pursue
 from process_triage.options import Goal
 from tests.support.replies import make_candidate
 

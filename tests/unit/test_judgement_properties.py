@@ -14,7 +14,7 @@ from process_triage.judge.plans import plan_from
 from process_triage.model.replies import make_stamp
 from process_triage.model.snapshot import Descriptor, Snapshot, Wait
 from process_triage.options import Selection
-from process_triage.store import codec, model_data
+from process_triage.store import database, model_data
 from scripts import fit_model
 from tests.zoo import recordings, scoring
 from tests.zoo.registry import Label
@@ -54,12 +54,12 @@ def hide_in_descriptors(blur, snapshot, pids):
     return replace(snapshot, descriptors=held)
 
 
-def hide_in_closeups(field, blanks, snapshot, pids):
-    def blurred(closeup):
-        parts = getattr(closeup, field)
-        return replace(closeup, **{field: parts and tuple(replace(part, **blanks) for part in parts)})
+def hide_in_details(field, blanks, snapshot, pids):
+    def blurred(details):
+        parts = getattr(details, field)
+        return replace(details, **{field: parts and tuple(replace(part, **blanks) for part in parts)})
 
-    return replace(snapshot, closeups={p: blurred(one) if p in pids else one for p, one in snapshot.closeups.items()})
+    return replace(snapshot, details={p: blurred(one) if p in pids else one for p, one in snapshot.details.items()})
 
 
 def unknown_if(*kinds):
@@ -68,14 +68,14 @@ def unknown_if(*kinds):
 
 # Each is what the scan records when that read is denied or the kernel lacks it.
 HIDERS = {
-    **{table: functools.partial(hide_entry, table) for table in ("identities", "descriptors", "closeups")},
+    **{table: functools.partial(hide_entry, table) for table in ("identities", "descriptors", "details")},
     **{
         field: functools.partial(hide_fields, "identities", {field: None})
         for field in ("uid", "argv", "exe", "cgroup", "environment")
     },
     "cwd": functools.partial(hide_fields, "identities", {"cwd": None, "cwd_is_deleted": False}),
     **{
-        field: functools.partial(hide_fields, "closeups", {field: None})
+        field: functools.partial(hide_fields, "details", {field: None})
         for field in (
             "pss_kb",
             "since_last_run_s",
@@ -86,12 +86,12 @@ HIDERS = {
             "has_timer",
         )
     },
-    "counters": functools.partial(hide_fields, "closeups", {"counters": ()}),
+    "counters": functools.partial(hide_fields, "details", {"counters": ()}),
     "io": functools.partial(
-        hide_in_closeups, "counters", dict.fromkeys(("read_bytes", "written_bytes", "read_calls", "write_calls"))
+        hide_in_details, "counters", dict.fromkeys(("read_bytes", "written_bytes", "read_calls", "write_calls"))
     ),
-    "syscall": functools.partial(hide_in_closeups, "waits", {"fd": None, "has_timeout": None, "is_shared": None}),
-    "wchan": functools.partial(hide_in_closeups, "waits", asdict(Wait("", kind="unknown"))),
+    "syscall": functools.partial(hide_in_details, "waits", {"fd": None, "has_timeout": None, "is_shared": None}),
+    "wchan": functools.partial(hide_in_details, "waits", asdict(Wait("", kind="unknown"))),
     "launcher files": lambda snapshot, _: replace(snapshot, launcher_files={}),
     "pipe ends": functools.partial(
         hide_in_descriptors, lambda held: replace(held, far_end=None) if held.kind == "pipe" else held
@@ -150,7 +150,7 @@ def test_hiding_any_evidence_of_any_processes_kills_nothing_wanted(number, hidde
     recording = RECORDINGS[number]
     snapshot = recording.snapshot
     for evidence in hidden:
-        snapshot = HIDERS[evidence](snapshot, set(random.sample(list(snapshot.closeups), len(snapshot.closeups) // 2)))
+        snapshot = HIDERS[evidence](snapshot, set(random.sample(list(snapshot.details), len(snapshot.details) // 2)))
     check_only_leaks_are_killed(recording, snapshot)
     assert all(sum(astuple(row.posterior)) == pytest.approx(1) for row in plan(recording, snapshot).candidates)
 
@@ -207,5 +207,5 @@ def test_idle_time_is_at_most_the_age(recording):
 
 @EACH_RECORDING
 def test_a_stored_snapshot_replays_to_the_same_plan(recording):
-    stored = codec.unpack(codec.pack(recording.snapshot), Snapshot)
+    stored = database.unpack(database.pack(recording.snapshot), Snapshot)
     assert msgspec.json.encode(plan(recording, stored)) == msgspec.json.encode(plan(recording))

@@ -24,8 +24,8 @@ class Scene:
         self.change(identities=identities | {pid: replace(identities.get(pid, Identity()), **fields)})
 
     def add_process(self, pid, name, *, is_older, uid=1000):
-        born = self.top.start_ticks + (-1 if is_older else 1)
-        process = replace(self.top, pid=pid, ppid=2, pgid=pid, sid=pid, comm=name, start_ticks=born)
+        born = self.top.start_stamp + (-1 if is_older else 1)
+        process = replace(self.top, pid=pid, ppid=2, pgid=pid, sid=pid, comm=name, start_stamp=born)
         self.change(processes=[*self.snapshot.processes, process])
         self.change_identity(pid, uid=uid, argv=(name,), environment={})
 
@@ -105,8 +105,8 @@ def test_a_pid_from_an_inner_namespace_is_looked_up_there(claudes):
 
 @pytest.mark.parametrize(("older_by_s", "expected"), [(1, ("ended", "kill")), (600, (None, "review"))])
 def test_what_the_agents_daemon_started_later_is_not_the_agents(claudes, older_by_s, expected):
-    born = claudes.top.start_ticks - older_by_s * claudes.snapshot.machine.ticks_per_s
-    daemon = replace(claudes.top, pid=900_000, start_ticks=born, ignored_signals=1)  # as nohup leaves it
+    born = {"start_stamp": claudes.top.start_stamp - 1, "started_uptime_s": claudes.top.started_uptime_s - older_by_s}
+    daemon = replace(claudes.top, pid=900_000, ignored_signals=1, **born)  # as nohup leaves it
     claudes.change(processes=[*claudes.snapshot.processes, daemon])
     claudes.change_identity(daemon.pid, argv=("deployd",), environment=claudes.environment)
     assert claudes.verdict() == expected

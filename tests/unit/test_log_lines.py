@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from process_triage.diagnose.cleaning import clean_line
-from process_triage.diagnose.error_lines import ERROR_KINDS, TraceCounter, announced_delay_s, error_kinds
+from process_triage.judge.logs.cleaning import clean_line
+from process_triage.judge.logs.error_lines import ERROR_KINDS, TraceCounter, announced_delay_s, error_kinds
 
 COUNTED = {
     "rate_limit": [

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from process_triage.diagnose.cleaning import shown_tail, without_cut_start
-from process_triage.diagnose.logs import read_log
-from process_triage.diagnose.timestamps import find_stamp
-from process_triage.model.introspection import Output, Writer
+from process_triage.judge.logs.cleaning import shown_tail, without_cut_start
+from process_triage.judge.logs.reading import read_log
+from process_triage.judge.logs.timestamps import find_stamp
+from process_triage.model.introspection import RawOutput, Writer
 
 NOW = datetime(2026, 3, 1, 9, 15, tzinfo=UTC).timestamp()
 WEEK_S = 7 * 86400
@@ -51,7 +51,7 @@ def stamped(ago_s, text, offset_s=0):
 
 def read(lines, *, quiet_s=0, age_s=2 * WEEK_S, grown_bytes=0, **writer):
     data = "".join(f"{line}\n" for line in lines).encode()
-    output = Output(data, "file", None, NOW - quiet_s, len(data), grown_bytes)
+    output = RawOutput(data, "file", None, NOW - quiet_s, len(data), grown_bytes)
     return read_log(output, Writer(NOW - age_s, 0.25, **writer), NOW, 50)
 
 
@@ -173,7 +173,7 @@ def test_no_cut_of_a_long_line_shows_part_of_a_secret(before, after):
 
 @given(st.binary(), st.integers(0, 3))
 def test_any_bytes_give_a_tail_without_control_codes(data, lines):
-    tail = read_log(Output(data, "file", None, NOW, len(data)), Writer(NOW, 0.25), NOW, lines).tail
+    tail = read_log(RawOutput(data, "file", None, NOW, len(data)), Writer(NOW, 0.25), NOW, lines).tail
     assert not {"\x1b", "\r", "\0"} & set(tail)
     assert len(tail.split("\n")) <= max(1, lines)
 

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from process_triage.host import procfs, sockets, systemd, waits
-from process_triage.host.identity import mask_and_cut
-from process_triage.judge.programs import glob_matches
+from process_triage.host.linux import file_locks, procfs, sockets, systemd, waits
+from process_triage.host.linux.identity import mask_and_cut
 from process_triage.judge.selection import names_match
+from process_triage.model.patterns import longest_literal
 from process_triage.options import parse_duration_s, parse_size_mb
 
 STAT_TAIL = (
@@ -38,7 +38,7 @@ PARSERS = [
     (lambda raw: procfs.numbers_after(raw, b"flags", 8), b"pos:\t0\nflags:\t02004002\n"),
     (lambda raw: sockets.parse_net_table(raw, "tcp"), TCP),
     (sockets.parse_unix_diag, DIAG),
-    (waits.parse_locks, LOCKS),
+    (file_locks.parse_locks, LOCKS),
     (waits.parse_syscall, b"0 0x3 0x7f 0x1 0x0 0x0 0x0 0x7f 0x7f\n"),
     (lambda raw: systemd.parse_show(raw.decode(errors="replace")), b"MainPID=5\nControlGroup=/a.service\n"),
 ]
@@ -54,8 +54,8 @@ def test_damaged_input_gives_the_usual_type_or_none(parse, sample, noise, start,
 @given(st.binary(max_size=15))
 def test_any_name_leaves_the_fields_of_stat_in_place(name):
     process = procfs.parse_stat(b"5 (" + name + b")" + STAT_TAIL)
-    assert (process.pid, process.ppid, process.pgid, process.sid, process.start_ticks) == (5, 1, 20, 30, 4242)
-    assert (process.cpu_ticks, process.reaped_cpu_ticks, process.rss_pages) == (10, 3, 55)
+    assert (process.pid, process.ppid, process.pgid, process.sid, process.start_stamp) == (5, 1, 20, 30, 4242)
+    assert (process.cpu_s, process.reaped_cpu_s, process.rss_bytes) == (0.1, 0.03, 55 * procfs.PAGE_BYTES)
     assert (process.ignores(1), process.catches(17), process.forked_without_exec) == (True, True, True)
 
 
@@ -69,7 +69,7 @@ def test_real_samples():
     assert procfs.parse_environ(b"A=1\0SECRET=2\0", frozenset([b"A"])) == {"A": "1"}
     assert sockets.parse_net_table(TCP, "tcp") == [("tcp", ("0100007F", 8080), ("00000000", 0), sockets.LISTEN, 555)]
     assert sockets.parse_unix_diag(DIAG) == ([(9, False, 1, "", 0, (), 3)], False)
-    assert waits.parse_locks(LOCKS) == {11: (10,)}
+    assert file_locks.parse_locks(LOCKS) == {11: (10,)}
 
 
 def test_a_socket_list_that_broke_off_is_unknown():
@@ -109,9 +109,9 @@ def test_any_text_is_a_finite_amount_or_refused(parse, text):
         assert 0 <= parse(text) < float("inf")
 
 
-@given(st.text("ab*", max_size=6), st.text("ab", max_size=6))
-def test_quick_globs_agree_with_fnmatch(pattern, text):
-    assert glob_matches(pattern, text) == fnmatchcase(text, pattern)
+@given(st.text("ab*?[]!", max_size=7), st.text("ab[]", max_size=6))
+def test_skipping_a_glob_by_its_literal_part_agrees_with_fnmatch(pattern, text):
+    assert (longest_literal(pattern) in text and fnmatchcase(text, pattern)) == fnmatchcase(text, pattern)
 
 
 @pytest.mark.parametrize(

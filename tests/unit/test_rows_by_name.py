@@ -10,7 +10,7 @@ from process_triage.model.errors import TriageError
 from process_triage.options import Goal, Selection
 from process_triage.render.next_commands import next_commands
 from process_triage.render.page import Page
-from process_triage.workflow.listed_rows import find_rows
+from process_triage.workflow.cleanup import find_rows
 from tests.support.replies import SESSION_ID, make_candidate, make_plan, started_by
 
 

@@ -26,7 +26,7 @@ from process_triage.model.settings import ACTIONS, Action
 
 if TYPE_CHECKING:
     from process_triage.context import Context
-    from process_triage.workflow.orders import ApplyRequest
+    from process_triage.model.outcomes import ApplyRequest
 
 action_option = click.option(
     "--action", type=click.Choice(ACTIONS, case_sensitive=False), default="kill", help="What to do. Default: kill."
@@ -45,7 +45,7 @@ settle_option = click.option(
 
 def request_from_flags(context: "Context", session_id: str | None, action: Action, dry_run: bool) -> "ApplyRequest":
     """A request with no targets yet."""
-    from process_triage.workflow.orders import ApplyRequest
+    from process_triage.model.outcomes import ApplyRequest
 
     return ApplyRequest(
         session_id=session_id,

@@ -1,1 +1,6 @@
-"""Read-only access to Linux."""
+"""The operating system, behind one interface. Only this package knows which one it is."""
+
+from process_triage.host.interface import Host
+from process_triage.host.linux import LinuxHost
+
+HOST: Host = LinuxHost()

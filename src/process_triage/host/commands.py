@@ -21,7 +21,7 @@ def run_bounded(
     keep_variables: Sequence[str] = (),
 ) -> CommandOutput:
     """The start of the program's output. `as_owner` is a uid and gid for root to step down to."""
-    import subprocess
+    import subprocess  # noqa: PLC0415 - slow to import, and most plans run no program
 
     uid, gid = as_owner if as_owner and as_owner[0] != 0 and os.geteuid() == 0 else (None, None)
     kept = {name: os.environ[name] for name in keep_variables if name in os.environ}

@@ -1,12 +1,14 @@
 """Is it achieving anything? Rates are a function of two samples of one process."""
 
+from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 from process_triage.judge import scripts
 from process_triage.judge.families import Family
 from process_triage.judge.ties import Ties
 from process_triage.judge.view import View
-from process_triage.model.snapshot import Baseline, Closeup, Counters, Descriptor
+from process_triage.model.snapshot import UNCLEAR_WAITS, Baseline, Counters, Descriptor, Details
 
 COMPUTING_CPU_PCT = 5.0
 LIFETIME_CPU_S, LIFETIME_CPU_SHARE, RECENTLY_S = 2.0, 0.1, 60.0
@@ -23,6 +25,14 @@ class Traffic(NamedTuple):
     read_calls: int
     write_calls: int
 
+    @property
+    def moved_bytes(self) -> int:
+        return self.read_bytes + self.written_bytes
+
+    @property
+    def calls(self) -> int:
+        return self.read_calls + self.write_calls
+
 
 def traffic_between(first: Counters, last: Counters) -> Traffic | None:
     before = (first.read_bytes, first.written_bytes, first.read_calls, first.write_calls)
@@ -32,44 +42,58 @@ def traffic_between(first: Counters, last: Counters) -> Traffic | None:
 
 
 def sampled_traffic(view: View, pid: int) -> Traffic | None:
-    counters = view.closeup(pid).counters
-    return traffic_between(counters[0], counters[-1]) if len(counters) > 1 else None
+    """A process that has not run is read only once, and has moved nothing."""
+    counters = view.details(pid).counters
+    return traffic_between(counters[0], counters[-1]) if len(counters) > view.ran(pid) else None
 
 
-def spins_in_vain(view: View, pid: int) -> bool:
+def own_cpu_pct(view: View, pid: int) -> float:
+    """Without the children that it collected meanwhile, where its counters can tell the two apart."""
+    if len(counters := view.details(pid).counters) < 2:
+        return view.cpu_pct((pid,))
+    return 100 * (counters[-1].cpu_s - counters[0].cpu_s) / max(counters[-1].at_s - counters[0].at_s, 0.001)
+
+
+def steady_growth_per_s(view: View, pid: int, measure: Callable[[Counters], int | None]) -> float:
+    """The slower of the sample's last two stretches, so that one jump is not a trend."""
+    points = [(c.at_s, value) for c in view.details(pid).counters[-3:] if (value := measure(c)) is not None]
+    if len(points) < 3:
+        return 0.0
+    return min((new - old) / max(end_s - start_s, 0.001) for (start_s, old), (end_s, new) in pairwise(points))
+
+
+def spins_without_progress(view: View, pid: int) -> bool:
     """Reads or writes as fast as it can, and moves less than a byte a call."""
-    traffic = sampled_traffic(view, pid)
-    if traffic is None or view.cpu_pct((pid,)) < FUTILE_CPU_PCT:
+    if not view.ran(pid) or view.cpu_pct((pid,)) < FUTILE_CPU_PCT or (traffic := sampled_traffic(view, pid)) is None:
         return False
-    calls = traffic.read_calls + traffic.write_calls
-    is_spinning = calls >= max(FUTILE_FEWEST_CALLS, FUTILE_CALLS_PER_CPU_S * traffic.cpu_s)
-    return is_spinning and traffic.read_bytes + traffic.written_bytes < calls / 2
+    is_spinning = traffic.calls >= max(FUTILE_FEWEST_CALLS, FUTILE_CALLS_PER_CPU_S * traffic.cpu_s)
+    return is_spinning and traffic.moved_bytes < traffic.calls / 2
 
 
 def spins_on_a_dead_end(view: View, pid: int) -> bool:
     """A computation whose progress lines fail also moves nothing, but it leaves real work between its calls."""
-    traffic, closeup = sampled_traffic(view, pid), view.closeup(pid)
-    if traffic is None or closeup.silent_cpu_share is None or closeup.silent_cpu_share >= COMPUTING_THREAD_SHARE:
+    traffic, details = sampled_traffic(view, pid), view.details(pid)
+    if traffic is None or details.silent_cpu_share is None or details.silent_cpu_share >= COMPUTING_THREAD_SHARE:
         return False
     is_writing = traffic.write_calls > traffic.read_calls
     ends = [held for held in view.descriptors(pid) if held.far_end == "dead" and held.kind != "file"]
-    if not any(end.writable if is_writing else end.readable for end in ends) or not spins_in_vain(view, pid):
+    if not any(end.writable if is_writing else end.readable for end in ends) or not spins_without_progress(view, pid):
         return False
-    if (not is_writing and (_may_follow_a_file(view, pid) or _may_poll(view, pid))) or _has_an_alarm(closeup):
+    if (not is_writing and (_may_follow_a_file(view, pid) or _may_poll(view, pid))) or _has_an_alarm(details):
         return False
     if any(held.event_source == "loop" for held in view.descriptors(pid)):
         # An event loop spins slowly: it builds an error, wakes itself and runs its handlers on every turn.
         # One that spins on reads still runs its timers as before.
-        return is_writing and all(wait.kind != "timer" for wait in closeup.waits or ())
-    is_tight = traffic.read_calls + traffic.write_calls >= TIGHT_CALLS_PER_CPU_S * traffic.cpu_s
-    others_rest = closeup.waits is not None and all(
-        wait.kind == "running" or wait.has_timeout is False or view.table[pid].threads == 1 for wait in closeup.waits
+        return is_writing and all(wait.kind != "timer" for wait in details.waits or ())
+    is_tight = traffic.calls >= TIGHT_CALLS_PER_CPU_S * traffic.cpu_s
+    others_rest = details.waits is not None and all(
+        wait.kind == "running" or wait.has_timeout is False or view.table[pid].threads == 1 for wait in details.waits
     )
-    return is_tight and others_rest and not traffic.read_bytes + traffic.written_bytes
+    return is_tight and others_rest and not traffic.moved_bytes
 
 
-def _has_an_alarm(closeup: Closeup) -> bool:
-    return bool(closeup.has_timer) or "SIGALRM" in (closeup.handled_signals or ())
+def _has_an_alarm(details: Details) -> bool:
+    return bool(details.has_timer) or "SIGALRM" in (details.handled_signals or ())
 
 
 def _may_poll(view: View, pid: int) -> bool:
@@ -88,10 +112,10 @@ def is_computing(view: View, pids: list[int]) -> bool:
     if view.cpu_pct(pids) >= COMPUTING_CPU_PCT:
         return True
     for pid in pids:
-        process, rested_s = view.table[pid], view.closeup(pid).since_last_run_s
+        process, rested_s = view.table[pid], view.details(pid).since_last_run_s
         if process.state == "D" or (process.state == "R" and not _ran_only_briefly(view, pid)):
             return True
-        used_s = (process.cpu_ticks + process.reaped_cpu_ticks) / view.snapshot.machine.ticks_per_s
+        used_s = process.cpu_s + process.reaped_cpu_s
         is_paused = process.state in ("T", "t")
         awake_s = view.age_s(pid) - ((rested_s or 0) if is_paused else 0)
         if used_s < max(LIFETIME_CPU_S, LIFETIME_CPU_SHARE * awake_s):
@@ -103,20 +127,20 @@ def is_computing(view: View, pids: list[int]) -> bool:
 
 def _always_spun(view: View, pid: int) -> bool:
     """A paused process shows no rates, so the totals of its whole life stand in."""
-    counters = view.closeup(pid).counters
+    counters = view.details(pid).counters
     traffic = traffic_between(Counters(0, 0, 0, 0, 0, 0, 0, 0), counters[-1]) if counters else None
-    return traffic is not None and traffic.read_calls + traffic.write_calls >= TIGHT_CALLS_PER_CPU_S * traffic.cpu_s
+    return traffic is not None and traffic.calls >= TIGHT_CALLS_PER_CPU_S * traffic.cpu_s
 
 
 def _ran_only_briefly(view: View, pid: int) -> bool:
     """Caught in state R by chance: it is back asleep, or it is a loop's newborn child."""
-    waits = view.closeup(pid).waits
-    return bool(waits and waits[0].kind not in ("running", "unknown")) or view.age_s(pid) < view.snapshot.sample_s
+    waits = view.details(pid).waits
+    return bool(waits and waits[0].kind not in ("running", *UNCLEAR_WAITS)) or view.age_s(pid) < view.snapshot.sample_s
 
 
 def unexplained_bytes(view: View, pid: int, ties: Ties, *, is_alone: bool) -> int:
     """What it wrote during the sample to files that it opens and closes again. A child's bytes count once it ends."""
-    traffic, held = sampled_traffic(view, pid), view.descriptors(pid)
+    traffic, held = sampled_traffic(view, pid) if view.ran(pid) else None, view.descriptors(pid)
     if traffic is None or not traffic.written_bytes:
         return 0
     wakes_itself = any(descriptor.kind == "event" for descriptor in held) and (
@@ -150,15 +174,15 @@ def _reaches_another_member(view: View, pid: int, inode: int) -> bool:
 
 def _baseline(view: View, pid: int) -> Baseline | None:
     baseline, process = view.snapshot.baselines.get(pid), view.table[pid]
-    is_same = baseline and baseline.start_ticks == process.start_ticks and baseline.ppid == process.ppid
+    is_same = baseline and baseline.start_stamp == process.start_stamp and baseline.ppid == process.ppid
     return baseline if is_same and baseline and baseline.uptime_s <= view.snapshot.uptime_s else None
 
 
 def _quiet_since_uptime_s(view: View, pid: int) -> float | None:
     """Since when earlier scans show it moving no byte and using next to no CPU."""
-    baseline, counters = _baseline(view, pid), view.closeup(pid).counters
+    baseline, counters = _baseline(view, pid), view.details(pid).counters
     traffic = traffic_between(baseline.counters, counters[-1]) if baseline and counters else None
-    if baseline is None or traffic is None or traffic.read_bytes or traffic.written_bytes:
+    if baseline is None or traffic is None or traffic.moved_bytes:
         return None
     is_quiet = traffic.cpu_s <= TICKING_CPU_SHARE * (view.snapshot.uptime_s - baseline.uptime_s)
     return baseline.quiet_since_uptime_s if is_quiet else None
@@ -170,7 +194,7 @@ def idle_s(view: View, family: Family, *, has_peers: bool = False) -> float | No
     for pid in family.members:
         if view.table[pid].is_zombie and pid != family.top:
             continue
-        rested_s = 0.0 if view.ran(pid) else view.closeup(pid).since_last_run_s
+        rested_s = 0.0 if view.ran(pid) else view.details(pid).since_last_run_s
         quiet_since = None if has_peers else _quiet_since_uptime_s(view, pid)
         known = [
             bound for bound in (rested_s, quiet_since and view.snapshot.uptime_s - quiet_since) if bound is not None
@@ -186,12 +210,12 @@ def next_baselines(view: View) -> dict[int, Baseline]:
     now = view.snapshot.uptime_s
     return {
         pid: Baseline(
-            view.table[pid].start_ticks,
+            view.table[pid].start_stamp,
             view.table[pid].ppid,
             now,
             _quiet_since_uptime_s(view, pid) or now,
-            closeup.counters[-1],
+            details.counters[-1],
         )
-        for pid, closeup in view.snapshot.closeups.items()
-        if closeup.counters and closeup.waits is not None
+        for pid, details in view.snapshot.details.items()
+        if details.counters and details.waits is not None
     }

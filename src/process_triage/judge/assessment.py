@@ -6,11 +6,11 @@ from process_triage.judge import factors, families, grounds
 from process_triage.judge.families import Family
 from process_triage.judge.launchers import origin_of
 from process_triage.judge.markers import Markers
-from process_triage.judge.misbehaviour import Trouble
 from process_triage.judge.profile import Profile
 from process_triage.judge.programs import DISPOSABLE_ROLES, PERSONAL_ROLES
 from process_triage.judge.protection import protection_of
 from process_triage.judge.signs import VETO_OF
+from process_triage.judge.stuck.misbehaviour import Trouble
 from process_triage.judge.supervisors import supervision_of
 from process_triage.judge.view import View
 from process_triage.model.candidate import Fact

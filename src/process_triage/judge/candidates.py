@@ -1,20 +1,24 @@
 """From a snapshot to its candidates."""
 
+import logging
 from functools import cached_property
 from itertools import islice
 
 from msgspec.structs import astuple
 
-from process_triage.judge import consequences, families, misbehaviour, owners, posterior, wording
+from process_triage.judge import consequences, families, owners, posterior, wording
 from process_triage.judge.assessment import Assessment
 from process_triage.judge.families import Family
 from process_triage.judge.markers import Markers
 from process_triage.judge.programs import LONGEST_LABEL
 from process_triage.judge.signs import Sign
+from process_triage.judge.stuck import misbehaviour
 from process_triage.judge.view import MOST_ANCESTORS, View
 from process_triage.model.candidate import Candidate, Evidence, Fact, Member, Supervisor
 from process_triage.model.settings import Action
 from process_triage.options import Recommendation
+
+logger = logging.getLogger(__name__)
 
 
 class Judgement:
@@ -85,12 +89,16 @@ class Judgement:
 
     def assess(self, family: Family) -> Assessment:
         trouble = self._troubles.get(family.top) or self._troubles.get(families.real_program(self.view, family))
-        return Assessment(self.view, family, self._markers, trouble, self._piles.get(family.top, 0))
+        found = Assessment(self.view, family, self._markers, trouble, self._piles.get(family.top, 0))
+        if logger.isEnabledFor(logging.DEBUG):
+            for line in wording.rules_that_fired(found):
+                logger.debug("%s: %s", self.view.describe(family.top), line)
+        return found
 
 
 def member_of(view: View, pid: int) -> Member:
     process, identity, program = view.table[pid], view.identity(pid), view.program(pid)
-    pss_kb = 0 if process.is_zombie else view.closeup(pid).pss_kb
+    pss_kb = 0 if process.is_zombie else view.details(pid).pss_kb
     return Member(
         pid=pid,
         start_id=view.start_id(pid),

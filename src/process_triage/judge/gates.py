@@ -27,7 +27,7 @@ class Refusal(NamedTuple):
     problem: Problem
 
 
-class Verdict(NamedTuple):
+class GateDecision(NamedTuple):
     members: tuple[Member, ...] = ()  # none, with no refusal, means that the target is gone
     refusal: Refusal | None = None
     warnings: tuple[str, ...] = ()
@@ -35,7 +35,7 @@ class Verdict(NamedTuple):
     judged: Candidate | None = None  # the target as the gates saw it
 
 
-COVERED = Verdict(warnings=("It is part of an earlier target's family.",))
+COVERED = GateDecision(warnings=("It is part of an earlier target's family.",))
 
 
 def identity_refusal(view: View, members: Sequence[Member]) -> Refusal | None:
@@ -85,8 +85,8 @@ def with_descendants(view: View, pids: Sequence[int]) -> list[int]:
 class Gatekeeper:
     """Takes orders in rank order, and keeps the run's totals."""
 
-    def __init__(self, view: View, terms: Consent, budget: Budget, balance: float) -> None:
-        self._view, self._terms, self._limits, self._budget = view, terms, terms.limits, budget
+    def __init__(self, view: View, consent: Consent, budget: Budget, balance: float) -> None:
+        self._view, self._consent, self._limits, self._budget = view, consent, consent.limits, budget
         self._balance, self._kills, self._total_mb = balance, 0, 0.0
         self._taken: set[str] = set()
 
@@ -101,14 +101,14 @@ class Gatekeeper:
         self._total_mb += self._size_mb(members)
         self._taken.update(member.start_id for member in members)
 
-    def check(self, order: Order, *, is_paid: bool = False) -> Verdict:
+    def check(self, order: Order, *, is_paid: bool = False) -> GateDecision:
         """The gates after `identity_valid`, which all orders face together first."""
         view = self._view
         alive = survivors(view, order.candidate.members)
         if order.action != "reap" and order.candidate.evidence.state != "Z":
             alive = [pid for pid in alive if not view.table[pid].is_zombie]
         if not alive or not (order.whole_family or order.candidate.pid in alive):
-            return Verdict(warnings=("It is already gone.",))
+            return GateDecision(warnings=("It is already gone.",))
         if all(view.start_id(pid) in self._taken for pid in alive):
             return COVERED
         found = self._assess(order, alive)
@@ -118,7 +118,7 @@ class Gatekeeper:
         if not members:
             return COVERED
         if order.action == "resume":
-            return Verdict(members)
+            return GateDecision(members)
         warnings = self._supervisor_warnings(order, now)
         charge = 0.0 if is_paid else self._charge(order, now)
         refusal = (
@@ -127,15 +127,15 @@ class Gatekeeper:
             or self._blast_radius_refusal(order, now, members)
             or self._budget_refusal(charge)
         )
-        return Verdict((), refusal, warnings) if refusal else Verdict(members, None, warnings, charge, now)
+        return GateDecision((), refusal, warnings) if refusal else GateDecision(members, None, warnings, charge, now)
 
-    def check_survivors(self, order: Order, journalled: Sequence[Member]) -> Verdict:
+    def check_survivors(self, order: Order, journalled: Sequence[Member]) -> GateDecision:
         """A half-ended family is finished without being judged again, unless it has been protected since."""
         pids = with_descendants(self._view, survivors(self._view, journalled))
         refusal = None if order.action == "resume" else self.protection_refusal(order, pids)
         known = {member.start_id for member in journalled}
         born_since = (member_of(self._view, pid) for pid in pids if self._view.start_id(pid) not in known)
-        return Verdict((), refusal) if refusal else Verdict((*journalled, *born_since))
+        return GateDecision((), refusal) if refusal else GateDecision((*journalled, *born_since))
 
     def _assess(self, order: Order, alive: list[int]) -> Assessment:
         if not order.whole_family:
@@ -151,7 +151,7 @@ class Gatekeeper:
         return self._judgement.assess(Family(roots or (members[0],), tuple(members), owner))
 
     def protection_refusal(self, order: Order, pids: Sequence[int]) -> Refusal | None:
-        protection = protection_of(self._view, pids, include_root=order.named or self._terms.include_root)
+        protection = protection_of(self._view, pids, include_root=order.named or self._consent.include_root)
         if protection is None:
             return None
         message = f"PID {order.candidate.pid} is protected: {protection.reason}."
@@ -190,14 +190,14 @@ class Gatekeeper:
 
     def _size_mb(self, members: Sequence[Member]) -> float:
         """Where the proportional size cannot be read, the resident size is an upper bound."""
-        mb_per_page, table = self._view.snapshot.machine.page_bytes / 2**20, self._view.table
-        unread = (table[member.pid].rss_pages for member in members if member.memory_mb is None and member.pid in table)
-        return sum(member.memory_mb or 0 for member in members) + sum(unread) * mb_per_page
+        table = self._view.table
+        unread = (table[member.pid].rss_bytes for member in members if member.memory_mb is None and member.pid in table)
+        return sum(member.memory_mb or 0 for member in members) + sum(unread) / 2**20
 
     def _blast_radius_refusal(self, order: Order, now: Candidate, members: Sequence[Member]) -> Refusal | None:
         limits, size_mb, risk = self._limits, self._size_mb(members), now.blast_radius.risk_level
         max_kills = limits.max_kills
-        if max_kills is None and not self._terms.confirmed_at_terminal:
+        if max_kills is None and not self._consent.confirmed_at_terminal:
             max_kills = DEFAULT_MAX_KILLS
         if limits.max_blast_radius_mb is not None and size_mb > limits.max_blast_radius_mb:
             flag, cause = (
@@ -223,7 +223,7 @@ class Gatekeeper:
         )
 
     def _charge(self, order: Order, now: Candidate) -> float:
-        if order.action != "kill" or self._terms.confirmed_at_terminal:
+        if order.action != "kill" or self._consent.confirmed_at_terminal:
             return 0.0
         return max(0.0 if order.named else 1 - now.posterior.abandoned, self._budget.min_charge)
 

@@ -1,12 +1,13 @@
 """What a family consists of: which members do its work, what kind of program they are, and where their lines lead."""
 
+from fnmatch import fnmatchcase
 from functools import cached_property
 from posixpath import normpath
 
 from process_triage.judge import scripts
 from process_triage.judge.families import Family, Plumbing
 from process_triage.judge.launchers import Origin
-from process_triage.judge.programs import DISPOSABLE_ROLES, ONE_CLIENT_ROLES, PLUMBING_ROLES, Program, glob_matches
+from process_triage.judge.programs import DISPOSABLE_ROLES, ONE_CLIENT_ROLES, PLUMBING_ROLES, Program
 from process_triage.judge.view import View
 from process_triage.model.snapshot import FIRST_FOLDER, Descriptor
 
@@ -32,7 +33,7 @@ def _takes_requests(program: Program) -> bool:
     if program.role != "agent":
         return program.role == "stdio_server" and not (program.script or "").endswith(".sh")
     words = [word for word in program.arguments if word != program.script]
-    is_told_to_serve = any(glob_matches(pattern, word) for pattern in SERVING_ARGUMENTS for word in words)
+    is_told_to_serve = any(fnmatchcase(word, pattern) for pattern in SERVING_ARGUMENTS for word in words)
     return is_told_to_serve or all(word.startswith("-") for word in words)
 
 
@@ -139,7 +140,7 @@ class Makeup:
         if program.role == "worker":
             return has_no_reader or has_dead_channel
         if program.role == "browser":
-            is_driven = any(glob_matches(mark, word) for mark in DRIVER_ARGUMENTS for word in program.arguments)
+            is_driven = any(fnmatchcase(word, mark) for mark in DRIVER_ARGUMENTS for word in program.arguments)
             return is_driven and (has_no_reader or has_dead_channel or is_dead_line(view.stdio(pid, 2)))
         # Behind a wrapper its own stdin may be a live pipe from that wrapper.
         inputs = (view.stdio(pid, 0), view.stdio(self._family.top, 0))
@@ -188,7 +189,7 @@ class Makeup:
 
     def _is_task_output(self, output: Descriptor) -> bool:
         where = output.path if output.kind == "file" else "pipe" if output.kind == "unix" else output.kind
-        return any(glob_matches(each, where) for mark in self._origin.marks[:1] for each in mark.launcher.task_outputs)
+        return any(fnmatchcase(where, each) for mark in self._origin.marks[:1] for each in mark.launcher.task_outputs)
 
     @cached_property
     def is_launchers_server(self) -> bool:

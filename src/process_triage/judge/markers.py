@@ -1,11 +1,13 @@
 """Which launchers' markers a process bears, and which processes are those launchers."""
 
 import re
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from itertools import islice, pairwise, takewhile
+from signal import SIGHUP
 from typing import NamedTuple
 
-from process_triage.judge.programs import catalog_of, glob_matches
+from process_triage.judge.programs import catalog_of
 from process_triage.judge.view import View
 from process_triage.model.settings import Launcher, Signature
 from process_triage.model.snapshot import FIRST_FOLDER
@@ -95,7 +97,7 @@ class Markers:
         words = view.identity(pid).argv or ()
         modules = [word for flag, word in pairwise(words) if flag == "-m"]  # as in `coverage run -m pytest`
         return any(
-            glob_matches(pattern, word) for pattern in programs for word in (words if "/" in pattern else modules)
+            fnmatchcase(word, pattern) for pattern in programs for word in (words if "/" in pattern else modules)
         )
 
     def running(self, programs: tuple[str, ...]) -> list[int]:
@@ -115,3 +117,66 @@ def _mark(pid: int, launcher: Launcher, environment: dict[str, str]) -> Mark:
         next(filter(None, map(environment.get, launcher.id_variables)), None),
         tuple(dict.fromkeys(int(number[1]) for number in numbers if number and int(number[1]))),
     )
+
+
+# What a multiplexer, editor or terminal sets for all that is started in it.
+PID_IN_VARIABLE = {"TMUX": r",(\d{1,9}),\d+$", "STY": r"^(\d{1,9})\.", "VSCODE_PID": r"^(\d{1,9})$"}
+TERMINAL_VARIABLES = frozenset(PID_IN_VARIABLE).union(
+    ("ZELLIJ_PANE_ID", "VIMRUNTIME", "NVIM", "INSIDE_EMACS", "VSCODE_IPC_HOOK_CLI", "VSCODE_GIT_IPC_HANDLE"),
+    ("TERM_PROGRAM", "TERMINAL_EMULATOR", "WINDOWID", "KITTY_PID", "GNOME_TERMINAL_SCREEN", "JPY_PARENT_PID"),
+)
+ONE_COMMAND_S = 60  # the jobs of one shell command start closer together than this
+MOST_ELDERS = 64
+
+
+def terminal_variables(view: View, pid: int) -> dict[str, str]:
+    environment = view.identity(pid).environment or {}
+    signs = {name: value for name, value in environment.items() if name in TERMINAL_VARIABLES}
+    return {name: value for name, value in signs.items() if (name, value) != ("TERM_PROGRAM", "tmux")}
+
+
+def elders_of(view: View, pid: int) -> Iterator[int]:
+    """The programs that may have started it, through a shell that has since exited."""
+    group = islice(view.groups.get(view.table[pid].pgid, ()), MOST_ELDERS)
+    elders = takewhile(lambda other: view.seniority(other) < view.seniority(pid), group)
+    return (elder for elder in elders if view.program(elder).role is None or view.program(elder).script)
+
+
+def is_second_hand(markers: Markers, mark: Mark) -> bool:
+    return _came_from_a_daemon(markers, mark) or _came_through_a_carrier(markers, mark)
+
+
+def _came_from_a_daemon(markers: Markers, mark: Mark) -> bool:
+    """One that the launcher detached, and that started this much later."""
+    view = markers.view
+    return not mark.launcher.ends_leftovers and any(
+        (view.table[elder].leads_session or view.table[elder].ignores(SIGHUP))
+        and view.age_s(elder) - view.age_s(mark.bearer) > ONE_COMMAND_S
+        and markers.bears(elder, mark)
+        for elder in elders_of(view, mark.bearer)
+    )
+
+
+def _came_through_a_carrier(markers: Markers, mark: Mark) -> bool:
+    """An agent may also just run inside one."""
+    view, pid, launcher_pid = markers.view, mark.bearer, next(iter(mark.pids), None)
+    if not (signs := terminal_variables(view, pid)):
+        return False
+    older = [carrier for carrier in view.personal_programs if view.seniority(carrier) < view.seniority(pid)]
+    # What the launcher started itself has the same signs as the carrier that it started.
+    if any(markers.bears(carrier, mark) and terminal_variables(view, carrier) != signs for carrier in older):
+        return True
+    for name, value in signs.items():
+        match = re.search(PID_IN_VARIABLE[name], value) if name in PID_IN_VARIABLE else None
+        carrier = int(match[1]) if match else None
+        if carrier in older and view.identity(carrier).environment is not None:
+            continue  # it can be read, and did not pass the marker on
+        if (carrier and launcher_pid and carrier > launcher_pid) or _was_typed_at_a_prompt(view, pid):
+            return True
+    return False
+
+
+def _was_typed_at_a_prompt(view: View, pid: int) -> bool:
+    """Only an interactive shell gives each job a process group of its own."""
+    process, stdin = view.table[pid], view.stdio(pid, 0)
+    return process.pgid != process.sid and not (stdin and stdin.kind == "unix")

@@ -50,7 +50,7 @@ def _may_be_adopted_browser(process: Process) -> bool:
     return process.sid == process.pid and process.threads > 1 and not process.tty
 
 
-def witnesses(view: View, roots: list[int]) -> list[int]:
+def needed_to_tell_owners(view: View, roots: list[int]) -> list[int]:
     """The processes whose descriptors decide whether these suspects are owned, or were run over ssh."""
     free = [root for root in roots if not supervision_of(view, root)]
     parents = (

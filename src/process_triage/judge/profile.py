@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from process_triage.judge import activity, vetoes, waiting
+from process_triage.judge import activity, never_wakes, vetoes
 from process_triage.judge.families import Family
 from process_triage.judge.launchers import Origin
 from process_triage.judge.makeup import Makeup, is_dead_line
@@ -43,7 +43,7 @@ class Profile:
 
     @cached_property
     def waits_forever(self) -> bool:
-        return bool(self.living) and all(waiting.waits_forever(self.view, pid, self.ties) for pid in self.living)
+        return bool(self.living) and all(never_wakes.waits_forever(self.view, pid, self.ties) for pid in self.living)
 
     @cached_property
     def spinners(self) -> frozenset[int]:
@@ -51,7 +51,7 @@ class Profile:
         view = self.view
         found = frozenset(pid for pid in self.living if view.ran(pid) and activity.spins_on_a_dead_end(view, pid))
         others = (pid for pid in self.makeup.principals if pid not in found) if found else ()
-        return found if all(waiting.waits_forever(view, pid, self.ties) for pid in others) else frozenset()
+        return found if all(never_wakes.waits_forever(view, pid, self.ties) for pid in others) else frozenset()
 
     @cached_property
     def filters_have_no_reader(self) -> bool:
@@ -59,7 +59,7 @@ class Profile:
 
     @cached_property
     def is_starved_pool(self) -> bool:
-        return bool(self.living) and waiting.is_starved_pool(self.view, self.living, self.ties)
+        return bool(self.living) and never_wakes.is_starved_pool(self.view, self.living, self.ties)
 
     @cached_property
     def is_idle_shim(self) -> bool:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import dropwhile
 from typing import NamedTuple
 
+from process_triage.model.patterns import longest_literal
 from process_triage.model.settings import Role, Signature
 from process_triage.model.snapshot import Identity
 
@@ -51,32 +52,17 @@ class Program(NamedTuple):
         return self.signatures[0].role if self.signatures else None
 
 
-def glob_matches(pattern: str, text: str) -> bool:
-    """fnmatch, without compiling an expression for the plain `*` patterns that nearly all signatures are."""
-    if "?" in pattern or "[" in pattern:
-        return fnmatchcase(text, pattern)
-    first, *rest = pattern.split("*")
-    if not rest or not text.startswith(first):
-        return text == pattern
-    position = len(first)
-    for piece in rest[:-1]:
-        if (position := text.find(piece, position)) < 0:
-            return False
-        position += len(piece)
-    return text[position:].endswith(rest[-1])
-
-
 class Catalog:
     """Signatures, indexed. Earlier ones win."""
 
     def __init__(self, signatures: Sequence[Signature]) -> None:
         self._signatures = signatures
         self._exact: dict[str, list[int]] = {}
-        self._globs: list[tuple[str, int]] = []
+        self._globs: list[tuple[str, str, int]] = []
         for rank, signature in enumerate(signatures):
             for pattern in (program.lower() for program in signature.programs or (signature.name,)):
                 if "*" in pattern or "?" in pattern:
-                    self._globs.append((pattern, rank))
+                    self._globs.append((pattern, longest_literal(pattern), rank))
                 else:
                     self._exact.setdefault(pattern, []).append(rank)
         self._ranks_of = lru_cache(4096)(self._ranks_of_name)
@@ -87,8 +73,12 @@ class Catalog:
 
     def _ranks_of_name(self, name: str) -> list[int]:
         # A path matches only a pattern with a slash: a folder's name says nothing about the program in it.
-        globs = (entry for entry in self._globs if "/" in entry[0] or not name.startswith("/"))
-        return [*self._exact.get(name, ()), *(rank for pattern, rank in globs if glob_matches(pattern, name))]
+        is_path = name.startswith("/")
+        # fnmatch compiles each pattern that it is given, which a short command has no time for.
+        likely = (
+            (glob, rank) for glob, literal, rank in self._globs if literal in name and ("/" in glob or not is_path)
+        )
+        return [*self._exact.get(name, ()), *(rank for glob, rank in likely if fnmatchcase(name, glob))]
 
     def _is_a_namesake(self, rank: int, names: tuple[str, ...], script: str, folder: str | None) -> bool:
         """People give their own scripts and folders the names of well-known programs: ./env, karma/main.py."""
@@ -128,7 +118,7 @@ class Catalog:
 
 
 def _each_matches(patterns: tuple[str, ...], words: list[str]) -> bool:
-    return all(any(glob_matches(pattern, word) for word in words) for pattern in patterns)
+    return all(any(fnmatchcase(word, pattern) for word in words) for pattern in patterns)
 
 
 def _inline_text(arguments: list[str]) -> str | None:

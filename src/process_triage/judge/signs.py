@@ -52,6 +52,16 @@ SIGNS_OF: dict[Veto, tuple[SignKind, ...]] = {
     ),
     "unexplained": ("device", "unknown", "hidden"),
 }
+# What the table of candidates says of a family that this veto saves.
+VETO_IN_BRIEF: dict[Veto, str] = {
+    "launcher_lives": "launcher may live",
+    "in_use": "still connected",
+    "producing": "writes a file",
+    "computing": "may be computing",
+    "waiting_for_work": "may await work",
+    "meant_to_stay": "meant to stay?",
+    "unexplained": "not fully known",
+}
 VETO_OF = {kind: veto for veto, kinds in SIGNS_OF.items() for kind in kinds}
 WEIGHT = {kind: place for place, kind in enumerate(get_args(SignKind))}
 

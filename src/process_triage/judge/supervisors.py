@@ -1,6 +1,7 @@
 """Recognises a supervised process. Leaks inherit a supervisor's markers and cgroup, so only the main process counts."""
 
 import re
+import shlex
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,8 +19,6 @@ class Supervision(NamedTuple):
 
     @property
     def command(self) -> str | None:
-        import shlex
-
         if self.stop_argv is None:
             return None
         settings = (f"{key}={shlex.quote(value)}" for key, value in self.stop_environment)

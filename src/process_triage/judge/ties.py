@@ -1,9 +1,10 @@
 """Can anyone still hear it? Every descriptor is explained by an allow-list, or counts against a kill."""
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
 from process_triage.judge.families import Family
-from process_triage.judge.programs import DISPOSABLE_ROLES, ONE_CLIENT_ROLES, glob_matches
+from process_triage.judge.programs import DISPOSABLE_ROLES, ONE_CLIENT_ROLES
 from process_triage.judge.signs import Sign, SignKind
 from process_triage.judge.view import CHANNEL_KINDS, View
 from process_triage.model.snapshot import Descriptor, DescriptorKind
@@ -53,9 +54,7 @@ class Ties:
 
     def far_side(self, descriptor: Descriptor) -> tuple[bool, int | None]:
         """Whether a live channel leaves the family, and the outsider who holds it, where one was seen."""
-        if descriptor.kind == "pipe":
-            return self._holder_of(descriptor.inode, reading=descriptor.writable)
-        return self._holder_of(descriptor.peer_inode, reading=None)
+        return self._holder_of(descriptor.far_inode, descriptor.writable if descriptor.kind == "pipe" else None)
 
     def _holder_of(self, inode: int, reading: bool | None) -> tuple[bool, int | None]:
         if (inode, reading) not in self._outsiders:
@@ -74,7 +73,7 @@ class Ties:
 
     def _add_process(self, pid: int) -> None:
         view = self._view
-        mappings = view.closeup(pid).shared_mappings
+        mappings = view.details(pid).shared_mappings
         if not view.can_see(pid) or mappings is None:
             self.is_whole = False
             self._note("hidden", pid, f"{view.describe(pid)} cannot be read")
@@ -114,7 +113,7 @@ class Ties:
             self._note("visit", pid, f"{place} was called within about the last minute")
         elif listener.kind != "tcp" and not self._is_for_its_own_use(pid, listener):
             # The kernel keeps no record of these visitors, so only a server that has not run has had none.
-            rested_s = view.closeup(pid).since_last_run_s
+            rested_s = view.details(pid).since_last_run_s
             if view.ran(pid) or rested_s is None or rested_s < VISITS_COUNT_FOR_S:
                 self._note("possible_visit", pid, f"{place} may have been called within the last minute")
 
@@ -205,7 +204,7 @@ class Ties:
 
 
 def _matches(globs: frozenset[str], path: str) -> bool:
-    return any(glob_matches(pattern, path) for pattern in globs)
+    return any(fnmatchcase(path, pattern) for pattern in globs)
 
 
 def channels_to_trace(view: View, family: Family, *, name_peers: bool) -> set[int]:
@@ -218,7 +217,7 @@ def channels_to_trace(view: View, family: Family, *, name_peers: bool) -> set[in
         own = {pipe.inode for pipe in private if pipe.readable} & {pipe.inode for pipe in private if pipe.writable}
         for descriptor in held:
             if descriptor.kind in CHANNEL_KINDS and descriptor.far_end == "live" and descriptor.inode not in own:
-                inodes.add(descriptor.inode if descriptor.kind == "pipe" else descriptor.peer_inode)
+                inodes.add(descriptor.far_inode)
             inodes.update(descriptor.client_inodes)
     inodes.discard(0)
     if name_peers:

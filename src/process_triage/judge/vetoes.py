@@ -9,7 +9,7 @@ from process_triage.judge.launchers import Origin
 from process_triage.judge.signs import WEIGHT, Sign
 from process_triage.judge.ties import Ties
 from process_triage.judge.view import View
-from process_triage.model.snapshot import WaitKind
+from process_triage.model.snapshot import UNCLEAR_WAITS, WaitKind
 
 OUTSIDE_WAITS: dict[WaitKind, str] = {
     "fifo": "the other end of a named FIFO",
@@ -83,17 +83,17 @@ def _intent(view: View, pid: int, ties: Ties, *, is_root: bool) -> Iterator[Sign
 
 
 def _duties(view: View, pid: int) -> Iterator[Sign]:
-    closeup = view.closeup(pid)
-    if closeup.pid_file:
-        yield Sign("pid_file", pid, f"the PID file {closeup.pid_file} names it")
-    if closeup.holds_for_others and view.program(pid).role not in ("helper", "browser"):  # those sandbox themselves
-        yield Sign("held_for_others", pid, f"it holds {closeup.holds_for_others[0]} that others may use")
+    details = view.details(pid)
+    if details.pid_file:
+        yield Sign("pid_file", pid, f"the PID file {details.pid_file} names it")
+    if details.holds_for_others and view.program(pid).role not in ("helper", "browser"):  # those sandbox themselves
+        yield Sign("held_for_others", pid, f"it holds {details.holds_for_others[0]} that others may use")
 
 
 def _gaps(view: View, pid: int, is_root: bool) -> Iterator[Sign]:
     """Deciding evidence that could not be read, and waits that an outsider may end though no descriptor shows it."""
-    identity, closeup, who = view.identity(pid), view.closeup(pid), view.describe(pid)
-    awaited = [OUTSIDE_WAITS[wait.kind] for wait in closeup.waits or () if wait.kind in OUTSIDE_WAITS]
+    identity, details, who = view.identity(pid), view.details(pid), view.describe(pid)
+    awaited = [OUTSIDE_WAITS[wait.kind] for wait in details.waits or () if wait.kind in OUTSIDE_WAITS]
     if pid in view.snapshot.lock_waits:
         awaited.append("a file lock")
     if sum(held.event_source == "process" for held in view.descriptors(pid)) > len(view.children.get(pid, ())):
@@ -105,9 +105,9 @@ def _gaps(view: View, pid: int, is_root: bool) -> Iterator[Sign]:
         yield Sign("unknown", pid, f"{who} waits for {awaited[0]}")
     if identity.argv is None or identity.uid is None or (is_root and identity.environment is None):
         yield Sign("hidden", pid, f"the command or environment of {who} cannot be read")
-    elif closeup.waits is None or (not view.ran(pid) and any(wait.kind == "unknown" for wait in closeup.waits)):
+    elif details.waits is None or (not view.ran(pid) and any(wait.kind in UNCLEAR_WAITS for wait in details.waits)):
         yield Sign("hidden", pid, f"what {who} waits for cannot be read")
-    elif view.ran(pid) and is_settled and (not closeup.counters or closeup.counters[-1].written_bytes is None):
+    elif view.ran(pid) and is_settled and (not details.counters or details.counters[-1].written_bytes is None):
         yield Sign("hidden", pid, f"what {who} writes cannot be read")
-    elif closeup.pid_file_search_was_cut:
+    elif details.pid_file_search_was_cut:
         yield Sign("hidden", pid, "a folder was too large to search for its PID file")

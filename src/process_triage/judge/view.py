@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 from process_triage.judge import scripts
-from process_triage.judge.programs import PERSONAL_ROLES, Program, catalog_of, glob_matches
+from process_triage.judge.programs import PERSONAL_ROLES, Program, catalog_of
 from process_triage.model.settings import Policy
-from process_triage.model.snapshot import Closeup, Descriptor, Holder, Identity, Process, Snapshot
+from process_triage.model.snapshot import Descriptor, Details, Holder, Identity, Process, Snapshot, start_id_of
 
-NO_IDENTITY, NO_CLOSEUP = Identity(), Closeup()
+NO_IDENTITY, NO_DETAILS = Identity(), Details()
 MOST_ANCESTORS = 64
 CHANNEL_KINDS = ("pipe", "unix", "tcp", "udp")
 
@@ -69,8 +70,8 @@ class View:
     def identity(self, pid: int) -> Identity:
         return self.snapshot.identities.get(pid, NO_IDENTITY)
 
-    def closeup(self, pid: int) -> Closeup:
-        return self.snapshot.closeups.get(pid, NO_CLOSEUP)
+    def details(self, pid: int) -> Details:
+        return self.snapshot.details.get(pid, NO_DETAILS)
 
     def descriptors(self, pid: int) -> tuple[Descriptor, ...]:
         """Empty when unknown too: `can_see` tells the two apart."""
@@ -82,6 +83,12 @@ class View:
     def stdio(self, pid: int, fd: int) -> Descriptor | None:
         return next((descriptor for descriptor in self.descriptors(pid)[:3] if descriptor.fd == fd), None)
 
+    def peers(self, end: Descriptor) -> list[int]:
+        """The known holders of a pipe's or socket's other end."""
+        holders = self.holders.get(end.far_inode, ()) if end.far_inode else ()
+        opposite = (one for one in holders if end.kind != "pipe" or (one.readable if end.writable else one.writable))
+        return sorted({holder.pid for holder in opposite})
+
     def program(self, pid: int) -> Program:
         if pid not in self._programs:
             program = self._catalog.identify(self.table[pid].comm, self.snapshot.identities.get(pid))
@@ -92,7 +99,7 @@ class View:
         return self._programs[pid]
 
     def _holds(self, pid: int, globs: tuple[str, ...]) -> bool:
-        return any(glob_matches(pattern, held.path) for pattern in globs for held in self.descriptors(pid))
+        return any(fnmatchcase(held.path, pattern) for pattern in globs for held in self.descriptors(pid))
 
     def program_named(self, command: str) -> Program:
         return self._catalog.identify("", Identity(argv=(command,)))
@@ -116,13 +123,13 @@ class View:
         return self.table.get(self.table[pid].ppid)
 
     def age_s(self, pid: int) -> float:
-        return max(0.0, self.snapshot.uptime_s - self.table[pid].start_ticks / self.snapshot.machine.ticks_per_s)
+        return max(0.0, self.snapshot.uptime_s - self.table[pid].started_uptime_s)
 
     def start_id(self, pid: int) -> str:
-        return self.snapshot.machine.start_id(self.table[pid])
+        return start_id_of(self.table[pid], self.snapshot.machine.boot_id)
 
     def seniority(self, pid: int) -> tuple[int, int]:
-        return self.table[pid].start_ticks, pid
+        return self.table[pid].start_stamp, pid
 
     def ran(self, pid: int) -> bool:
         return pid in self.snapshot.cpu_used_s

@@ -1,8 +1,10 @@
 """Says an assessment in plain words, from the family's own facts."""
 
+from collections.abc import Iterator
+
 from process_triage.judge.assessment import Assessment
 from process_triage.judge.grounds import GroundName
-from process_triage.judge.signs import VETO_OF, SignKind, Veto
+from process_triage.judge.signs import VETO_IN_BRIEF, VETO_OF, SignKind, Veto
 from process_triage.model.candidate import Fact
 from process_triage.model.snapshot import Descriptor
 from process_triage.model.units import count_of, format_duration
@@ -17,15 +19,6 @@ BRIEF_GROUNDS: dict[GroundName, str] = {
     "futile_spin": "spins uselessly",
     "folder_gone": "folder deleted",
     "dormant": "long dormant",
-}
-BRIEF_VETOES: dict[Veto, str] = {
-    "launcher_lives": "launcher may live",
-    "in_use": "still connected",
-    "producing": "writes a file",
-    "computing": "may be computing",
-    "waiting_for_work": "may await work",
-    "meant_to_stay": "meant to stay?",
-    "unexplained": "not fully known",
 }
 BRIEF_SIGNS: dict[SignKind, str] = {"visit": "recently visited", "possible_visit": "may be in use"}
 
@@ -54,6 +47,21 @@ def observations(found: Assessment) -> tuple[Fact, ...]:
     if view.table[top].state == "T":
         facts.append(Fact("stopped", "it is stopped"))
     return tuple(facts)
+
+
+def rules_that_fired(found: Assessment) -> Iterator[str]:
+    """For PT_DEBUG, which also shows the families that are not listed."""
+    yield f"its parent is {found.family.owner or 'out of sight'}"
+    yield from (f"launcher {each.name} is {each.state}: {each.evidence}" for each in found.origin.chain)
+    yield from (f"ground {ground.name}: {ground.detail}" for ground in found.grounds)
+    for sign in found.seen.signs:
+        fate = f"veto {VETO_OF[sign.kind]}" if sign in found.objections else "outweighed"
+        yield f"{fate}, sign {sign.kind}: {sign.detail}"
+    if found.trouble:
+        yield f"misbehaves, {found.trouble.name}: {found.trouble.detail}"
+    if found.protection:
+        yield f"protected: {found.protection.reason}"
+    yield f"{'listed' if found.is_listed else 'not listed'}; the rules allow {' or '.join(found.allowed)}"
 
 
 def explain(found: Assessment, action: Recommendation) -> tuple[str, str]:
@@ -115,4 +123,4 @@ def _doubt(found: Assessment) -> tuple[str, str]:
     if not found.objections:
         return brief, f"{suspicion}, but it may be a job that waits to do its work"
     sign = found.objections[0]
-    return BRIEF_SIGNS.get(sign.kind) or BRIEF_VETOES[VETO_OF[sign.kind]], f"{suspicion}, but {sign.detail}"
+    return BRIEF_SIGNS.get(sign.kind) or VETO_IN_BRIEF[VETO_OF[sign.kind]], f"{suspicion}, but {sign.detail}"

@@ -16,11 +16,11 @@ from process_triage.mcp.looking import Pid, SessionId
 from process_triage.mcp.results import tool_result
 from process_triage.model.candidate import Candidate
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
+from process_triage.model.outcomes import ApplyRequest
 from process_triage.model.replies import Plan
 from process_triage.model.units import count_of, format_size
 from process_triage.render.text import printable
 from process_triage.workflow.apply import apply as apply_request
-from process_triage.workflow.orders import ApplyRequest
 
 MOST_LISTED = 25
 LONGEST_NAME_CHARS = 60

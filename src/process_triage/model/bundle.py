@@ -8,7 +8,7 @@ from process_triage.model.outcomes import Applied, Verified
 from process_triage.model.replies import Envelope, Event, Plan
 from process_triage.model.snapshot import Snapshot
 
-BUNDLE_FORMAT_VERSION = 1
+BUNDLE_FORMAT_VERSION = 2
 
 
 class SessionRecord(Struct, frozen=True):

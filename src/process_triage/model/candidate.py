@@ -128,10 +128,6 @@ class Member(Struct, frozen=True):
     memory_mb: float | None = None
     may_exec: bool = False  # caught between fork and exec
 
-    @property
-    def start_ticks(self) -> int:
-        return int(self.start_id.split(":")[1])
-
 
 class Candidate(Struct, frozen=True):
     pid: int

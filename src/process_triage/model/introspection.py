@@ -5,7 +5,6 @@ from typing import Literal
 from msgspec import Struct
 
 from process_triage.model.replies import Envelope
-from process_triage.model.snapshot import Descriptor, Process
 
 State = Literal[
     "working",
@@ -29,7 +28,18 @@ Severity = Literal["high", "medium", "low", "none"]
 SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low", "none")
 
 
-class Output(Struct, frozen=True):
+class OutputPlace(Struct, frozen=True):
+    """Where a stream can be read. Two streams with one key go to the same place."""
+
+    key: tuple[object, ...]
+    kind: Literal["file", "tmux", "journald", "none"]
+    label: str  # the source; for none, the reason
+    link: str = ""  # the host's way to the file, or to the tmux server
+    address: str = ""  # a terminal's path, or the PID that the journal knows
+    size_bytes: int | None = None  # of a file
+
+
+class RawOutput(Struct, frozen=True):
     """The raw end of one stream. It still holds secrets, so it is never stored or shown."""
 
     data: bytes | None = None
@@ -38,6 +48,7 @@ class Output(Struct, frozen=True):
     modified_at: float | None = None  # seconds since the epoch
     size_bytes: int | None = None
     grown_bytes: int = 0  # during the sample
+    is_cut: bool = False  # the data starts in the middle of the stream
     line_times: tuple[float, ...] = ()  # where the source keeps them apart from the text
 
 
@@ -68,50 +79,6 @@ class LogReading(Struct, frozen=True):
     retry_due_in_s: float | None = None
     loop_line: str | None = None
     loop_repeats: int = 0
-
-
-class Thread(Struct, frozen=True):
-    state: str
-    channel: str  # the kernel function that it sleeps in; empty when running or hidden
-    arguments: tuple[int, ...] | None = None  # of its system call; Yama hides them
-    is_writing: bool = False  # that call is a write
-    slept_through: bool = False  # it did not wake once during the sample
-
-
-class Activity(Struct, frozen=True):
-    """What changed during the sample."""
-
-    cpu_percent: float = 0.0
-    moved_bytes: int | None = None
-    io_calls: int | None = None
-    memory_changed: bool = False
-    was_runnable: bool = False  # at both looks, which tells a busy process on a crowded machine
-
-
-class Observed(Struct, frozen=True):
-    """One process, as the second look found it."""
-
-    process: Process
-    threads: tuple[Thread, ...] = ()  # the main one first
-    activity: Activity = Activity()
-    descriptors: tuple[Descriptor, ...] | None = None
-    children: tuple[int, ...] = ()
-    peers: dict[int, tuple[int, ...]] = {}  # by descriptor: who holds the other end of a pipe or socket
-    watched_for_input: tuple[int, ...] = ()  # descriptors in its epoll sets
-    watched_for_output: tuple[int, ...] = ()
-    lock_path: str | None = None
-    lock_holders: tuple[int, ...] = ()
-    is_interactive_shell: bool = False
-    logs: tuple[LogReading, ...] = ()  # only those that no observed ancestor shares
-
-
-class Observation(Struct, frozen=True):
-    """A process, its descendants, and the holders of the locks that they wait for."""
-
-    pid: int
-    sample_s: float
-    processes: dict[int, Observed]
-    names: dict[int, str]  # of those, and of their parents and peers
 
 
 class Diagnosis(Struct, frozen=True):

@@ -1,14 +1,16 @@
 """Requests to act, their journal, and the replies of `apply` and `verify`."""
 
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
-from process_triage.model.candidate import Candidate, Target
-from process_triage.model.errors import ExitCode, Problem
+from process_triage.model.candidate import Candidate, Member, Target
+from process_triage.model.errors import ExitCode, Problem, bad_argument
 from process_triage.model.replies import Envelope, Gate, PlannedAction
 from process_triage.model.settings import Action
-from process_triage.options import Limits
+from process_triage.model.snapshot import pid_of
+from process_triage.options import Limits, Selection
 
 Outcome = Literal["success", "skipped", "failed"]
 VerifyOutcome = Literal[
@@ -33,7 +35,7 @@ class Order(Struct, frozen=True):
 
 
 class Consent(Struct, frozen=True):
-    """The consent and limits of a run. A resumed run keeps them."""
+    """What the caller agreed to for one run. A resumed run keeps it."""
 
     limits: Limits
     include_root: bool
@@ -63,6 +65,12 @@ class ApplySummary(Struct, frozen=True):
     skipped: int
     failed: int
     memory_freed_mb: float
+
+
+def summary_of(results: Sequence[Result]) -> ApplySummary:
+    count = [result.outcome for result in results].count
+    freed_mb = round(sum(result.verification.memory_freed_mb or 0.0 for result in results), 1)
+    return ApplySummary(len(results), count("success"), count("skipped"), count("failed"), freed_mb)
 
 
 class Applied(Envelope, frozen=True, kw_only=True):
@@ -109,3 +117,32 @@ class Verified(Envelope, frozen=True, kw_only=True):
     verification: VerificationStatus
     action_outcomes: tuple[ActionOutcome, ...]
     resource_summary: ResourceSummary
+
+
+def memory_mb(members: Sequence[Member]) -> float | None:
+    """Of those that were measured; None if there are members and none was."""
+    sizes = [member.memory_mb for member in members if member.memory_mb is not None]
+    return round(sum(sizes), 1) if sizes or not members else None
+
+
+class ApplyRequest(Struct, frozen=True, kw_only=True):
+    session_id: str | None = None
+    selection: Selection | None = None  # for planning afresh, when there is no session or it has no plan
+    narrow: Selection | None = None  # the selection flags that were given with a stored plan
+    recommended: bool = False
+    pids: tuple[int, ...] = ()
+    start_ids: tuple[str, ...] = ()
+    only_start_ids: Collection[str] | None = None  # narrows `recommended`
+    action: Action = "kill"
+    dry_run: bool = False
+    limits: Limits | None = None
+    include_root: bool | None = None  # None: as the plan was made
+    confirmed_at_terminal: bool = False
+
+    @property
+    def named(self) -> dict[int, str | None]:
+        """Each named PID, with the start id that it must have if one was given."""
+        given = {pid_of(start_id): start_id for start_id in self.start_ids}
+        if clash := next((pid_of(each) for each in self.start_ids if given[pid_of(each)] != each), None):
+            raise bad_argument(f"Two different start ids name PID {clash}.", "Make a new plan, and take its one.")
+        return dict.fromkeys(self.pids) | given

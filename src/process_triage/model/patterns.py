@@ -1,5 +1,6 @@
 """The one meaning of a user's pattern: a substring, or a glob if it has * or ?, blind to case and Unicode form."""
 
+import re
 import zlib
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
@@ -41,3 +42,8 @@ def protecting_pattern(patterns: Collection[str], texts: Iterable[str]) -> str |
 def checksum(patterns: Iterable[str]) -> int:
     """Tells one set of patterns from another, without storing what they may quote of a secret."""
     return zlib.crc32("\0".join(sorted(set(patterns))).encode(errors="surrogatepass"))
+
+
+def longest_literal(pattern: str) -> str:
+    """Any text that the glob matches contains this."""
+    return max(re.split(r"[*?]|\[.*\]", pattern), key=len)

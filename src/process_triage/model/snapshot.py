@@ -4,8 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-PF_EXITING, PF_FORKNOEXEC, PF_KTHREAD = 0x4, 0x40, 0x200000
-FIRST_FOLDER = "PWD"  # the key in Identity.environment for the folder that a process started in
+from process_triage.model.errors import bad_argument
+
+# Keys in Identity.environment: the folder that a process started in, and the zone of the times that it logs.
+FIRST_FOLDER, TIME_ZONE = "PWD", "TZ"
 
 DescriptorKind = Literal[
     "null",  # /dev/null and the other harmless character devices
@@ -32,15 +34,22 @@ WaitKind = Literal[
     "chosen_signal",  # until one of the signals that it asked for arrives
     "child",
     "pipe",
+    "socket",  # a local one
+    "network",
+    "stream",  # a terminal or a network connection: the system does not say which
     "mutex",  # any lock, condition or semaphore in memory
     "events",  # on several descriptors at once
     "fifo",  # until someone opens the other end
     "file_lock",
     "message_queue",
     "system_semaphore",
+    "vfork",  # until its child starts a program
     "other",
+    "pipe_or_fifo",  # the system does not say whether it uses a pipe or is still opening one
+    "ended",  # this thread has, and others go on
     "unknown",
 ]
+UNCLEAR_WAITS: tuple[WaitKind, ...] = ("pipe_or_fifo", "ended", "unknown")
 
 
 class Process(Struct, frozen=True, array_like=True, gc=False):
@@ -51,29 +60,24 @@ class Process(Struct, frozen=True, array_like=True, gc=False):
     pgid: int
     sid: int
     comm: str
-    state: str  # Z only when every thread has ended
-    flags: int
+    state: str  # a letter, as ps shows it; Z only when every thread has ended
     threads: int
-    start_ticks: int
-    cpu_ticks: int
-    reaped_cpu_ticks: int
-    rss_pages: int
+    start_stamp: int  # when it started, exactly, in the host's own unit: only compare it
+    started_uptime_s: float
+    cpu_s: float
+    reaped_cpu_s: float
+    rss_bytes: int
     ignored_signals: int
     caught_signals: int
     tty: int
     foreground_pgid: int
+    is_kernel_thread: bool
+    forked_without_exec: bool
+    is_exiting: bool
 
     @property
     def is_zombie(self) -> bool:
         return self.state in ("Z", "X")
-
-    @property
-    def is_kernel_thread(self) -> bool:
-        return bool(self.flags & PF_KTHREAD)
-
-    @property
-    def forked_without_exec(self) -> bool:
-        return bool(self.flags & PF_FORKNOEXEC)
 
     @property
     def leads_session(self) -> bool:
@@ -84,6 +88,18 @@ class Process(Struct, frozen=True, array_like=True, gc=False):
 
     def catches(self, signal_number: int) -> bool:
         return bool(self.caught_signals >> (signal_number - 1) & 1)
+
+
+def start_id_of(process: Process, boot_id: str) -> str:
+    """Names one process for good: a PID is used again, and so is a start time after a reboot."""
+    return f"{boot_id}:{process.start_stamp}:{process.pid}"
+
+
+def pid_of(start_id: str) -> int:
+    parts = start_id.split(":")
+    if len(parts) != 3 or not all(part.isascii() and part.isdigit() and len(part) < 20 for part in parts[1:]):
+        raise bad_argument(f"{start_id[:80]!r} is not a start id.", "Copy a candidate's start_id from a plan.")
+    return int(parts[2])
 
 
 class Descriptor(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -109,6 +125,11 @@ class Descriptor(Struct, frozen=True, omit_defaults=True, gc=False):
     is_watching: bool = False  # it reports changes to a path that exists
     keeps_tty: int = 0  # the terminal that hangs up when this and its copies are closed, as in Process.tty
 
+    @property
+    def far_inode(self) -> int:
+        """What the holders of its other end hold; 0 if that is unknown."""
+        return self.inode if self.kind == "pipe" else self.peer_inode
+
 
 class Identity(Struct, frozen=True, omit_defaults=True):
     """Who a process is. Its text is masked."""
@@ -123,19 +144,27 @@ class Identity(Struct, frozen=True, omit_defaults=True):
     cgroup: str | None = None
     is_namespace_init: bool = False
     inner_pids: tuple[int, ...] = ()  # its numbers in PID namespaces below pt's
-    environment: dict[str, str] | None = None  # only the launchers' keys, and those that host.identity names
+    environment: dict[str, str] | None = None  # only the launchers' keys, and a few that the host adds
     matches_protected_pattern: bool = False  # decided at scan time: only then is the command line unmasked
     patterns_checked: int | None = None  # where argv is cut: a checksum of the patterns tried on the whole of it
 
 
 class Wait(Struct, frozen=True, omit_defaults=True):
-    """Where one thread sleeps in the kernel."""
+    """What one thread waits for."""
 
-    channel: str
+    channel: str  # the system's own name for it, only for showing; empty when it runs or that is hidden
     fd: int | None = None
     has_timeout: bool | None = None
-    kind: WaitKind = "other"  # the default is for stored snapshots that lack it
+    kind: WaitKind = "other"
+    is_writing: bool = False
     is_shared: bool | None = None  # of a mutex: other processes can reach its memory
+    is_private: bool = False  # of a mutex: only a thread of the same process can release it
+    is_event_loop: bool = False  # of events: Details can list the descriptors that it watches
+    polls_only: Literal["nothing", "stdin"] | None = None  # of other events
+    call_is_hidden: bool = False  # so its descriptor and timeout are unknown
+    # Known only for a process that is being diagnosed:
+    lasted: bool = False  # the thread neither woke nor went to sleep during the sample
+    is_uninterruptible: bool = False
 
 
 class Counters(Struct, frozen=True, array_like=True, gc=False):
@@ -143,7 +172,7 @@ class Counters(Struct, frozen=True, array_like=True, gc=False):
 
     at_s: float
     cpu_s: float
-    rss_pages: int
+    rss_bytes: int
     descriptor_count: int | None = None
     read_bytes: int | None = None
     written_bytes: int | None = None
@@ -151,8 +180,8 @@ class Counters(Struct, frozen=True, array_like=True, gc=False):
     write_calls: int | None = None
 
 
-class Closeup(Struct, frozen=True, omit_defaults=True):
-    """The dearer facts, gathered only for families that may be listed."""
+class Details(Struct, frozen=True, omit_defaults=True):
+    """The facts that are costly to read, gathered only for processes that may be listed or are diagnosed."""
 
     pss_kb: int | None = None
     since_last_run_s: float | None = None
@@ -166,6 +195,10 @@ class Closeup(Struct, frozen=True, omit_defaults=True):
     pid_file: str | None = None  # one that names it
     pid_file_search_was_cut: bool = False
     counters: tuple[Counters, ...] = ()  # oldest first
+    # Read only for a process that is being diagnosed:
+    watched_for_input: tuple[int, ...] = ()  # descriptors, by its event loops
+    watched_for_output: tuple[int, ...] = ()
+    awaited_lock: str | None = None  # the file's path
 
 
 class Holder(Struct, frozen=True, array_like=True, gc=False):
@@ -185,7 +218,7 @@ class LauncherFiles(Struct, frozen=True, omit_defaults=True):
 class Baseline(Struct, frozen=True):
     """What an earlier scan saw of a process, for proving long idleness and slow progress."""
 
-    start_ticks: int
+    start_stamp: int
     ppid: int
     uptime_s: float
     quiet_since_uptime_s: float
@@ -195,16 +228,11 @@ class Baseline(Struct, frozen=True):
 class Machine(Struct, frozen=True):
     host_id: str
     boot_id: str
-    ticks_per_s: int
-    page_bytes: int
     memory_bytes: int
     observer_pid: int
     observer_uid: int
     is_sandboxed: bool = False  # pt runs in a private PID namespace, such as a container's
     hides_other_users: bool = False  # their processes are missing from the table
-
-    def start_id(self, process: Process) -> str:
-        return f"{self.boot_id}:{process.start_ticks}:{process.pid}"
 
 
 class Snapshot(Struct, frozen=True):
@@ -216,7 +244,7 @@ class Snapshot(Struct, frozen=True):
     cpu_used_s: dict[int, float]  # during the sample, reaped children included; absent means that it never ran
     identities: dict[int, Identity]
     descriptors: dict[int, tuple[Descriptor, ...] | None]  # None when they could not be read
-    closeups: dict[int, Closeup]
+    details: dict[int, Details]
     holders: dict[int, tuple[Holder, ...]] = {}  # by inode, from a pass over every readable process
     lock_waits: dict[int, tuple[int, ...]] = {}  # waiter -> holders
     unit_main_pids: dict[str, int] = {}  # by cgroup, as systemd reports them

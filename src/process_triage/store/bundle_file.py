@@ -14,6 +14,8 @@ from msgspec.structs import replace
 
 from process_triage.model.bundle import BUNDLE_FORMAT_VERSION, BundledFile, Manifest, SessionRecord
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
+from process_triage.model.snapshot import Snapshot
+from process_triage.store.upgrades import upgraded
 
 MANIFEST = "manifest.json"
 EVENTS = "events.jsonl"
@@ -114,6 +116,8 @@ def _record(manifest: Manifest, files: dict[str, bytes]) -> SessionRecord:
     parts["events"] = [msgspec.Raw(line) for line in files.get(EVENTS, b"").splitlines()]
     for document in (*parts["events"], *(files[name] for name in DOCUMENTS.values() if name in files)):
         msgspec.json.decode(document, type=msgspec.Raw)  # each must be one JSON value before they are joined
+    if "snapshot" in parts:
+        parts["snapshot"] = msgspec.Raw(upgraded(files[DOCUMENTS["snapshot"]], Snapshot))
     heading = {"session_id": manifest.session_id, "host_id": manifest.host_id, "created_at": manifest.created_at}
     return msgspec.json.decode(msgspec.json.encode(heading | parts), type=SessionRecord)
 

@@ -3,12 +3,16 @@
 import os
 import sqlite3
 import time
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from process_triage.model.errors import ErrorCode, TriageError
 from process_triage.store.paths import storage_error
+from process_triage.store.upgrades import upgraded
 
 FILE_NAME = "state.db"
 BUSY_TIMEOUT_S = 30
@@ -40,6 +44,7 @@ MIGRATIONS = (
         start_id TEXT PRIMARY KEY, top_start_id TEXT NOT NULL, cmd_short TEXT NOT NULL, at REAL NOT NULL);
     CREATE TABLE baselines (boot_id TEXT PRIMARY KEY, baselines BLOB NOT NULL)
     """,
+    "",  # snapshots hold seconds and bytes; `upgrades` converts an older one when it is read
 )
 FORMAT_VERSION = len(MIGRATIONS)
 
@@ -151,3 +156,17 @@ class Database:
             "and the risk budget restarts with nothing to spend.",
             "Pin again with pt keep what must stay.",
         )
+
+
+Value = TypeVar("Value")
+
+
+def pack(value: object) -> bytes:
+    return zlib.compress(msgspec.json.encode(value), 1)
+
+
+def unpack(blob: bytes, kind: type[Value]) -> Value:
+    try:
+        return msgspec.json.decode(upgraded(zlib.decompress(blob), kind), type=kind)
+    except (zlib.error, msgspec.DecodeError, TypeError) as error:
+        raise TriageError(ErrorCode.IO_ERROR, f"A stored record is damaged: {error}.", "Make a new plan.") from error

@@ -5,13 +5,13 @@ import os
 import pwd
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from typing import NamedTuple
 
-from process_triage.host import procfs
+from process_triage.host import HOST
 
 SUDO_NAMES = ("sudo", "sudo-rs")
-LOCATING_VARIABLES = frozenset(b"HOME XDG_CONFIG_HOME XDG_DATA_HOME PT_CONFIG PT_DATA_DIR".split())
+LOCATING_VARIABLES = ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "PT_CONFIG", "PT_DATA_DIR")
 MOST_ANCESTORS = 64
 
 
@@ -32,22 +32,12 @@ class Invoker(NamedTuple):
         with self.rights():
             return os.access(nearest, os.W_OK, effective_ids=True)
 
-    @contextmanager
-    def rights(self) -> Iterator[bool]:
+    def rights(self) -> AbstractContextManager[bool]:
         """This thread opens and makes files as that user; yields False where root may not change its id.
 
         Import nothing inside: pt's code may be closed to that user.
         """
-        import ctypes  # slow to import
-
-        libc = ctypes.CDLL(None)
-        # Unlike seteuid, these leave the other threads of the review screen or the MCP server as they are.
-        gid, uid = libc.setfsgid(self.gid), libc.setfsuid(self.uid)
-        try:
-            yield libc.setfsuid(self.uid) == self.uid  # it reports no failure, only the id that it found
-        finally:
-            libc.setfsuid(uid)
-            libc.setfsgid(gid)
+        return HOST.file_rights_of(self.uid, self.gid)
 
     def read(self, path: str, limit_bytes: int) -> bytes:
         """Raises OSError. A link cannot lead to a file that only root may read, and a FIFO cannot stall pt."""
@@ -96,11 +86,11 @@ def _environment_before_sudo(uid: int, home: str) -> dict[str, str] | None:
     """A sudo that waits for its command still holds it. One that does not leaves only what their shell began with."""
     pid = os.getppid()
     for _ in range(MOST_ANCESTORS):
-        if (process := procfs.read_process(pid)) is None:
+        if (process := HOST.process(pid)) is None:
             break
-        is_theirs = process.comm in SUDO_NAMES or procfs.number_after(procfs.read(f"{pid}/status"), b"Uid") == uid
-        if is_theirs and (environ := procfs.read(f"{pid}/environ")) is not None:
-            return {"HOME": home, **procfs.parse_environ(environ, LOCATING_VARIABLES)}
+        is_theirs = process.comm in SUDO_NAMES or HOST.uid(pid) == uid
+        if is_theirs and (environment := HOST.environment(pid, LOCATING_VARIABLES)) is not None:
+            return {"HOME": home, **environment}
         pid = process.ppid
     return None
 

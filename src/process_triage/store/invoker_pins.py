@@ -12,7 +12,7 @@ from process_triage.model.errors import ErrorCode, TriageError
 from process_triage.store import paths
 from process_triage.store.database import BUSY_TIMEOUT_S, FILE_NAME, FORMAT_VERSION, Database, newer_format
 from process_triage.store.invoker import Invoker, require_plain_file
-from process_triage.store.pins import ALL_PINS, Pin, Pins, pins_from
+from process_triage.store.state import ALL_PINS, Pin, Pins, pins_from
 
 MOST_STEPS = 50_000_000  # of SQLite's machine: a view in place of the table could run for ever
 

@@ -6,16 +6,15 @@ from typing import Literal, NamedTuple
 
 from process_triage.model.candidate import Member
 from process_triage.model.outcomes import Consent, Order, Result
-from process_triage.store.codec import pack, unpack
-from process_triage.store.database import Database
+from process_triage.store.database import Database, pack, unpack
 
 # pending: consented to, not yet through the gates. begun: paid for, and may have been signalled. done: has a result.
 ActionState = Literal["pending", "begun", "done"]
 
 
-class Run(NamedTuple):
+class RunRecord(NamedTuple):
     id: int
-    terms: Consent
+    consent: Consent
     started_at: float
     finished_at: float | None  # None while it runs, and after an interruption
 
@@ -23,12 +22,12 @@ class Run(NamedTuple):
 class Entry(NamedTuple):
     id: int
     order: Order
-    state: ActionState
-    members: tuple[Member, ...]  # all that it set out to act on; empty if it never began
-    result: Result | None
-    charge: float
-    begun_uptime_s: float | None
-    ended_uptime_s: float | None
+    state: ActionState = "pending"
+    members: tuple[Member, ...] = ()  # all that it set out to act on; empty if it never began
+    result: Result | None = None
+    charge: float = 0.0
+    begun_uptime_s: float | None = None
+    ended_uptime_s: float | None = None
 
 
 class SignalRecord(NamedTuple):
@@ -42,22 +41,22 @@ class Journal:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def open_run(self, session_id: str, terms: Consent, orders: Sequence[Order]) -> Run:
+    def open_run(self, session_id: str, consent: Consent, orders: Sequence[Order]) -> RunRecord:
         now = time.time()
         with self._database.transaction():
             sql = "INSERT INTO runs (session_id, started_at, terms) VALUES (?, ?, ?)"
-            run_id = self._database.insert(sql, session_id, now, pack(terms))
+            run_id = self._database.insert(sql, session_id, now, pack(consent))
             sql = "INSERT INTO actions (run_id, state, consented) VALUES (?, 'pending', ?)"
             self._database.execute_many(sql, [(run_id, pack(order)) for order in orders])
-        return Run(run_id, terms, now, None)
+        return RunRecord(run_id, consent, now, None)
 
     def finish_run(self, run_id: int) -> None:
         self._database.query("UPDATE runs SET finished_at = ? WHERE id = ?", time.time(), run_id)
 
-    def runs(self, session_id: str) -> list[Run]:
+    def runs(self, session_id: str) -> list[RunRecord]:
         """Oldest first."""
         sql = "SELECT id, terms, started_at, finished_at FROM runs WHERE session_id = ? ORDER BY id"
-        return [Run(row[0], unpack(row[1], Consent), *row[2:]) for row in self._database.query(sql, session_id)]
+        return [RunRecord(row[0], unpack(row[1], Consent), *row[2:]) for row in self._database.query(sql, session_id)]
 
     def entries(self, run_id: int) -> list[Entry]:
         """In rank order."""
@@ -81,13 +80,13 @@ class Journal:
     def session_entries(self, session_id: str) -> list[Entry]:
         return [entry for run in self.runs(session_id) for entry in self.entries(run.id)]
 
-    def begin(self, entry_id: int, members: Sequence[Member], charge: float, uptime_s: float) -> None:
-        """Call it in the transaction that charges the budget."""
-        sql = "UPDATE actions SET state = 'begun', members = ?, charge = ?, begun_uptime_s = ? WHERE id = ?"
-        self._database.query(sql, pack(members), charge, uptime_s, entry_id)
-
-    def set_order(self, entry_id: int, order: Order) -> None:
-        self._database.query("UPDATE actions SET consented = ? WHERE id = ?", pack(order), entry_id)
+    def begin(self, entry: Entry, members: Sequence[Member], charge: float, uptime_s: float) -> None:
+        """Call it in the transaction that charges the budget. A resumed entry keeps its first charge and time."""
+        self._database.query(
+            "UPDATE actions SET state = 'begun', consented = ?, members = ?, charge = ?, begun_uptime_s = ?"
+            " WHERE id = ?",
+            *(pack(entry.order), pack(members), entry.charge + charge, entry.begun_uptime_s or uptime_s, entry.id),
+        )
 
     def set_members(self, entry_id: int, members: Sequence[Member]) -> None:
         self._database.query("UPDATE actions SET members = ? WHERE id = ?", pack(members), entry_id)

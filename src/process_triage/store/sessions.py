@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import time
 from typing import NamedTuple
 
@@ -9,8 +10,7 @@ from process_triage.model.errors import ErrorCode, TriageError
 from process_triage.model.outcomes import Verified
 from process_triage.model.replies import Plan, Summary
 from process_triage.model.snapshot import Snapshot
-from process_triage.store.codec import pack, unpack
-from process_triage.store.database import Database
+from process_triage.store.database import Database, pack, unpack
 
 ID_ALPHABET = "abcdefghijklmnopqrstuvwxyz0123456789"
 DAY_S = 86400
@@ -129,6 +129,4 @@ class Sessions:
         self._remove_folder(session_id)
 
     def _remove_folder(self, session_id: str) -> None:
-        import shutil  # slow to import, and most plans remove nothing
-
         shutil.rmtree(self.folder(session_id), ignore_errors=True)

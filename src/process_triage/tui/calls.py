@@ -9,7 +9,7 @@ from process_triage.context import open_context
 from process_triage.model.candidate import Candidate
 from process_triage.model.errors import ErrorCode, TriageError
 from process_triage.model.introspection import Introspection
-from process_triage.model.outcomes import Applied, Verified
+from process_triage.model.outcomes import Applied, ApplyRequest, Verified
 from process_triage.model.replies import Event, Plan
 from process_triage.model.settings import Action
 from process_triage.options import Limits, Selection
@@ -17,7 +17,6 @@ from process_triage.workflow.apply import apply
 from process_triage.workflow.explain import explain
 from process_triage.workflow.introspect import introspect
 from process_triage.workflow.keep import MEMBERSHIP_SAMPLE_S, keep
-from process_triage.workflow.orders import ApplyRequest
 from process_triage.workflow.plan import make_plan
 from process_triage.workflow.verify import verify
 

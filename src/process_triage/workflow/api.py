@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from process_triage.context import Context, open_context
 from process_triage.judge.selection import NO_FILTER, select
 from process_triage.model.errors import bad_argument
-from process_triage.model.outcomes import Applied, Verified
+from process_triage.model.outcomes import Applied, ApplyRequest, Verified
 from process_triage.model.replies import Envelope, Event, Explanation, Plan
 from process_triage.model.settings import ACTIONS, Action
 from process_triage.options import parse_duration_s
@@ -100,7 +100,7 @@ def apply(
     if not (on_event is None or callable(on_event)):
         raise bad_argument("on_event is not callable.", "Pass a function that takes one event.")
     changes, limit_changes = keywords.selection_changes(flags), keywords.limit_changes(flags)
-    request = acting.ApplyRequest(
+    request = ApplyRequest(
         session_id=None if session is None else _session_id(session),
         recommended=recommended,
         only_start_ids=None if only_targets is None else checked("only_targets", keywords.texts, only_targets),

@@ -3,22 +3,14 @@
 from collections.abc import Sequence
 
 from process_triage.context import Context, stamp
-from process_triage.host import procfs
 from process_triage.judge.candidates import Judgement, candidate_of
 from process_triage.judge.view import View
-from process_triage.look import observe
+from process_triage.look import not_there, observe
 from process_triage.model.candidate import Candidate
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
 from process_triage.model.replies import Explanation
-from process_triage.model.snapshot import Snapshot
+from process_triage.model.snapshot import Snapshot, pid_of
 from process_triage.options import Selection
-
-
-def pid_of(start_id: str) -> int:
-    parts = start_id.split(":")
-    if len(parts) != 3 or not all(part.isascii() and part.isdigit() and len(part) < 20 for part in parts[1:]):
-        raise bad_argument(f"{start_id[:80]!r} is not a start id.", "Copy one from a plan: BOOT_ID:START_TICKS:PID.")
-    return int(parts[2])
 
 
 def identity_mismatch(expected: str, actual: str, session_id: str | None) -> TriageError:
@@ -30,22 +22,6 @@ def identity_mismatch(expected: str, actual: str, session_id: str | None) -> Tri
         expected_start_id=expected,
         actual_start_id=actual,
     )
-
-
-def thread_mistake(pid: int) -> TriageError | None:
-    """Tools such as htop show thread ids where a PID would stand."""
-    owner = procfs.number_after(procfs.read_small(f"{pid}/status"), b"Tgid")
-    if owner in (None, pid):
-        return None
-    return bad_argument(f"{pid} is a thread of PID {owner}, not a process.", f"Name the process: {owner}.")
-
-
-def not_there(pid: int, session_id: str | None) -> TriageError:
-    if mistake := thread_mistake(pid):
-        return mistake
-    if session_id:
-        return bad_argument(f"PID {pid} is not in session {session_id}.", "Leave out --session for a fresh look.")
-    return bad_argument(f"There is no process {pid}.", "Run pt to see the candidates.")
 
 
 def explain(
@@ -77,7 +53,7 @@ def explain(
         if expected.get(pid, view.start_id(pid)) != view.start_id(pid):
             raise identity_mismatch(expected[pid], view.start_id(pid), session_id)
     unplanned = [pid for pid in wanted if pid not in known]
-    known |= _judge(view, unplanned)
+    known |= judge_each(view, unplanned)
     if session_id and (unread := [pid for pid in unplanned if not _was_examined(snapshot, pid)]):
         known |= _judge_as_they_are_now(context, selection, view, unread)
     candidates = tuple({known[pid].start_id: known[pid] for pid in wanted}.values())
@@ -87,10 +63,10 @@ def explain(
 
 
 def _was_examined(snapshot: Snapshot, pid: int) -> bool:
-    return pid in snapshot.closeups and snapshot.closeups[pid].waits is not None
+    return pid in snapshot.details and snapshot.details[pid].waits is not None
 
 
-def _judge(view: View, pids: Sequence[int]) -> dict[int, Candidate]:
+def judge_each(view: View, pids: Sequence[int]) -> dict[int, Candidate]:
     if not pids:
         return {}
     judgement = Judgement(view)
@@ -102,6 +78,6 @@ def _judge_as_they_are_now(context: Context, selection: Selection, then: View, p
     now = View(*observe(context, selection, named=pids))
     same = [pid for pid in pids if pid in now.table and now.start_id(pid) == then.start_id(pid)]
     for pid in pids:
-        source = "a fresh look" if pid in same else "its row in the process table, as it has ended"
+        source = "a new scan" if pid in same else "its row in the process table, as it has ended"
         context.warn(f"The session did not examine PID {pid}; this comes from {source}.")
-    return _judge(now, same)
+    return judge_each(now, same)

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from process_triage.context import Context, stamp
-from process_triage.host import procfs
+from process_triage.host import HOST
 from process_triage.model.candidate import Candidate
 from process_triage.model.errors import TriageError, bad_argument
 from process_triage.model.everyday import Kept, PinnedFamily
+from process_triage.model.snapshot import pid_of
 from process_triage.store.invoker_pins import InvokerPins
-from process_triage.store.pins import Pin, Pins
-from process_triage.workflow.explain import explain, pid_of
+from process_triage.store.state import Pin, Pins
+from process_triage.workflow.explain import explain
 
 MEMBERSHIP_SAMPLE_S = 0.05  # who belongs to a family does not depend on its activity
 
@@ -19,7 +20,7 @@ MEMBERSHIP_SAMPLE_S = 0.05  # who belongs to a family does not depend on its act
 def keep(context: Context, *, add: Sequence[int] = (), remove: Sequence[int] = ()) -> Kept:
     """Any member's PID names its family. With no PID, only lists the pins."""
     pins = context.store.pins
-    procfs.read_machine()
+    HOST.machine()
     holding = _live_pins(context)
     removed = list(dict.fromkeys(pin for pid in remove for pin in _pins_of(pid, holding)))
     selection = replace(context.config.selection, sample_s=MEMBERSHIP_SAMPLE_S)
@@ -63,17 +64,11 @@ def _change_for_invoker(
 
 def _live_pins(context: Context) -> list[Pin]:
     """The rest are not deleted: they may be alive in another PID namespace, or on a host that shares this home."""
-    boot_id = procfs.boot_id()
-
-    def is_alive(start_id: str) -> bool:
-        process = procfs.read_process(pid_of(start_id))
-        return process is not None and start_id == f"{boot_id}:{process.start_ticks}:{process.pid}"
-
     by_top: dict[str, Pin] = {}
     for pin in (*context.store.pins.all(), *(context.invoker_pins.all() if context.invoker_pins else ())):
         first = by_top.get(pin.top_start_id, pin)
         by_top[pin.top_start_id] = first._replace(start_ids=tuple(dict.fromkeys(first.start_ids + pin.start_ids)))
-    return [pin for pin in by_top.values() if any(map(is_alive, pin.start_ids))]
+    return [pin for pin in by_top.values() if any(map(HOST.find, pin.start_ids))]
 
 
 def _pins_of(pid: int, pins: list[Pin]) -> list[Pin]:

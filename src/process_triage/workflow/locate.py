@@ -4,7 +4,7 @@ import os
 
 from msgspec import Struct
 
-from process_triage.host import holders, procfs
+from process_triage.host import HOST
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
 from process_triage.model.everyday import Holding
 from process_triage.redact import redact_text
@@ -23,13 +23,13 @@ class Subject(Struct, frozen=True):
 
 def holders_of(subject: Subject) -> list[Holding]:
     """The listeners on a port, never its clients; or the users of a path. Empty for a PID or a name."""
-    procfs.read_machine()
+    HOST.machine()
     if subject.port is not None:
         return [Holding(pid, f"listens on :{subject.port}") for pid in _listeners(subject.port)]
     if subject.path is None:
         return []
-    shown = redact_text(procfs.decode(os.fsencode(subject.path)))
-    if uses := holders.find_path_users(subject.path):
+    shown = redact_text(os.fsencode(subject.path).decode(errors="backslashreplace"))
+    if uses := HOST.path_users(subject.path):
         inside = "something under " if os.path.isdir(subject.path) else ""
         return [Holding(pid, f"{use} {'' if use == 'works in' else inside}{shown}") for pid, use in uses.items()]
     if not os.path.lexists(subject.path):
@@ -40,7 +40,7 @@ def holders_of(subject: Subject) -> list[Holding]:
 
 
 def _listeners(port: int) -> list[int]:
-    pids = holders.find_listeners(port)
+    pids = HOST.listeners(port)
     if pids is None:
         raise bad_argument(f"Nothing listens on port {port}.", "`pt` lists leftover processes with their ports.")
     if not pids:
@@ -52,12 +52,12 @@ def _listeners(port: int) -> list[int]:
 def topmost(pids: list[int]) -> list[int]:
     """Without those whose parent is among them, such as a server's workers, which inherit its socket."""
     among = set(pids)
-    return [pid for pid in pids if not ((process := procfs.read_process(pid)) and process.ppid in among)]
+    return [pid for pid in pids if not ((process := HOST.process(pid)) and process.ppid in among)]
 
 
 def wait_for_end(pid: int) -> None:
     """Returns at once if there is no such process."""
-    procfs.read_machine()
+    HOST.machine()
     if pid in (1, os.getpid()):
         raise bad_argument(f"pt cannot outlive PID {pid}.", "Give the PID of the program to clean up after.")
-    holders.wait_for_end(pid)
+    HOST.wait_for_end(pid)

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from process_triage.context import Context
-from process_triage.host import sockets
-from process_triage.judge.goal import pursue
+from process_triage.host import HOST
+from process_triage.judge.plans import pursue
 from process_triage.judge.selection import select
 from process_triage.model.replies import Plan
 from process_triage.options import Selection
@@ -16,7 +16,7 @@ def narrow_plan(context: Context, plan: Plan, narrow: Selection) -> Plan:
     if narrow.goal is None or plan.session_id is None:
         return replace(plan, candidates=tuple(candidates))
     # A plan that had no goal did not record the ports in use.
-    held_ports = context.store.sessions.snapshot(plan.session_id).listening_ports or sockets.listening_ports()
+    held_ports = context.store.sessions.snapshot(plan.session_id).listening_ports or HOST.listening_ports()
     kills = [each for each in candidates if each.recommended_action == "kill"]
     chosen, progress, error = pursue(narrow.goal, kills, held_ports)
     others = [each for each in candidates if each.recommended_action != "kill"]

@@ -4,9 +4,7 @@ import time
 from collections.abc import Sequence
 
 from process_triage.context import Context, stamp
-from process_triage.host import liveness, procfs, sockets
-from process_triage.host.identity import read_identity
-from process_triage.host.watchdog import read_each
+from process_triage.host import HOST
 from process_triage.model.candidate import Member, target_of
 from process_triage.model.errors import ErrorCode, TriageError, problem
 from process_triage.model.outcomes import (
@@ -16,14 +14,15 @@ from process_triage.model.outcomes import (
     VerificationStatus,
     Verified,
     VerifyOutcome,
+    memory_mb,
 )
 from process_triage.model.replies import iso_time
-from process_triage.model.snapshot import PF_EXITING, Identity, Process
+from process_triage.model.snapshot import Identity, Process, start_id_of
 from process_triage.store import locks
 from process_triage.store.journal import Entry
-from process_triage.workflow.results import memory_mb
 
 POLL_S = 0.1
+START_TIME_PRECISION_S = 0.01
 GOOD_OUTCOMES = ("confirmed_dead", "confirmed_stopped", "confirmed", "pid_reused")
 REMOVING_ACTIONS = ("kill", "stop", "reap")
 
@@ -31,13 +30,13 @@ REMOVING_ACTIONS = ("kill", "stop", "reap")
 def verify(context: Context, session_id: str, *, settle_s: float = 2.0) -> Verified:
     store, requested_at = context.store, time.time()
     store.sessions.require(session_id)
-    procfs.read_machine()
+    HOST.machine()
     entries = _latest_attempts(store.journal.session_entries(session_id))
     with locks.running_on(store.sessions.folder(session_id)):
         comebacks = _watch_for_comebacks(
             [entry for entry in entries if entry.order.action in ("kill", "stop")], settle_s
         )
-        held_ports = sockets.listening_ports() if any(entry.order.candidate.evidence.ports for entry in entries) else ()
+        held_ports = HOST.listening_ports() if any(entry.order.candidate.evidence.ports for entry in entries) else ()
         outcomes = [_outcome_of(context, entry, comebacks.get(entry.id), held_ports) for entry in entries]
         verified = _sum_up(context, session_id, entries, outcomes, requested_at)
         try:
@@ -62,25 +61,27 @@ def _members(entry: Entry) -> Sequence[Member]:
 
 def _watch_for_comebacks(entries: list[Entry], settle_s: float) -> dict[int, int]:
     """For each entry whose program has come back, the newcomer's PID."""
-    machine, deadline = procfs.read_machine(), time.monotonic() + settle_s
+    machine, deadline = HOST.machine(), time.monotonic() + settle_s
     watched = [
         entry
         for entry in entries
         if entry.begun_uptime_s and entry.order.candidate.start_id.startswith(machine.boot_id)
     ]
-    begun_ticks = {entry.id: int((entry.begun_uptime_s or 0) * machine.ticks_per_s) for entry in watched}
+    begun_s = {entry.id: (entry.begun_uptime_s or 0) - START_TIME_PRECISION_S for entry in watched}
     own = {member.start_id for entry in entries for member in _members(entry)}
     too_old: set[int] = set()
     comebacks: dict[int, int] = {}
     while watched:
-        pids = set(procfs.list_numbers() or ()) - {machine.observer_pid}
-        rows = [process for pid in pids - too_old if (process := procfs.read_process(pid))]
-        young = {row.pid: row for row in rows if row.start_ticks >= min(begun_ticks.values()) and not row.is_zombie}
+        pids = set(HOST.pids()) - {machine.observer_pid}
+        rows = [process for pid in pids - too_old if (process := HOST.process(pid))]
+        young = {row.pid: row for row in rows if row.started_uptime_s > min(begun_s.values()) and not row.is_zombie}
         too_old = pids - young.keys()
-        identities = read_each(young, lambda pid: read_identity(young[pid]))  # noqa: B023 - called at once
-        for pid, identity in identities.items():
+        for pid, identity in HOST.identities(young.values()).items():
             for entry in watched:
-                is_new = young[pid].start_ticks >= begun_ticks[entry.id] and machine.start_id(young[pid]) not in own
+                is_new = (
+                    young[pid].started_uptime_s > begun_s[entry.id]
+                    and start_id_of(young[pid], machine.boot_id) not in own
+                )
                 if is_new and _is_the_same_program(entry, young[pid], identity):
                     comebacks.setdefault(entry.id, pid)
         watched = [entry for entry in watched if entry.id not in comebacks]
@@ -99,8 +100,8 @@ def _is_the_same_program(entry: Entry, process: Process, identity: Identity) -> 
 
 def _outcome_of(context: Context, entry: Entry, comeback: int | None, held_ports: Sequence[int]) -> ActionOutcome:
     candidate, action, members = entry.order.candidate, entry.order.action, _members(entry)
-    is_there = liveness.current if action == "reap" else liveness.is_alive
-    left = [member for member in members if is_there(member)]
+    is_there = HOST.find if action == "reap" else HOST.is_alive
+    left = [member for member in members if is_there(member.start_id)]
     outcome, note = _judge_survivors(context, entry, left) if left else _judge_absence(entry, comeback)
     left_ids = {member.start_id for member in left}
     freed = [member for member in members if member.start_id not in left_ids and not comeback]
@@ -120,22 +121,20 @@ def _outcome_of(context: Context, entry: Entry, comeback: int | None, held_ports
 
 def _judge_survivors(context: Context, entry: Entry, left: list[Member]) -> tuple[VerifyOutcome, str | None]:
     action, pids = entry.order.action, ", ".join(str(member.pid) for member in left[:10])
-    if action == "pause" and all(map(liveness.is_stopped, left)):
+    start_ids = [member.start_id for member in left]
+    if action == "pause" and all(map(HOST.is_stopped, start_ids)):
         return "confirmed_stopped", None
-    if action == "resume" and not any(map(liveness.is_stopped, left)):
+    if action == "resume" and not any(map(HOST.is_stopped, start_ids)):
         return "confirmed", None
-    if action == "throttle":
-        from process_triage.act.throttle import is_throttled
-
-        if all(map(is_throttled, left)):
-            return "confirmed", None
+    if action == "throttle" and all(map(HOST.is_throttled, start_ids)):
+        return "confirmed", None
     killed = {
         each.start_id
         for each in context.store.journal.signals(entry.id)
         if (each.name, each.result) == ("KILL", "sent")
     }
-    exiting = {member.start_id for member in left if (row := liveness.current(member)) and row.flags & PF_EXITING}
-    if action in ("kill", "stop") and all(member.start_id in killed or member.start_id in exiting for member in left):
+    is_dying = (start_id in killed or ((row := HOST.find(start_id)) and row.is_exiting) for start_id in start_ids)
+    if action in ("kill", "stop") and all(is_dying):
         return "timeout", f"Still dying: PID {pids}."
     return "still_running", f"Still there: PID {pids}."
 
@@ -146,7 +145,7 @@ def _judge_absence(entry: Entry, comeback: int | None) -> tuple[VerifyOutcome, s
         return "cascaded", f"{candidate.supervisor.type} started it again as PID {comeback}. Use --action stop."
     if comeback:
         return "respawned", f"It came back as PID {comeback}. See who starts it: pt why {comeback}"
-    if procfs.read_process(candidate.pid) and not liveness.current(candidate.members[0]):
+    if HOST.process(candidate.pid) and not HOST.find(candidate.members[0].start_id):
         return "pid_reused", "Its number now belongs to another process."
     return "confirmed_dead", None
 

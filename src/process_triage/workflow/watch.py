@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from process_triage.context import Context, stamp, this_moment
 from process_triage.model.candidate import target_of
 from process_triage.model.errors import ErrorCode, ExitCode, Problem, TriageError
-from process_triage.model.outcomes import Applied
+from process_triage.model.outcomes import Applied, ApplyRequest
 from process_triage.model.replies import Plan
 from process_triage.model.units import format_size
 from process_triage.model.watch import Change, Mark, Tally, WatchMemory, WatchRound
@@ -18,7 +18,6 @@ from process_triage.options import Limits, Selection
 from process_triage.render.metrics import metrics_text
 from process_triage.store import watch_state
 from process_triage.workflow.apply import apply
-from process_triage.workflow.orders import ApplyRequest
 from process_triage.workflow.plan import make_plan
 
 # A refusal is free, and may lift. A failure can cost budget and a stored session, so it is not tried again.

@@ -1,10 +1,11 @@
-"""`pt why`: the verdict on a process, and its diagnosis."""
+"""`pt why`: the judgement of a process and its diagnosis, from one sample."""
 
 from process_triage.context import Context, stamp
+from process_triage.look import begin_look, not_there
 from process_triage.model.everyday import Why
 from process_triage.options import Selection
-from process_triage.workflow.explain import explain
-from process_triage.workflow.introspect import introspect_all
+from process_triage.workflow.explain import judge_each
+from process_triage.workflow.introspect import SAMPLE_S, Introspector
 from process_triage.workflow.locate import Subject, holders_of, topmost
 
 MOST_EXPLAINED = 5
@@ -14,13 +15,18 @@ def why(context: Context, subject: Subject, selection: Selection, *, lines: int 
     holders = holders_of(subject)
     pids = [subject.pid] if subject.pid else [holder.pid for holder in holders]
     pids = (topmost(pids) if subject.port else pids)[:MOST_EXPLAINED]
-    explained = explain(context, pids=tuple(pids), selection=selection)
-    found = introspect_all(pids, lines=lines, deep=selection.deep)
+    look = begin_look(context, selection, pids)
+    introspector = Introspector(look, pids, lines=lines, deep=selection.deep)
+    view = look.finish(max(selection.wait_s, SAMPLE_S))
+    if absent := [pid for pid in pids if pid not in view.table]:
+        raise not_there(absent[0], None)
+    candidates = tuple({each.start_id: each for each in judge_each(view, pids).values()}.values())
+    found = introspector.report(pids)
     return Why(
-        **stamp("why", explained.session_id),
-        warnings=explained.warnings,
-        candidates=explained.candidates,
-        candidate=explained.candidate,
+        **stamp("why"),
+        warnings=tuple(context.warnings),
+        candidates=candidates,
+        candidate=candidates[0],
         holders=tuple(holders),
         introspections=tuple(found),
         diagnosis=found[0].diagnosis,

@@ -1,0 +1,228 @@
+"""The six actions. Each works on all its jobs, and yields each job when it is done or has failed."""
+
+import os
+import pwd
+import signal
+import subprocess
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from process_triage.apply.jobs import Job, Signaller, steps
+from process_triage.host import HOST
+from process_triage.host.control import CONTROL
+from process_triage.judge.supervisors import Supervision, supervision_of
+from process_triage.model.candidate import Member
+from process_triage.model.errors import ErrorCode, Problem, problem
+from process_triage.model.settings import Action
+from process_triage.model.snapshot import start_id_of
+from process_triage.redact import redact_text
+
+DYING_S = 5.0
+MOST_FREEZE_ROUNDS = 200
+TAKING_HOLD_S = 2.0
+COLLECTING_S = 1.0
+POLLS_OF_THE_OLDEST = 2
+COMMAND_TIMEOUT_S = 120
+STOPPING_S = 5.0
+
+
+def kill(signaller: Signaller, jobs: list[Job]) -> Iterator[Job]:
+    """TERM, one grace period for all jobs, then KILL."""
+    signaller.take_in_newborns(jobs)
+    asked: set[str] = set()
+    for _ in signaller.polls(signaller.consent.limits.grace_s):
+        yield from _finished(signaller, jobs)
+        if not jobs:
+            return
+        # A child that a TERM handler starts may be cleaning up, so it is asked only once its elders are gone.
+        due = [job for job in jobs if asked.isdisjoint(member.start_id for member in job.living)]
+        # TERM to a stopped process waits for CONT.
+        signaller.send(steps("TERM", due) + steps("CONT", due))
+        asked.update(member.start_id for job in due for member in job.living)
+    killed: set[str] = set()
+    for _ in signaller.polls(DYING_S):
+        yield from _finished(signaller, jobs)
+        if not jobs:
+            return
+        due = [job for job in jobs if not killed.issuperset(member.start_id for member in job.living)]
+        if due:
+            _freeze(signaller, due, jobs)
+            signaller.send(steps("KILL", due))
+            killed.update(member.start_id for job in due for member in job.living)
+    for job in jobs:
+        pids = [member.pid for member in job.living]
+        message = f"PID {pids[0]} is still there {DYING_S:.0f} s after KILL."
+        job.failure = problem(
+            ErrorCode.ACTION_FAILED, message, f"See what it waits for: pt why {pids[0]}", survivors=pids
+        )
+        yield job
+
+
+def _freeze(signaller: Signaller, due: list[Job], jobs: list[Job]) -> None:
+    """Stops every member of the due jobs until no more are born, so that none can fork its way out."""
+    unstopped = steps("STOP", due)
+    for _ in range(MOST_FREEZE_ROUNDS):
+        signaller.send(unstopped)
+        unstopped = [(job, member, "STOP") for job, member in signaller.take_in_newborns(jobs)]
+        if not unstopped:
+            return
+
+
+def _finished(signaller: Signaller, jobs: list[Job]) -> Iterator[Job]:
+    """Takes the jobs with nobody left out of the list. Births are looked for after deaths, so none slips between."""
+    for job in jobs:
+        job.refresh()
+    signaller.take_in_newborns(jobs)
+    done = [job for job in jobs if not job.living]
+    jobs[:] = [job for job in jobs if job.living]
+    yield from done
+
+
+def pause(signaller: Signaller, jobs: list[Job]) -> Iterator[Job]:
+    _freeze(signaller, jobs, jobs)
+    return _once_all(signaller, jobs, HOST.is_stopped, "has not stopped")
+
+
+def resume(signaller: Signaller, jobs: list[Job]) -> Iterator[Job]:
+    signaller.send(steps("CONT", jobs))
+    return _once_all(signaller, jobs, lambda start_id: not HOST.is_stopped(start_id), "is still stopped")
+
+
+def _once_all(signaller: Signaller, jobs: list[Job], holds: Callable[[str], bool], complaint: str) -> Iterator[Job]:
+    laggards: dict[Job, Member] = {}
+    for _ in signaller.polls(TAKING_HOLD_S):
+        laggards = {job: member for job in jobs for member in job.refresh() if not holds(member.start_id)}
+        if not laggards:
+            break
+    for job in jobs:
+        if member := laggards.get(job):
+            job.failure = problem(
+                ErrorCode.ACTION_FAILED, f"PID {member.pid} {complaint}.", f"See why: pt why {member.pid}"
+            )
+        yield job
+
+
+def reap(signaller: Signaller, jobs: list[Job]) -> Iterator[Job]:
+    """Asks each zombie's parent to collect it. Never ends the parent."""
+    for job in jobs:
+        job.exit_code = HOST.exit_code(job.members[0].start_id)
+        job.failure = _remind_parent(signaller, job)
+        yield job
+
+
+def _remind_parent(signaller: Signaller, job: Job) -> Problem | None:
+    """A handler may collect one child for each signal, so it is reminded for as long as that helps."""
+    left = deque(job.members)
+    while left:
+        if (zombie := HOST.find(left[0].start_id)) is None:
+            left.popleft()
+            continue
+        if (parent := HOST.process(zombie.ppid)) is None:
+            return problem(
+                ErrorCode.ACTION_FAILED, f"Zombie {zombie.pid} stays.", "Restart its parent, which pt cannot see."
+            )
+        recipient = replace(left[0], pid=parent.pid, start_id=start_id_of(parent, HOST.boot_id()))
+        if signaller.send([(job, recipient, "CHLD")]) == ["denied"]:
+            return problem(
+                ErrorCode.PERMISSION_DENIED, f"This user may not signal PID {parent.pid}.", "Run pt as root."
+            )
+        if not _wait_for_collection(signaller, left):
+            name = f"{redact_text(parent.comm)} (PID {parent.pid})"
+            cause = "did not collect it" if parent.catches(signal.SIGCHLD) else "has no handler for SIGCHLD"
+            message = f"Zombie {left[0].pid} stays: its parent {name} {cause}."
+            return problem(ErrorCode.ACTION_FAILED, message, f"Restart {name}.", parent_pid=parent.pid)
+    return None
+
+
+def _wait_for_collection(signaller: Signaller, left: deque[Member]) -> bool:
+    """Whether any went. `wait` takes the oldest, so the whole pile is read only when that one has stayed a while."""
+    for poll, _ in enumerate(signaller.polls(COLLECTING_S)):
+        if HOST.find(left[0].start_id) is None:
+            return True
+        if poll >= POLLS_OF_THE_OLDEST and len(staying := [one for one in left if HOST.find(one.start_id)]) < len(left):
+            left.clear()
+            left.extend(staying)
+            return True
+    return False
+
+
+def stop(signaller: Signaller, jobs: list[Job]) -> Iterator[Job]:
+    """Runs each supervisor's own stop command: an argument list, no shell, as the supervisor's owner."""
+    for job in jobs:
+        top = job.members[0]
+        if not (supervision := HOST.is_alive(top.start_id) and supervision_of(signaller.view, top.pid)):
+            yield job  # it was stopped before an interruption
+            continue
+        (result,) = signaller.take([(job, top, supervision.command or "")], partial(_run_command, supervision))
+        for _ in signaller.polls(max(signaller.consent.limits.grace_s, STOPPING_S) if result == "done" else 0):
+            if job.members[0] not in job.refresh():
+                break
+        if job.members[0] in job.living:
+            cause = "left it running" if result == "done" else result
+            message = f"`{supervision.command}` {cause}."
+            job.failure = problem(ErrorCode.ACTION_FAILED, message, "Run that command by hand to see why.")
+        elif job.living:
+            job.warnings.append(
+                f"The supervisor left PIDs {', '.join(str(member.pid) for member in job.living)} running."
+            )
+        yield job
+
+
+def _run_command(supervision: Supervision, *_step: object) -> str:
+    try:
+        done = subprocess.run(
+            supervision.stop_argv or (),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=COMMAND_TIMEOUT_S,
+            start_new_session=True,  # so that it cannot ask for a password
+            cwd="/",
+            **_as_owner(supervision),
+        )
+    except subprocess.TimeoutExpired:
+        return f"did not end in {COMMAND_TIMEOUT_S} s"
+    except OSError as error:
+        return f"could not be run: {error.strerror}"
+    output = " ".join(redact_text(done.stdout[-2000:].decode(errors="replace")).split())[-200:]
+    return "done" if done.returncode == 0 else f"exited with {done.returncode}: {output}"
+
+
+def _as_owner(supervision: Supervision) -> dict[str, Any]:
+    """The command is built from another user's process, so root must not run it as root, or with root's settings."""
+    uid, settings = supervision.owner_uid, dict(supervision.stop_environment)
+    if os.geteuid() != 0 or not uid:
+        return {"env": {**os.environ, **settings}}
+    try:
+        account = pwd.getpwuid(uid)
+        gid, home = account.pw_gid, account.pw_dir
+    except KeyError:
+        gid, home = uid, "/"
+    environment = {"PATH": os.environ.get("PATH", os.defpath), "HOME": home, "XDG_RUNTIME_DIR": f"/run/user/{uid}"}
+    return {"user": uid, "group": gid, "extra_groups": [], "env": environment | settings}
+
+
+def throttle(signaller: Signaller, jobs: list[Job]) -> Iterator[Job]:
+    """Lowers the CPU and I/O priority of every thread."""
+    signaller.take_in_newborns(jobs)
+    for job in jobs:
+        if "denied" in signaller.take(steps("renice", [job]), lambda member, _: CONTROL.throttle(member.start_id)):
+            message = f"This user may not change the priority of all of PID {job.members[0].pid}'s family."
+            job.failure = problem(ErrorCode.PERMISSION_DENIED, message, "Run pt as its owner, or as root.")
+        elif not CONTROL.can_undo_throttle():
+            job.warnings.append("This user cannot undo the lower CPU priority; root can, with renice on each thread.")
+        yield job
+
+
+PERFORM: dict[Action, Callable[[Signaller, list[Job]], Iterator[Job]]] = {
+    "kill": kill,
+    "pause": pause,
+    "resume": resume,
+    "throttle": throttle,
+    "stop": stop,
+    "reap": reap,
+}

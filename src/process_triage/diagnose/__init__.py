@@ -1,1 +1,0 @@
-"""Log signals, and why a process is stuck. No I/O."""

@@ -1,0 +1,16 @@
+"""The part of the host that changes a process. Only `apply` may import it."""
+
+from typing import Literal, Protocol
+
+from process_triage.host.linux.control import LinuxControl
+
+
+class Control(Protocol):
+    """Each call reaches the very process that has this start id, and never one that inherited its PID."""
+
+    def signal(self, start_id: str, number: int) -> Literal["sent", "gone", "denied"]: ...
+    def throttle(self, start_id: str) -> Literal["done", "gone", "denied"]: ...
+    def can_undo_throttle(self) -> bool: ...
+
+
+CONTROL: Control = LinuxControl()

@@ -1,0 +1,140 @@
+"""Reads folders and small files that a process names, such as PID files. Looking must not disturb anyone.
+
+Everything here can block on a dead mount: call it under the watchdog.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fnmatch import filter as matching_names
+from itertools import islice
+from typing import NamedTuple
+
+from process_triage.host.linux import pidfd, procfs
+from process_triage.model.snapshot import Descriptor, Identity
+from process_triage.redact import redact_text
+
+MOST_ENTRIES = 200_000
+TOOL_CACHES = frozenset((".vite", ".next", ".nuxt", ".astro", ".cache", ".pytest_cache", "node_modules"))
+
+
+def as_seen_by(pid: int, path: str) -> str:
+    return f"{procfs.ROOT}/{pid}/root{path}" if path.startswith("/") else f"{procfs.ROOT}/{pid}/cwd/{path}"
+
+
+def list_matching(folder: str, pattern: str) -> list[str]:
+    """Raises OSError, also when the folder is too large to list whole."""
+    with os.scandir(folder) as listing:
+        names = [entry.name for entry in islice(listing, MOST_ENTRIES + 1)]
+    if len(names) > MOST_ENTRIES:
+        raise OSError(errno.E2BIG, "too many entries", folder)
+    return matching_names(names, pattern)
+
+
+def was_remade(folder: str) -> bool:
+    """Whether a deleted folder is back. A dev server that rebuilds its cache brings back only the name."""
+    try:
+        with os.scandir(folder) as listing:
+            names = {entry.name for entry in islice(listing, len(TOOL_CACHES) + 1)}
+    except OSError as error:
+        return error.errno != errno.ENOENT
+    return not names or not names <= TOOL_CACHES
+
+
+def read_plain_file(path: str, limit_bytes: int) -> tuple[bytes, float]:
+    """The start of a regular file, and when it was written. Raises OSError for anything else."""
+    handle = os.open(path, os.O_PATH)  # opens nothing, so a FIFO's other end notices nothing
+    try:
+        status = os.fstat(handle)
+        if not stat.S_ISREG(status.st_mode) or _is_leased(status.st_ino):
+            raise OSError(errno.EINVAL, "not a file that is safe to read", path)
+        with open(f"{procfs.ROOT}/self/fd/{handle}", "rb") as file:
+            return file.read(limit_bytes), status.st_mtime
+    finally:
+        os.close(handle)
+
+
+def _is_leased(inode: int) -> bool:
+    """Opening a file under a lease signals the lease's holder."""
+    return any(b"LEASE" in line and b":%d " % inode in line for line in (procfs.read("locks") or b"").splitlines())
+
+
+USUAL_FOLDERS = (".", "run", "tmp", "tmp/pids", "/run", "/tmp", "/var/tmp")
+MOST_FILES_IN_A_FOLDER, LONGEST_FILE_BYTES, CLOCK_SLACK_S = 4096, 32, 2.0
+
+
+class Search(NamedTuple):
+    path: str | None = None
+    was_cut: bool = False
+
+
+class _Entry(NamedTuple):
+    name: str
+    written_at: float
+
+
+class PidFiles:
+    """Each folder is read once."""
+
+    def __init__(self) -> None:
+        self._folders: dict[tuple[int, int], dict[int, _Entry] | None] = {}
+
+    def naming(self, pid: int, identity: Identity, held: tuple[Descriptor, ...], started_at: float) -> Search:
+        """Looks in its folder, beside its logs, where its arguments point, and in the system's usual places."""
+        named = (word.rpartition("=")[2] for word in identity.argv or () if word.endswith(".pid"))
+        logs = (log.path for log in held[:3] if log.kind == "file")
+        folders = (*USUAL_FOLDERS, f"/run/user/{identity.uid}", *map(os.path.dirname, (*named, *logs)))
+        was_cut = False
+        for folder in dict.fromkeys(folders):
+            entries = self._entries(as_seen_by(pid, folder))
+            was_cut |= entries is None
+            for number in (pid, *identity.inner_pids):
+                # An older file was meant for an earlier holder of the number.
+                if entries and number in entries and entries[number].written_at >= started_at - CLOCK_SLACK_S:
+                    name = procfs.decode(os.fsencode(entries[number].name))
+                    return Search(redact_text(os.path.normpath(os.path.join(folder, name))))
+        return Search(None, was_cut)
+
+    def _entries(self, folder: str) -> dict[int, _Entry] | None:
+        try:
+            status = os.stat(folder)
+        except OSError:
+            return {}
+        key = status.st_dev, status.st_ino
+        if key not in self._folders:
+            self._folders[key] = _read_folder(folder)
+        return self._folders[key]
+
+
+def _read_folder(folder: str) -> dict[int, _Entry] | None:
+    """By the PID that each file holds. None if there is too much to read."""
+    try:
+        names = list_matching(folder, "*.pid")
+    except (PermissionError, NotADirectoryError, FileNotFoundError):
+        return {}
+    except OSError:
+        return None
+    if len(names) > MOST_FILES_IN_A_FOLDER:
+        return None
+    entries: dict[int, _Entry] = {}
+    for name in names:
+        with suppress(OSError, ValueError, IndexError):
+            text, written_at = read_plain_file(f"{folder}/{name}", LONGEST_FILE_BYTES)
+            number, entry = int(text.split()[0]), _Entry(name, written_at)
+            entries[number] = max(entry, entries.get(number, entry), key=lambda each: each.written_at)
+    return entries
+
+
+@contextmanager
+def file_rights_of(uid: int, gid: int) -> Iterator[bool]:
+    """Unlike seteuid, setfsuid leaves the other threads of the review screen or the MCP server as they are."""
+    if (libc := pidfd.LIBC) is None:
+        raise OSError(errno.ENOSYS, "this Python has no ctypes")
+    own_gid, own_uid = libc.setfsgid(gid), libc.setfsuid(uid)
+    try:
+        yield libc.setfsuid(uid) == uid  # it reports no failure, only the id that it found
+    finally:
+        libc.setfsuid(own_uid)
+        libc.setfsgid(own_gid)

@@ -1,0 +1,35 @@
+"""The pidfd system calls, made directly where this Python build lacks them."""
+
+import errno
+import os
+
+try:
+    import ctypes
+except ImportError:  # a Python that was built without libffi
+    LIBC = None
+else:
+    LIBC = ctypes.CDLL(None, use_errno=True)
+
+SEND_SIGNAL_CALL, OPEN_CALL, GETFD_CALL = 424, 434, 438  # the same on every common architecture
+
+
+def system_call(number: int, *arguments: int) -> int:
+    if LIBC is None:
+        raise OSError(errno.ENOSYS, "this Python has no ctypes")
+    result: int = LIBC.syscall(*map(ctypes.c_long, (number, *arguments)))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def open_pidfd(pid: int) -> int:
+    return os.pidfd_open(pid) if hasattr(os, "pidfd_open") else system_call(OPEN_CALL, pid, 0)
+
+
+def copy_descriptor(pid: int, fd: int) -> int:
+    """A copy that shares the target's flags: only poll it."""
+    pidfd = open_pidfd(pid)
+    try:
+        return system_call(GETFD_CALL, pidfd, fd, 0)
+    finally:
+        os.close(pidfd)

@@ -1,0 +1,272 @@
+"""One scan: the process table twice, and whatever else the caller asks for in between."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property, partial
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from process_triage.host.interface import LauncherQuery
+from process_triage.host.linux import descriptors, details, file_locks, holders, procfs, systemd, waits
+from process_triage.host.linux.files import PidFiles
+from process_triage.host.linux.identity import read_identity, read_uid
+from process_triage.host.linux.launcher_files import LauncherFolders
+from process_triage.host.linux.sockets import SocketTables
+from process_triage.host.watchdog import read_each
+from process_triage.model.patterns import longest_literal
+from process_triage.model.settings import Launcher
+from process_triage.model.snapshot import (
+    Counters,
+    Descriptor,
+    Details,
+    Holder,
+    Identity,
+    LauncherFiles,
+    Process,
+    Snapshot,
+)
+from process_triage.redact import redact_text
+
+Value = TypeVar("Value")
+
+
+class LinuxScan:
+    """The second look forgets what was read of the processes that ran."""
+
+    def __init__(self, protected_patterns: Sequence[str], variables: frozenset[str]) -> None:
+        self.machine = procfs.read_machine()
+        self._protected_patterns, self._variables = protected_patterns, variables
+        self._started_s = time.monotonic()
+        self._first_cpu_s = {pid: procfs.cpu_time_s(pid) for pid in procfs.list_pids()}
+        self.table = {pid: process for pid in self._first_cpu_s if (process := procfs.read_process(pid))}
+        self._uptime_s = procfs.uptime_s()
+        self._sample_s = 0.0
+        self._sockets = SocketTables()
+        self._cpu_used_s: dict[int, float] = {}
+        self._identities: dict[int, Identity] = {}
+        self._descriptors: dict[int, tuple[Descriptor, ...] | None] = {}
+        self._details: dict[int, Details] = {}
+        self._counters: dict[int, list[Counters]] = {}
+        self._holders: dict[int, tuple[Holder, ...]] = {}
+        self._launcher_files: dict[int, dict[str, LauncherFiles]] = {}
+        self._launchers_sought: set[str] = set()
+        self._first_thread_marks: dict[int, waits.ThreadMarks] = {}
+        self._units_asked: set[str] = set()
+        self._unit_main_pids: dict[str, int] = {}
+        self._blocked: set[int] = set()
+        self._lock_waits = file_locks.read_lock_waits()
+
+    @cached_property
+    def _scheduler_epochs(self) -> dict[int, float]:
+        return waits.scheduler_epochs()
+
+    def elapsed_s(self) -> float:
+        return time.monotonic() - self._started_s
+
+    def pids_that_ran(self) -> list[int]:
+        """Since the first look. Those whose clock cannot be read are included."""
+        cpu_time_s = procfs.cpu_time_s
+        return [pid for pid, before in self._first_cpu_s.items() if before is None or cpu_time_s(pid) != before]
+
+    def sample_counters(self, pids: Iterable[int], *, reread: bool = True) -> None:
+        for pid in pids:
+            process = procfs.read_process(pid) if reread else self.table.get(pid)
+            if process is None or process.is_kernel_thread or pid == self.machine.observer_pid:
+                continue
+            if counters := details.read_counters(process, count_descriptors=reread):
+                self._counters.setdefault(pid, []).append(counters)
+
+    def watch_threads(self, pids: Iterable[int]) -> None:
+        """So that the second look can tell which of their threads slept all through the sample."""
+        self._first_thread_marks.update((pid, waits.read_thread_marks(self.table[pid])) for pid in pids)
+
+    def look_again(self) -> None:
+        """A process that has not run has not changed, so only the others are read a second time."""
+        ran = set(self.pids_that_ran())
+        self._sample_s, self._uptime_s = self.elapsed_s(), procfs.uptime_s()
+        born = set(procfs.list_pids()) - self._first_cpu_s.keys()
+        maybe_moved = {pid for pid, process in self.table.items() if process.ppid in ran}
+        for pid in ran | born | maybe_moved:
+            before, now = self.table.get(pid), procfs.read_process(pid)
+            if before and (now is None or now.start_stamp != before.start_stamp):
+                self._drop(pid)
+                before = None
+            if now:
+                self.table[pid] = now
+                if pid in ran or pid in born:
+                    self._note_that_it_ran(before, now)
+        self._sockets = SocketTables(earlier=self._sockets)
+        self._lock_waits = file_locks.read_lock_waits()
+        # A client that connects to a sleeping or stopped listener does not wake it.
+        for pid, held in list(self._descriptors.items()):
+            if any(descriptor.listening for descriptor in held or ()):
+                del self._descriptors[pid]
+        self.sample_counters(ran & self._counters.keys())
+
+    def _note_that_it_ran(self, before: Process | None, now: Process) -> None:
+        first_s, last_s = self._first_cpu_s.get(now.pid) if before else 0.0, procfs.cpu_time_s(now.pid)
+        if first_s is None or last_s is None:  # the table has the same, more coarsely
+            first_s, last_s = before.cpu_s if before else 0.0, now.cpu_s
+        reaped_s = now.reaped_cpu_s - (before.reaped_cpu_s if before else 0.0)
+        self._cpu_used_s[now.pid] = round(last_s - first_s + reaped_s, 6)
+        for known in (self._identities, self._descriptors, self._details):
+            known.pop(now.pid, None)
+
+    def _drop(self, pid: int) -> None:
+        for known in (
+            self.table,
+            self._identities,
+            self._descriptors,
+            self._details,
+            self._counters,
+            self._cpu_used_s,
+            self._first_thread_marks,
+        ):
+            known.pop(pid, None)
+
+    def _read_missing(
+        self, known: dict[int, Value], pids: Iterable[int], read: Callable[[Process], Value]
+    ) -> list[int]:
+        """Fills `known`, and returns the PIDs that it tried."""
+        missing = [pid for pid in dict.fromkeys(pids) if pid not in known and pid in self.table]
+        readable = [pid for pid in missing if pid not in self._blocked]
+        known.update(read_each(readable, lambda pid: read(self.table[pid])))
+        self._blocked.update(pid for pid in readable if pid not in known)
+        return missing
+
+    def read_identities(self, pids: Iterable[int]) -> bool:
+        read = partial(read_identity, protected_patterns=self._protected_patterns, variables=self._variables)
+        tried = self._read_missing(self._identities, pids, read)
+        for pid in self._blocked.intersection(tried):
+            self._identities[pid] = Identity(uid=read_uid(pid))
+        return bool(tried)
+
+    def read_descriptors(self, pids: Iterable[int]) -> bool:
+        def read(process: Process) -> tuple[Descriptor, ...] | None:
+            found = descriptors.read_descriptors(process.pid, procfs.live_folder(process), self._sockets)
+            return found and tuple(_masked(descriptor) for descriptor in found)
+
+        tried = self._read_missing(self._descriptors, pids, read)
+        self._descriptors.update(dict.fromkeys(self._blocked.intersection(tried)))
+        return bool(tried)
+
+    def read_details(self, pids: Iterable[int], *, with_pid_files: bool = False) -> None:
+        pid_files = PidFiles()
+
+        def read(process: Process) -> Details:
+            found = details.read_details(process, self._scheduler_epochs, self._first_thread_marks.get(process.pid))
+            if not with_pid_files:
+                return found
+            age_s = procfs.precise_uptime_s() - process.started_uptime_s
+            identity, held = self._identities.get(process.pid, Identity()), self._descriptors.get(process.pid)
+            search = pid_files.naming(process.pid, identity, held or (), time.time() - age_s)
+            return replace(found, pid_file=search.path, pid_file_search_was_cut=search.was_cut)
+
+        wanted = list(pids)
+        self.sample_counters((pid for pid in wanted if pid not in self._counters), reread=False)
+        for pid in self._read_missing(self._details, wanted, read):
+            self._details.setdefault(pid, Details())
+            # Waits that were read one after another describe one moment only if nothing ran meanwhile.
+            if procfs.cpu_time_s(pid) != self._first_cpu_s.get(pid) and not self.table[pid].is_zombie:
+                self._cpu_used_s.setdefault(pid, 0.0)
+
+    def read_what_is_awaited(self, pids: Iterable[int]) -> None:
+        """Adds what only a diagnosis needs to the details: the watched descriptors, and each lock's true holder."""
+        for process in (self.table[pid] for pid in pids if pid in self._details):
+            pid, found = process.pid, self._details[process.pid]
+            held = self._descriptors.get(pid) or ()
+            # A process whose memory cannot be read is likely to be stuck, and its waits can still be.
+            sleeping_in = found.waits or waits.read_waits(process, None, self._first_thread_marks.get(pid))
+            for_input, for_output = waits.read_watched(procfs.live_folder(process), held)
+            found = replace(found, waits=sleeping_in, watched_for_input=for_input, watched_for_output=for_output)
+            if wait := next((wait for wait in sleeping_in if wait.kind == "file_lock"), None):
+                path, lock_holders = file_locks.find_lock_holders(process, wait, held, self.table)
+                found, self._lock_waits = replace(found, awaited_lock=path), self._lock_waits | {pid: lock_holders}
+            self._details[pid] = found
+
+    def read_units(self, cgroups: set[str]) -> None:
+        """Asks the service manager for the main process of each."""
+        self._unit_main_pids.update(systemd.main_pids(cgroups - self._units_asked))
+        self._units_asked |= cgroups
+
+    def seek_launchers(self, launchers: Collection[Launcher]) -> None:
+        """Identifies every process whose name or command has a launcher's name in it."""
+        if not launchers:
+            return
+        patterns = {pattern for launcher in launchers for pattern in (*launcher.programs, *launcher.runs_beside)}
+        words = [longest_literal(pattern.lower()) for pattern in patterns]
+
+        def may_be_one(pid: int) -> bool:
+            text = f"{self.table[pid].comm} {procfs.decode(procfs.read_small(f'{pid}/cmdline') or b'')}".lower()
+            return any(word in text for word in words)
+
+        unread = [pid for pid, row in self.table.items() if pid not in self._identities and not row.is_kernel_thread]
+        answers = read_each(unread, may_be_one)
+        self.read_identities(pid for pid, is_likely in answers.items() if is_likely)
+        if len(answers) == len(unread) and not self._blocked:
+            self._launchers_sought.update(launcher.name for launcher in launchers)
+
+    def read_launcher_files(self, queries: Sequence[LauncherQuery]) -> None:
+        folders = LauncherFolders()
+        for (pid, launcher, _, _), found in read_each(queries, lambda query: folders.read(*query)).items():
+            self._launcher_files.setdefault(pid, {})[launcher.name] = found
+
+    def read_holders(self, inodes: Collection[int], *, with_observer: bool = False) -> None:
+        """One pass over the descriptors of every process that has not been read yet."""
+        if inodes:
+            skipped = {*self._descriptors, *(() if with_observer else (self.machine.observer_pid,))}
+            self._holders.update(holders.find_holders((pid for pid in self.table if pid not in skipped), inodes))
+
+    def sleepers_that_may_be_stuck(self, for_s: float) -> list[int]:
+        """Processes that are that old, and sit in a write or on a terminal."""
+        return [
+            pid
+            for pid, process in self.table.items()
+            if process.started_uptime_s <= self._uptime_s - for_s
+            and not process.is_kernel_thread
+            and pid not in self._cpu_used_s
+            and waits.is_write_or_stream(waits.read_channel(str(pid)))
+        ]
+
+    def forget_the_dead(self) -> None:
+        """Drops what ended while it was being read: its missing facts are not hidden evidence."""
+        for pid, held in list(self._descriptors.items()):
+            before, identity = self.table[pid], self._identities.get(pid)
+            close = self._details.get(pid)
+            is_whole = held and identity and identity.exe and (close is None or close.pss_kb is not None)
+            if not is_whole and not before.is_zombie:
+                now = procfs.read_process(pid)
+                if now is None or now.start_stamp != before.start_stamp or (now.is_exiting and now.threads == 1):
+                    self._drop(pid)
+
+    def snapshot(self) -> Snapshot:
+        """What is known so far."""
+        with_counters = {
+            pid: replace(self._details.get(pid) or Details(), counters=tuple(self._counters.get(pid, ())))
+            for pid in (self._details.keys() | self._counters.keys()) & self.table.keys()
+        }
+        denied = (pid for pid, held in self._descriptors.items() if held is None and not self.table[pid].is_zombie)
+        return Snapshot(
+            machine=self.machine,
+            taken_at=time.time(),
+            uptime_s=self._uptime_s,
+            sample_s=round(self._sample_s, 4),
+            processes=list(self.table.values()),
+            cpu_used_s=dict(self._cpu_used_s),
+            identities=dict(self._identities),
+            descriptors=dict(self._descriptors),
+            details=with_counters,
+            holders=dict(self._holders),
+            lock_waits=self._lock_waits,
+            unit_main_pids=dict(self._unit_main_pids),
+            launcher_files=dict(self._launcher_files),
+            launchers_sought=tuple(sorted(self._launchers_sought)),
+            unreadable_pids=tuple(sorted({*denied, *self._blocked})),
+        )
+
+
+def _masked(descriptor: Descriptor) -> Descriptor:
+    if descriptor.kind in ("file", "directory", "fifo", "unix", "unknown") and descriptor.path:
+        return replace(descriptor, path=redact_text(descriptor.path))
+    return descriptor

@@ -1,0 +1,242 @@
+"""Who is on the other end of a socket: the TCP and UDP tables of its namespace, and a dump of Unix sockets."""
+
+import os
+import socket
+import struct
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from process_triage.host.linux import procfs
+from process_triage.model.snapshot import Descriptor, DescriptorKind
+
+ESTABLISHED, TIME_WAIT, CLOSE, CLOSE_WAIT, LISTEN = 1, 6, 7, 8, 10
+IPV4_IN_IPV6 = "0000000000000000FFFF0000"
+IPV6_LOOPBACK = "00000000000000000000000001000000"
+SOCK_DGRAM, BOTH_DIRECTIONS = 2, 3
+NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, DUMP_REQUEST, NLMSG_ERROR, NLMSG_DONE = 4, 20, 0x301, 2, 3
+SHOW_NAME_PEER_AND_WAITING = 0x1 | 0x4 | 0x8
+NAME, PEER, WAITING_CLIENTS, SHUTDOWN = 0, 2, 3, 6
+
+
+class InetSocket(NamedTuple):
+    kind: DescriptorKind
+    local: tuple[str, int]
+    remote: tuple[str, int]
+    state: int
+    inode: int
+
+
+class UnixSocket(NamedTuple):
+    inode: int
+    is_datagram: bool
+    state: int
+    name: str
+    peer: int | None
+    waiting_clients: tuple[int, ...]
+    shutdown: int
+
+
+def parse_net_table(raw: bytes, kind: DescriptorKind) -> list[InetSocket]:
+    """net/tcp, tcp6, udp or udp6."""
+    sockets = []
+    for line in raw.decode("ascii", "replace").splitlines()[1:]:
+        fields = line.split()
+        try:
+            sockets.append(
+                InetSocket(kind, _address(fields[1]), _address(fields[2]), int(fields[3], 16), int(fields[9]))
+            )
+        except (IndexError, ValueError):
+            continue
+    return sockets
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.partition(":")
+    return host.removeprefix(IPV4_IN_IPV6), int(port, 16)
+
+
+def _is_loopback(host: str) -> bool:
+    return host == IPV6_LOOPBACK or (len(host) == 8 and host.endswith("7F"))
+
+
+def read_inet_sockets(folder: str) -> list[InetSocket]:
+    """The sockets of the network namespace that a process is in."""
+    tables: dict[str, DescriptorKind] = {"tcp": "tcp", "tcp6": "tcp", "udp": "udp", "udp6": "udp"}
+    return [
+        row
+        for name, kind in tables.items()
+        for row in parse_net_table(procfs.read(f"{folder}/net/{name}") or b"", kind)
+    ]
+
+
+def listening_ports() -> tuple[int, ...]:
+    return tuple(sorted({row.local[1] for row in read_inet_sockets("self") if not row.remote[1]}))
+
+
+def parse_unix_diag(reply: bytes) -> tuple[list[UnixSocket], bool] | None:
+    """The sockets in one netlink reply, and whether the dump is over. None if it broke off."""
+    sockets: list[UnixSocket] = []
+    offset = 0
+    while offset + 16 <= len(reply):
+        length, message_type = struct.unpack_from("IH", reply, offset)
+        if message_type == NLMSG_DONE:
+            return sockets, True
+        if message_type == NLMSG_ERROR or length < 32 or offset + length > len(reply):
+            return None
+        socket_type, state, inode = struct.unpack_from("xBBxI", reply, offset + 16)
+        values = _parse_attributes(reply[offset + 32 : offset + length])
+        peers = _integers(values.get(PEER, b""))
+        sockets.append(
+            UnixSocket(
+                inode,
+                socket_type == SOCK_DGRAM,
+                state,
+                procfs.decode(values.get(NAME, b"").rstrip(b"\0").replace(b"\0", b"@")),
+                peers[0] if peers else None,
+                _integers(values.get(WAITING_CLIENTS, b"")),
+                int.from_bytes(values.get(SHUTDOWN, b"")[:1]),
+            )
+        )
+        offset += (length + 3) & ~3
+    return (sockets, False) if reply else None
+
+
+def _parse_attributes(raw: bytes) -> dict[int, bytes]:
+    values, offset = {}, 0
+    while offset + 4 <= len(raw):
+        length, key = struct.unpack_from("HH", raw, offset)
+        values[key] = raw[offset + 4 : offset + length]
+        offset += max(4, (length + 3) & ~3)
+    return values
+
+
+def _integers(raw: bytes) -> tuple[int, ...]:
+    return struct.unpack_from(f"{len(raw) // 4}I", raw)
+
+
+def dump_unix_sockets() -> dict[int, UnixSocket]:
+    """Every Unix socket of pt's own network namespace; none where netlink is denied."""
+    request = struct.pack("BBxxIII8x", socket.AF_UNIX, 0, 0xFFFFFFFF, 0, SHOW_NAME_PEER_AND_WAITING)
+    sockets: dict[int, UnixSocket] = {}
+    try:
+        with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_SOCK_DIAG) as line:
+            line.settimeout(2)
+            line.send(struct.pack("IHHII", 16 + len(request), SOCK_DIAG_BY_FAMILY, DUMP_REQUEST, 1, 0) + request)
+            finished = False
+            while not finished:
+                if (parsed := parse_unix_diag(line.recv(1 << 16))) is None:
+                    return {}  # a part would show a listener without its clients
+                batch, finished = parsed
+                sockets.update((row.inode, row) for row in batch)
+    except OSError:
+        return {}
+    return sockets
+
+
+class InetTable:
+    """One namespace's sockets, indexed."""
+
+    def __init__(self, sockets: list[InetSocket]) -> None:
+        self.by_inode = {row.inode: row for row in sockets if row.inode}
+        self._by_ends = {(row.kind, row.local, row.remote): row for row in sockets}
+        self._by_port: dict[tuple[str, int], list[InetSocket]] = defaultdict(list)
+        for row in sockets:
+            if row.remote[1]:
+                self._by_port["from " + row.kind, row.local[1]].append(row)
+                self._by_port["to " + row.kind, row.remote[1]].append(row)
+
+    def peer_inode(self, row: InetSocket) -> int:
+        peer = self._by_ends.get((row.kind, row.remote, row.local))
+        return peer.inode if peer else 0
+
+    def peer_has_left(self, row: InetSocket) -> bool:
+        # A half-closed client still counts. Only on loopback can one that is wholly gone be told from it.
+        closing = row.state == CLOSE_WAIT and _is_loopback(row.remote[0])
+        return row.state == TIME_WAIT or (closing and not self.peer_inode(row))
+
+    def client_inodes(self, listener: InetSocket) -> tuple[int, ...]:
+        if listener.kind == "udp":
+            return tuple(row.inode for row in self._by_port["to udp", listener.local[1]])
+        accepted = self._by_port["from tcp", listener.local[1]]
+        open_ones = (row for row in accepted if row.inode or row.state in (ESTABLISHED, CLOSE_WAIT))
+        return tuple(self.peer_inode(row) for row in open_ones if not self.peer_has_left(row))
+
+    def closed_connections(self, port: int) -> int:
+        return sum(row.state == TIME_WAIT for row in (*self._by_port["from tcp", port], *self._local_calls(port)))
+
+    def _local_calls(self, port: int) -> list[InetSocket]:
+        calls = self._by_port["to tcp", port]
+        return [row for row in calls if _is_loopback(row.remote[0]) or row.remote[0] == row.local[0]]
+
+    def visitors(self, port: int) -> set[tuple[str, int]]:
+        """Client addresses, with those whose closed connections the kernel still remembers."""
+        return {row.remote for row in self._by_port["from tcp", port]} | {row.local for row in self._local_calls(port)}
+
+
+class SocketTables:
+    """Tables are read when first needed. `earlier` is the first look's, for noticing clients that came and went."""
+
+    def __init__(self, earlier: "SocketTables | None" = None) -> None:
+        self._inet: dict[str | None, InetTable] = {}
+        self._earlier = earlier._inet if earlier else {}
+
+    @cached_property
+    def unix(self) -> dict[int, UnixSocket]:
+        return dump_unix_sockets()
+
+    @cached_property
+    def _accepted_by_name(self) -> dict[str, list[int]]:
+        peers = defaultdict(list)
+        for row in self.unix.values():
+            if row.name and row.state != LISTEN and row.peer:
+                peers[row.name].append(row.peer)
+        return peers
+
+    def inet(self, folder: str) -> InetTable:
+        namespace = procfs.read_link(f"{folder}/ns/net")
+        if namespace not in self._inet:
+            self._inet[namespace] = InetTable(read_inet_sockets(folder))
+        return self._inet[namespace]
+
+    def describe(self, folder: str, fd: int, inode: int) -> Descriptor:
+        unknown = Descriptor(fd, "unknown", inode, "a socket", readable=True, writable=True)
+        try:
+            protocol = os.getxattr(f"{procfs.ROOT}/{folder}/fd/{fd}", "system.sockprotoname")
+        except OSError:
+            protocol = b""
+        if protocol.startswith(b"NETLINK"):
+            return replace(unknown, kind="netlink", path="a netlink socket")
+        if not protocol.startswith((b"TCP", b"UDP")) and inode in self.unix:
+            return self._describe_unix(unknown, self.unix[inode])
+        if protocol.startswith(b"UNIX") or inode not in (table := self.inet(folder)).by_inode:
+            return unknown
+        row = table.by_inode[inode]
+        known = replace(
+            unknown, kind=row.kind, port=row.local[1], path=f"{row.kind} port {row.remote[1] or row.local[1]}"
+        )
+        if row.remote[1]:
+            far_end_is_dead = table.peer_has_left(row)
+            return replace(known, far_end="dead" if far_end_is_dead else "live", peer_inode=table.peer_inode(row))
+        earlier = self._earlier.get(procfs.read_link(f"{folder}/ns/net"))
+        visitors = table.visitors(known.port)
+        return replace(
+            known,
+            listening=True,
+            client_inodes=table.client_inodes(row),
+            recent_visits=len(visitors - earlier.visitors(known.port)) if earlier else 0,
+            remembered_visits=table.closed_connections(known.port),
+        )
+
+    def _describe_unix(self, unknown: Descriptor, row: UnixSocket) -> Descriptor:
+        peer = self.unix.get(row.peer or 0)
+        known = replace(unknown, kind="unix", path=row.name or (peer.name if peer else ""), peer_inode=row.peer or 0)
+        if row.state == LISTEN or (row.is_datagram and row.name and row.peer is None):
+            waiting = (inode for inode in row.waiting_clients if inode)
+            return replace(known, listening=True, client_inodes=(*waiting, *self._accepted_by_name.get(row.name, ())))
+        if row.peer is None and not row.shutdown:
+            return replace(unknown, path="an unconnected socket")
+        # Peer 0 alone is also a connection that has not been accepted yet.
+        return replace(known, far_end="dead" if not row.peer and row.shutdown == BOTH_DIRECTIONS else "live")

@@ -1,0 +1,183 @@
+"""Finds where a process's output ends up, and reads the end of it. Never reads a pipe, socket or terminal."""
+
+import os
+import stat
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from process_triage.host.commands import run_bounded
+from process_triage.host.linux import procfs
+from process_triage.host.linux.descriptors import read_descriptors
+from process_triage.host.linux.sockets import SocketTables
+from process_triage.model.introspection import OutputPlace, RawOutput
+from process_triage.model.snapshot import Descriptor, Process
+from process_triage.redact import redact_text
+
+TAIL_BYTES = 4 * 1024 * 1024
+HELPER_TIMEOUT_S = 2.0
+HELPER_LINES = 2000
+TO_GET_A_TAIL = "To get a tail, start it with `> FILE 2>&1` or `2>&1 | tee FILE`, in tmux, or as a systemd service."
+
+
+def locate(
+    process: Process, stream: Descriptor | None, readers: Sequence[int], table: Mapping[int, Process]
+) -> OutputPlace:
+    folder = procfs.live_folder(process)
+    if stream is None:
+        return _nowhere("is closed")
+    if stream.kind == "file":
+        return _file_place(f"{folder}/fd/{stream.fd}", "")
+    if stream.kind in ("pipe", "fifo"):
+        for reader in readers:
+            if reader in table and table[reader].comm == "tee" and (link := _file_written_by_tee(reader)):
+                return _file_place(link, f" through tee (PID {reader})")
+        names = ", ".join(f"{table[pid].comm} (PID {pid})" for pid in readers[:3] if pid in table)
+        if stream.far_end == "dead":
+            return _nowhere("goes to a pipe that nothing reads any more")
+        return _nowhere(f"goes to a pipe{names and ' read by ' + names}, and reading that would take its data")
+    if stream.kind == "terminal":
+        if server := _tmux_server_above(process, table):
+            return OutputPlace(("tmux", server, stream.path), "tmux", "tmux", str(server), stream.path)
+        return _nowhere(f"goes to the terminal {stream.path}, which keeps no copy")
+    if stream.kind == "unix" and "/journal" in stream.path and stream.path.endswith("/stdout"):
+        return OutputPlace(
+            ("journald", process.pid), "journald", f"journald (_PID={process.pid})", address=str(process.pid)
+        )
+    if stream.kind in ("unix", "tcp", "udp"):
+        return _nowhere("goes to a socket, and reading that would take its data")
+    return _nowhere(f"goes to {stream.path or 'something that cannot be read'}")
+
+
+def read_output(place: OutputPlace, started_at: float) -> RawOutput:
+    if place.kind == "file":
+        return _read_file(place)
+    if place.kind == "tmux":
+        return _read_pane(place)
+    if place.kind == "journald":
+        return _read_journal(place, started_at)
+    return RawOutput(unavailable=place.label)
+
+
+def _nowhere(what_it_does: str) -> OutputPlace:
+    return OutputPlace((), "none", redact_text(f"Its output {what_it_does}. {TO_GET_A_TAIL}"))
+
+
+def _file_place(link: str, route: str) -> OutputPlace:
+    status = procfs.stat_link(link)
+    if status is None:
+        return _nowhere("was closed while pt looked")
+    label = redact_text(f"file {procfs.read_link(link)}{route}")
+    return OutputPlace(("file", status.st_dev, status.st_ino), "file", label, link, size_bytes=status.st_size)
+
+
+def _file_written_by_tee(pid: int) -> str | None:
+    for fd in sorted(procfs.list_numbers(f"{pid}/fd") or (), key=lambda fd: (fd < 3, fd)):
+        link = f"{pid}/fd/{fd}"
+        flags = procfs.number_after(procfs.read_small(f"{pid}/fdinfo/{fd}"), b"flags", base=8) or 0
+        status = procfs.stat_link(link)
+        if fd != 2 and flags & os.O_ACCMODE != os.O_RDONLY and status and stat.S_ISREG(status.st_mode):
+            return link
+    return None
+
+
+def _is_leased(link: str, inode: int) -> bool:
+    """Opening a file under a write lease sends the lease's holder SIGIO, which kills it."""
+    own = procfs.read(link.replace("/fd/", "/fdinfo/")) or b""
+    lines = (own + b"\n" + (procfs.read("locks") or b"")).splitlines()
+    return any(b"LEASE" in line and b" READ " not in line and b":%d " % inode in line for line in lines)
+
+
+def _read_file(place: OutputPlace) -> RawOutput:
+    try:
+        # O_PATH opens nothing. The checks are made on the very object that is then read, whatever the target does.
+        handle = os.open(f"{procfs.ROOT}/{place.link}", os.O_PATH)
+        try:
+            status = os.fstat(handle)
+            if not stat.S_ISREG(status.st_mode) or ("file", status.st_dev, status.st_ino) != place.key:
+                return RawOutput(unavailable="Its output was redirected while pt looked. Try again.")
+            if _is_leased(place.link, status.st_ino):
+                reason = (
+                    "is under a lease, and opening it could kill the lease's holder. Try again when it is released."
+                )
+                return RawOutput(unavailable=f"The {place.label} {reason}")
+            start = max(0, status.st_size - TAIL_BYTES)
+            descriptor = os.open(f"{procfs.ROOT}/self/fd/{handle}", os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                data = os.pread(descriptor, status.st_size - start, start)
+            finally:
+                os.close(descriptor)
+        finally:
+            os.close(handle)
+    except OSError as error:
+        return RawOutput(
+            unavailable=f"The {place.label} cannot be read ({error.strerror}). Run pt as its owner, or as root."
+        )
+    return RawOutput(data, place.label, None, status.st_mtime, status.st_size, is_cut=start > 0)
+
+
+def _tmux_server_above(process: Process, table: Mapping[int, Process]) -> int | None:
+    # The session's leader is the pane's first process, and it still leads to the server when the target is an orphan.
+    for start in (process.pid, process.sid):
+        pid, visited = start, set()
+        while pid in table and pid not in visited:
+            if table[pid].comm.startswith("tmux: server"):
+                return pid
+            visited.add(pid)
+            pid = table[pid].ppid
+    return None
+
+
+def _read_pane(place: OutputPlace) -> RawOutput:
+    held = read_descriptors(int(place.link), place.link, SocketTables()) or ()
+    socket = next((one.path for one in held if one.kind == "unix" and one.listening), None)
+    owner = procfs.stat_link(place.link)
+    if socket is None or owner is None:
+        return RawOutput(unavailable="Its output goes to a tmux pane whose server cannot be read. Run pt as its owner.")
+    socket_as_seen = f"{procfs.ROOT}/{place.link}/{'root' if socket.startswith('/') else 'cwd/'}{socket}"
+
+    def ask(*command: str) -> tuple[bytes, str | None]:
+        # Neither command starts a server. A server can make its client run a program, so root asks as the owner.
+        argv = ["tmux", "-S", socket_as_seen, *command]
+        return run_bounded(
+            argv, timeout_s=HELPER_TIMEOUT_S, limit_bytes=TAIL_BYTES, as_owner=(owner.st_uid, owner.st_gid)
+        )
+
+    listing, failure = ask("list-panes", "-a", "-F", "#{pane_tty} #{pane_id} #{window_activity}")
+    for words in map(str.split, procfs.decode(listing).splitlines()):
+        if len(words) == 3 and words[0] == place.address and words[1][1:].isdigit() and words[2].isdigit():
+            screen, failure = ask("capture-pane", "-p", "-J", "-S", f"-{HELPER_LINES}", "-t", words[1])
+            if failure is None:
+                # tmux counts whole seconds, so the true time is up to one later.
+                return RawOutput(screen.rstrip(), f"tmux pane {words[1]}", modified_at=int(words[2]) + 1)
+    reason = redact_text(failure or "it is not one of the panes")
+    return RawOutput(unavailable=f"Its output goes to {place.address} under tmux, but {reason}. {TO_GET_A_TAIL}")
+
+
+def _read_journal(place: OutputPlace, started_at: float) -> RawOutput:
+    # Newest first, so that the cap on output drops the oldest. --since leaves out an earlier owner of the PID.
+    argv = ["journalctl", f"_PID={place.address}", f"--since=@{int(started_at) - 1}", f"--lines={HELPER_LINES}"]
+    argv += ["--reverse", "--all", "--quiet", "--no-pager", "--output=json", "--output-fields=MESSAGE"]
+    listing, failure = run_bounded(argv, timeout_s=HELPER_TIMEOUT_S, limit_bytes=TAIL_BYTES)
+    entries = parse_journal(listing)[::-1]
+    if not entries:
+        reason = redact_text(failure or "this user sees no entries for it")
+        remedy = "Run pt as root or as a member of the systemd-journal group."
+        return RawOutput(unavailable=f"Its output goes to journald, but {reason}. {remedy}")
+    data = b"".join(line + b"\n" for _, line in entries)
+    return RawOutput(data, place.label, modified_at=entries[-1][0], line_times=tuple(at for at, _ in entries))
+
+
+def parse_journal(listing: bytes) -> list[tuple[float, bytes]]:
+    """The time and text of each line in `journalctl --reverse --output=json`, newest first."""
+    entries = []
+    for record in listing.splitlines():
+        try:
+            fields = msgspec.json.decode(record)
+            at, message = int(fields["__REALTIME_TIMESTAMP"]) / 1e6, fields["MESSAGE"]
+            # A message with colour codes or invalid UTF-8 comes as a list of bytes.
+            text = message.encode(errors="replace") if isinstance(message, str) else bytes(message)
+        except (ValueError, KeyError, TypeError):
+            continue
+        entries += [(at, line) for line in reversed(text.split(b"\n"))]
+    return entries

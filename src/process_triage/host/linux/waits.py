@@ -1,0 +1,221 @@
+"""What threads wait for, and since when."""
+
+import contextlib
+import os
+import time
+from collections.abc import Sequence
+from functools import cache
+from typing import Literal
+
+from msgspec.structs import replace
+
+from process_triage.host.linux import procfs
+from process_triage.model.snapshot import Descriptor, Process, Wait, WaitKind
+
+MOST_CPUS_COMPARED = 64
+LAST_CPU_FIELD = 36  # of stat, counted from the state
+MOST_THREADS_WATCHED = 512
+EPOLLIN, EPOLLOUT = 0x1, 0x4
+# Parts of the kernel's names.
+KIND_BY_CHANNEL: dict[str, WaitKind] = {
+    "nanosleep": "timer",
+    "sys_pause": "any_signal",
+    "sigsuspend": "any_signal",
+    "sigtimedwait": "chosen_signal",
+    "pipe_read": "pipe",
+    "pipe_write": "pipe",
+    "unix_stream": "socket",
+    "sock_alloc_send": "socket",
+    "unix_wait_for_peer": "socket",
+    "sk_wait": "network",
+    "sk_stream_wait": "network",
+    "inet_wait_for_connect": "network",
+    "inet_stream_connect": "network",
+    "tcp_recv": "network",
+    "wait_woken": "stream",
+    "n_tty": "stream",
+    "futex": "mutex",
+    "poll": "events",
+    "select": "events",
+    "io_cqring_wait": "events",
+    "wait_for_partner": "fifo",
+    "fifo_open": "fifo",
+    "lock_inode_wait": "file_lock",
+    "fcntl_setlk": "file_lock",
+    "msgrcv": "message_queue",
+    "msgsnd": "message_queue",
+    "wq_sleep": "message_queue",
+    "semtimedop": "system_semaphore",
+    "kernel_wait": "child",
+    "clone": "vfork",
+    "fork": "vfork",
+}
+# Before Linux 5.6, "pipe_wait" also meant opening a FIFO.
+KIND_BY_WHOLE_CHANNEL: dict[str, WaitKind] = {"do_wait": "child", "pause": "any_signal", "pipe_wait": "pipe_or_fifo"}
+WRITING_CHANNELS = ("pipe_write", "sock_alloc_send", "unix_wait_for_peer")
+ON_ONE_DESCRIPTOR = ("pipe", "pipe_or_fifo", "socket", "network", "stream", "file_lock")
+POLLS_ONLY: dict[int, Literal["nothing", "stdin"]] = {0: "nothing", 1: "stdin"}  # by select's or poll's first argument
+TIMED_BY_KIND: dict[WaitKind, bool] = {"timer": True, "any_signal": False, "child": False, "pipe": False}
+NO_POINTER, NO_MILLISECONDS, FUTEX_PRIVATE, AT_FDCWD = 0, 0xFFFFFFFF, 128, 0xFFFFFF9C
+# For each call that waits for events: which argument is its timeout, and that one's value when there is none.
+_SELECT, _PPOLL, _EPOLL_PWAIT2 = (5, NO_POINTER), (3, NO_POINTER), (4, NO_POINTER)
+_POLL, _EPOLL = (3, NO_MILLISECONDS), (4, NO_MILLISECONDS)
+TIMEOUT_ARGUMENTS = {
+    "x86_64": {7: _POLL, 23: _SELECT, 232: _EPOLL, 270: _SELECT, 271: _PPOLL, 281: _EPOLL, 441: _EPOLL_PWAIT2},
+    "aarch64": {22: _EPOLL, 72: _SELECT, 73: _PPOLL, 441: _EPOLL_PWAIT2},
+}.get(os.uname().machine, {})
+# write and writev. Other 64-bit architectures share the kernel's generic numbers.
+WRITE_CALLS = {"x86_64": (1, 20), **dict.fromkeys(("ppc64le", "s390x", "armv7l", "i686"), (4, 146))}.get(
+    os.uname().machine, (64, 66)
+)
+
+ThreadMarks = dict[str, tuple[bytes, int | None]]  # by thread id: its state, and how often it has gone to sleep
+
+
+def read_channel(folder: str) -> str:
+    """The kernel function that a thread sleeps in; empty when it is running or that is hidden."""
+    raw = procfs.read_small(f"{folder}/wchan") or b"0"
+    return "" if raw == b"0" else procfs.decode(raw)
+
+
+def parse_syscall(raw: bytes) -> list[int]:
+    """The call's number and its six arguments; empty when the thread is in no call."""
+    try:
+        numbers = [int(word, 0) for word in raw.split()[:7]]
+    except ValueError:
+        return []
+    return numbers if len(numbers) == 7 else []
+
+
+@cache
+def kind_of(channel: str) -> WaitKind:
+    by_part = (kind for part, kind in KIND_BY_CHANNEL.items() if part in channel)
+    return KIND_BY_WHOLE_CHANNEL.get(channel) or next(by_part, "other")
+
+
+@cache
+def is_write_or_stream(channel: str) -> bool:
+    return kind_of(channel) == "stream" or any(name in channel for name in WRITING_CHANNELS)
+
+
+def has_timeout(call: list[int]) -> bool | None:
+    """None for a call that pt does not know, such as the one that resumes a timed wait after a stop."""
+    if call[0] not in TIMEOUT_ARGUMENTS:
+        return None
+    position, none = TIMEOUT_ARGUMENTS[call[0]]
+    return (call[position] & none if none else call[position]) != none
+
+
+def wait_in(channel: str, call: list[int], shared_memory: Sequence[range] | None) -> Wait:
+    """What a thread waits for, by the kernel function that it sleeps in and its system call."""
+    kind, is_event_loop = kind_of(channel), "ep_poll" in channel or "epoll" in channel
+    is_writing = kind != "stream" and is_write_or_stream(channel)
+    wait = Wait(channel, None, TIMED_BY_KIND.get(kind), kind, is_writing, is_event_loop=is_event_loop)
+    if not call:
+        return replace(wait, call_is_hidden=_call_tells_more(kind))
+    if kind == "mutex":  # the timeout stays in its register when a stop interrupts the call
+        is_private = bool(call[2] & FUTEX_PRIVATE)
+        is_shared = None if shared_memory is None else not is_private and any(call[1] in each for each in shared_memory)
+        return replace(wait, has_timeout=call[4] != NO_POINTER, is_shared=is_shared, is_private=is_private)
+    if kind == "events":
+        polls_only = None if is_event_loop else POLLS_ONLY.get(call[1])
+        return replace(wait, has_timeout=has_timeout(call), polls_only=polls_only)
+    if kind == "fifo":  # openat starts with a descriptor or AT_FDCWD, and open with the path's address
+        is_openat = call[1] < 4096 or call[1] & 0xFFFFFFFF == AT_FDCWD
+        return replace(wait, is_writing=bool(call[3 if is_openat else 2] & os.O_WRONLY))
+    return replace(wait, fd=call[1] & 0x7FFFFFFF, is_writing=is_writing or call[0] in WRITE_CALLS)
+
+
+def _call_tells_more(kind: WaitKind) -> bool:
+    return kind in (*ON_ONE_DESCRIPTOR, "mutex", "events", "fifo")
+
+
+def _read_wait(folder: str, shared_memory: Sequence[range] | None) -> Wait:
+    if not (channel := read_channel(folder)):
+        state = b"".join(procfs.stat_fields(folder)[:1])
+        return Wait("", kind="running" if state == b"R" else "ended" if state in (b"Z", b"X") else "unknown")
+    raw_call = procfs.read_small(f"{folder}/syscall") if _call_tells_more(kind_of(channel)) else None  # Yama hides it
+    return wait_in(channel, parse_syscall(raw_call or b""), shared_memory)
+
+
+def read_thread_marks(process: Process) -> ThreadMarks:
+    found = {}
+    for folder in procfs.thread_folders(process)[:MOST_THREADS_WATCHED]:
+        if status := procfs.read(f"{folder}/status"):
+            state = status.partition(b"\nState:")[2].lstrip()[:1]
+            found[folder.rpartition("/")[2]] = state, procfs.number_after(status, b"voluntary_ctxt_switches")
+    return found
+
+
+def read_waits(
+    process: Process, shared_memory: Sequence[range] | None = None, earlier: ThreadMarks | None = None
+) -> tuple[Wait, ...]:
+    """The distinct waits of a process's threads, the main thread's first. `earlier` is from the sample's start."""
+    marks = {} if earlier is None else read_thread_marks(process)
+    found = []
+    for folder in procfs.thread_folders(process):
+        wait, thread_id = _read_wait(folder, shared_memory), folder.rpartition("/")[2]
+        if earlier is not None and (mark := marks.get(thread_id)):
+            wait = replace(wait, lasted=earlier.get(thread_id) == mark, is_uninterruptible=mark[0] == b"D")
+        found.append(wait)
+    return tuple(dict.fromkeys(found))
+
+
+def read_watched(folder: str, held: Sequence[Descriptor]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The descriptors that its epoll sets watch for input, and for room to write."""
+    events: dict[int, int] = {}
+    for loop in (one for one in held if one.event_source == "loop"):
+        for words in map(bytes.split, (procfs.read(f"{folder}/fdinfo/{loop.fd}") or b"").splitlines()):
+            if len(words) >= 4 and words[0] == b"tfd:":
+                events[int(words[1])] = events.get(int(words[1]), 0) | int(words[3], 16)
+    return tuple(fd for fd in events if events[fd] & EPOLLIN), tuple(fd for fd in events if events[fd] & EPOLLOUT)
+
+
+def scheduler_epochs() -> dict[int, float]:
+    """For each CPU, the time of day at which its scheduler clock stood at zero. They drift apart by seconds."""
+    allowed = os.sched_getaffinity(0)
+    epochs = {}
+    try:
+        for cpu in sorted(allowed)[:MOST_CPUS_COMPARED]:
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(0, {cpu})
+            time.thread_time()  # makes the scheduler bring this thread's time up to date
+            if reading_s := procfs.parse_sched(procfs.read_small("thread-self/sched") or b""):
+                epochs[cpu] = time.time() - reading_s
+    finally:
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, allowed)
+    return epochs
+
+
+def scheduler_now_s(epochs: dict[int, float] | None = None) -> float | None:
+    """The scheduler's clock. The lowest of the CPUs' readings keeps idleness a lower bound."""
+    epochs = scheduler_epochs() if epochs is None else epochs
+    return time.time() - max(epochs.values()) if epochs else None
+
+
+def last_run_times(process: Process, epochs: dict[int, float]) -> list[float]:
+    """The time of day at which each of its threads last ran, by the clock of the CPU that it ran on."""
+    times = []
+    for folder in procfs.thread_folders(process):
+        ran_s = procfs.parse_sched(procfs.read_small(f"{folder}/sched") or b"")
+        fields = procfs.stat_fields(folder)
+        if ran_s and len(fields) > LAST_CPU_FIELD and (epoch := epochs.get(int(fields[LAST_CPU_FIELD]))):
+            times.append(epoch + ran_s)
+    return times
+
+
+def since_last_run_s(process: Process, epochs: dict[int, float]) -> float | None:
+    """How long ago any of its threads last ran; None if one of them does not say."""
+    scheduler_now = scheduler_now_s(epochs)
+    times = [
+        procfs.parse_sched(procfs.read_small(f"{folder}/sched") or b"") for folder in procfs.thread_folders(process)
+    ]
+    if scheduler_now is None or not times or None in times:
+        return None
+    rested_s = scheduler_now - max(filter(None, times))
+    # The drift between CPUs can swallow a short rest, and only then is each thread's CPU worth a read.
+    if rested_s < max(epochs.values()) - min(epochs.values()):
+        now, exact = time.time(), last_run_times(process, epochs)
+        rested_s = now - max(exact) if len(exact) == len(times) else rested_s
+    return round(max(0.0, rested_s), 3)

@@ -1,0 +1,1 @@
+"""What a process's output says: errors, their rate, retries and loops."""

@@ -1,0 +1,1 @@
+"""Why a process is stuck, and which processes misbehave badly enough to be listed."""
