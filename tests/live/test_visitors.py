@@ -26,7 +26,7 @@ def test_a_visit_during_the_sample_holds_back_the_kill():
     server = homeless_server(PORT, SERVE)
     read_line(start(python(POLLER), **PIPES).stdout)
     candidate = plan("--sample", "1").candidate(server)
-    assert f"tcp port {PORT} was called during the sample" in signs_of_use(candidate)
+    assert f"a client used tcp port {PORT} while pt watched" in signs_of_use(candidate)
     assert candidate["recommended_action"] != "kill"
 
 
@@ -37,5 +37,5 @@ def test_an_earlier_visit_counts_at_any_age():
         with socket.create_connection(("127.0.0.1", PORT)) as client:
             client.recv(1)
     candidate = plan().candidate(server)
-    assert signs_of_use(candidate) == [f"tcp port {PORT} was called within about the last minute"]
+    assert signs_of_use(candidate) == [f"a client used tcp port {PORT} in about the last minute"]
     assert candidate["recommended_action"] == "review"

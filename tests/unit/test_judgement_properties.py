@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from msgspec.structs import asdict, astuple, replace
 
 from process_triage.judge import posterior
+from process_triage.judge.candidates import Judgement
 from process_triage.judge.factors import FACTOR_VALUES
 from process_triage.judge.plans import plan_from
+from process_triage.judge.view import View
 from process_triage.model.replies import make_stamp
 from process_triage.model.snapshot import Descriptor, Snapshot, Wait
 from process_triage.options import Selection
@@ -153,6 +155,17 @@ def test_hiding_any_evidence_of_any_processes_kills_nothing_wanted(number, hidde
         snapshot = HIDERS[evidence](snapshot, set(random.sample(list(snapshot.details), len(snapshot.details) // 2)))
     check_only_leaks_are_killed(recording, snapshot)
     assert all(sum(astuple(row.posterior)) == pytest.approx(1) for row in plan(recording, snapshot).candidates)
+
+
+def test_a_pool_whose_timers_cannot_be_read_may_yet_wake():
+    def count_starved(recording, snapshot):
+        listed = Judgement(View(snapshot, recordings.policy_of(recording.members))).listed
+        return sum(found.seen.is_starved_pool for found in listed)
+
+    assert any(count_starved(each, each.snapshot) for each in RECORDINGS)
+    assert not any(
+        count_starved(each, HIDERS["has_timer"](each.snapshot, each.snapshot.details)) for each in RECORDINGS
+    )
 
 
 CLIENTS = [

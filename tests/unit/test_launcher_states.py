@@ -4,24 +4,14 @@ import pytest
 from msgspec.structs import replace
 
 from process_triage.judge.candidates import Judgement, candidate_of
-from process_triage.judge.view import View
-from process_triage.model.snapshot import Identity, LauncherFiles
+from process_triage.model.snapshot import LauncherFiles
 from tests.zoo import recordings
 
 
-class Scene:
+class Scene(recordings.RecordedScene):
     def __init__(self, name):
-        self.recording = next(recording for recording in recordings.load() if name in recording.members)
-        self.members, self.snapshot = self.recording.members[name], self.recording.snapshot
-        self.top = next(process for process in self.snapshot.processes if process.pid == self.members[0])
+        super().__init__(name)
         self.environment = self.snapshot.identities[self.top.pid].environment
-
-    def change(self, **fields):
-        self.snapshot = replace(self.snapshot, **fields)
-
-    def change_identity(self, pid, **fields):
-        identities = self.snapshot.identities
-        self.change(identities=identities | {pid: replace(identities.get(pid, Identity()), **fields)})
 
     def add_process(self, pid, name, *, is_older, uid=1000):
         born = self.top.start_stamp + (-1 if is_older else 1)
@@ -30,7 +20,7 @@ class Scene:
         self.change_identity(pid, uid=uid, argv=(name,), environment={})
 
     def verdict(self):
-        judgement = Judgement(View(self.snapshot, recordings.policy_of(self.recording.members)))
+        judgement = Judgement(self.view())
         row = candidate_of(recordings.assessment_of(judgement, self.members))
         return row.started_by and row.started_by.state, row.recommended_action
 

@@ -128,3 +128,24 @@ def test_skipping_a_glob_by_its_literal_part_agrees_with_fnmatch(pattern, text):
 )
 def test_patterns(names, patterns, exclusions, is_kept):
     assert names_match(names, patterns, exclusions) == is_kept
+
+
+@pytest.mark.parametrize(
+    ("channel", "call", "facts"),
+    [
+        ("anon_pipe_write", [1, 4, 0, 0, 0, 0, 0], {"kind": "pipe", "fd": 4, "is_writing": True, "has_timeout": False}),
+        ("pipe_read", [], {"kind": "pipe", "fd": None, "is_writing": False, "call_is_hidden": True}),
+        ("sock_alloc_send_pskb", [], {"kind": "socket", "is_writing": True}),
+        ("wait_woken", [], {"kind": "stream", "is_writing": False}),
+        ("futex_wait", [0, 0x7F00, 137, 0, 0, 0, 0], {"has_timeout": False, "is_private": True, "is_shared": False}),
+        ("futex_wait", [0, 0x7F00, 9, 0, 0x7FFF, 0, 0], {"has_timeout": True, "is_private": False, "is_shared": True}),
+        ("ep_poll", [], {"kind": "events", "is_event_loop": True, "has_timeout": None}),
+        ("do_select", [-1, 0, 0, 0, 0, 0, 0], {"polls_only": "nothing", "has_timeout": None}),
+        ("wait_for_partner", [0, 0xFFFFFF9C, 0x7F00, 0o1101, 0, 0, 0], {"kind": "fifo", "is_writing": True}),
+        ("do_wait", [], {"kind": "child", "has_timeout": False, "call_is_hidden": False}),
+        ("do_wait_intr_irq", [], {"kind": "other", "has_timeout": None}),
+    ],
+)
+def test_the_kernels_names_become_neutral_waits(channel, call, facts):
+    wait = waits.wait_in(channel, call, [range(0x7F00, 0x7F01)])
+    assert {name: getattr(wait, name) for name in facts} == facts

@@ -4,6 +4,7 @@ import functools
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from process_triage.judge.candidates import Judgement
 from process_triage.judge.view import View
@@ -23,6 +24,35 @@ class Recording(msgspec.Struct, frozen=True):
 @functools.cache
 def load():
     return snapshots.load(FILE, Recording)
+
+
+class RecordedScene:
+    """One scene of a recording, whose facts a test may change."""
+
+    def __init__(self, name):
+        recording = next(recording for recording in load() if name in recording.members)
+        self.members, self.snapshot = recording.members[name], recording.snapshot
+        self.policy = policy_of(recording.members)
+        self.top = self.view().table[self.members[0]]
+
+    def view(self):
+        return View(self.snapshot, self.policy)
+
+    def change(self, **fields):
+        self.snapshot = replace(self.snapshot, **fields)
+
+    def change_process(self, pid, **fields):
+        self.change(processes=[replace(row, **fields) if row.pid == pid else row for row in self.snapshot.processes])
+
+    def change_identity(self, pid, **fields):
+        self.change(identities=self.snapshot.identities | {pid: replace(self.view().identity(pid), **fields)})
+
+    def change_details(self, pid, **fields):
+        self.change(details=self.snapshot.details | {pid: replace(self.view().details(pid), **fields)})
+
+    def add_descriptors(self, pid, *added):
+        held = {one.fd: one for one in (*self.view().descriptors(pid), *added)}
+        self.change(descriptors=self.snapshot.descriptors | {pid: tuple(held[fd] for fd in sorted(held))})
 
 
 def record():

@@ -132,7 +132,7 @@ def _remind_parent(signaller: Signaller, job: Job) -> Problem | None:
             )
         if not _wait_for_collection(signaller, left):
             name = f"{redact_text(parent.comm)} (PID {parent.pid})"
-            cause = "did not collect it" if parent.catches(signal.SIGCHLD) else "has no handler for SIGCHLD"
+            cause = "did not reap it" if parent.catches(signal.SIGCHLD) else "has no handler for SIGCHLD"
             message = f"Zombie {left[0].pid} stays: its parent {name} {cause}."
             return problem(ErrorCode.ACTION_FAILED, message, f"Restart {name}.", parent_pid=parent.pid)
     return None

@@ -61,7 +61,7 @@ def _risk(found: Assessment, members: tuple[Member, ...]) -> tuple[Risk, str]:
     if _has_data_at_risk(found):
         return "medium", "may lose unsaved data"
     if found.seen.shows("connection", "line", "error_terminal") or not ties.is_whole:
-        return "medium", "has live peers" if ties.is_whole else "cannot be read in full"
+        return "medium", "is connected to other processes" if ties.is_whole else "cannot be read in full"
     return "low", "nothing depends on it"
 
 

@@ -173,7 +173,7 @@ class Gatekeeper:
         elif threshold is not None and probability < threshold:
             cause = f"has P({fitting}) = {probability:.4f}, under the threshold of {threshold}."
         elif limits.require_known_signature and now.signature is None:
-            cause = "matches no signature, and one is required."
+            cause = "is not a program that pt knows, and --require-known-signature is set."
         if cause is None:
             return None
         remedy = f"Look at it with: pt why {now.pid}"
@@ -185,7 +185,7 @@ class Gatekeeper:
             return now.action_rationale
         planned, inside = set(alive), {member.pid for member in now.members}
         if any(member.ppid not in inside and member.pid not in planned for member in now.members):
-            return "It is now tied to a process that the plan does not hold."
+            return "It now shares a pipe with a process that is not in the plan."
         return None
 
     def _size_mb(self, members: Sequence[Member]) -> float:
@@ -233,12 +233,16 @@ class Gatekeeper:
         budget, wait_s = self._budget, None
         if budget.refill_per_day and charge <= budget.capacity:
             wait_s = round((charge - self._balance) / budget.refill_per_day * 86400) + 1
-        when = f"It can in {format_duration(wait_s)}" if wait_s else "It never can with this [budget] config"
+        when = (
+            f"There will be enough in {format_duration(wait_s)}"
+            if wait_s
+            else "There never will be enough with this [budget] config"
+        )
         return Refusal(
             "fdr_budget",
             problem(
                 ErrorCode.BUDGET_EXHAUSTED,
-                f"The risk budget holds {max(self._balance, 0):.4f} and cannot pay {charge:.4f} for this kill. {when}.",
+                f"This kill costs {charge:.4f} of the risk budget, and {max(self._balance, 0):.4f} is left. {when}.",
                 "Wait, raise [budget] in the config, or confirm the kills at a terminal with pt clean.",
                 balance=self._balance,
                 charge=charge,

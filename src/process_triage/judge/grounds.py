@@ -47,14 +47,16 @@ def run_ended(seen: Profile) -> Ground | None:
     if not mark.launcher.ends_leftovers:  # there, leaving a server running is how a job deploys
         respected += ("detached", "double_fork") if seen.makeup.tools else (*DETACHMENT, "listener", "pid_file")
     outweighs = [kind for kind in VETO_OF if kind not in respected]
-    return Ground("run_ended", f"it was to end with its {mark.launcher.name} run, which is over", outweighs)
+    return Ground("run_ended", f"it belongs to a {mark.launcher.name} run that has finished", outweighs)
 
 
 def launcher_ended(seen: Profile) -> Ground | None:
     started_by, tools = seen.origin.started_by, seen.makeup.tools
     if started_by is None or not seen.origin.has_ended or not (tools or seen.is_managed):
         return None
-    what = "a disposable tool" if tools else "a stdio server" if seen.makeup.is_launchers_server else "a task"
+    what = (
+        "a development tool" if tools else "a stdio server" if seen.makeup.is_launchers_server else "a background task"
+    )
     detail = f"it is {what}, and {started_by.name}, which started it, has ended"
     if tools:
         return Ground(
@@ -71,14 +73,14 @@ def client_gone(seen: Profile) -> Ground | None:
     usual = (*ANY_LAUNCHER, "log", "watch", "error_terminal", "own_session", "double_fork", "pid_file")
     if seen.filters_have_no_reader:
         return Ground(
-            "client_gone", "its only product is its output, which nobody can read", (*usual, "cpu", "writing")
+            "client_gone", "all it does is write output, and nothing reads that any more", (*usual, "cpu", "writing")
         )
     usual += ("own_log", "growing_log")
     if seen.is_starved_pool:
-        detail = "it is a pool of workers whose owner has exited, so no task can come"
+        detail = "it is a pool of workers whose parent has exited, so no task can reach them"
         return Ground("client_gone", detail, (*usual, "cache", "file", "lock", "listener", "connection", "device"))
     if seen.is_idle_shim:
-        detail = "it is a long-idle container shim with neither a container nor an engine"
+        detail = "it is a container shim that has long been idle, with no container and no engine"
         return Ground("client_gone", detail, (*usual, "listener"))
     if not seen.makeup.servers_have_no_client:
         return None
@@ -101,7 +103,7 @@ def can_never_wake(seen: Profile) -> Ground | None:
 def futile_spin(seen: Profile) -> Ground | None:
     if not seen.spinners:
         return None
-    detail = f"it spins at {seen.view.cpu_pct(seen.spinners):.0f}% CPU on a closed pipe or terminal, and moves nothing"
+    detail = f"it burns {seen.view.cpu_pct(seen.spinners):.0f}% CPU retrying a closed pipe or terminal"
     own: tuple[SignKind, ...] = ("cpu", "writing", "ignores_hangup")
     return Ground("futile_spin", detail, (*ANY_LAUNCHER, "own_session"), own, seen.spinners)
 
@@ -109,11 +111,13 @@ def futile_spin(seen: Profile) -> Ground | None:
 def folder_gone(seen: Profile) -> Ground | None:
     if not (seen.makeup.tools or seen.is_test_server) or not seen.makeup.project_is_gone:
         return None
-    what = "a disposable tool" if seen.makeup.tools else "an ended test run's server"
+    what = "a development tool" if seen.makeup.tools else "a finished test run's server"
     return Ground("folder_gone", f"it is {what} whose project folder was deleted", SERVER_HOUSEKEEPING)
 
 
 def dormant(seen: Profile) -> Ground | None:
     if not seen.is_dormant:
         return None
-    return Ground("dormant", "nobody is on its stdin or stdout, and it has done nothing for longer than dormant_after")
+    return Ground(
+        "dormant", "its stdin and stdout are closed, and it has been idle for longer than the config's dormant_after"
+    )

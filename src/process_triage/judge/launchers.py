@@ -79,7 +79,9 @@ def started_by(markers: Markers, mark: Mark, members: Sequence[int]) -> StartedB
     state, pid, why = _state(markers, mark, members)
     environment = markers.view.identity(mark.bearer).environment or {}
     marker = next(iter(markers_in(environment, mark.launcher)))
-    return StartedBy(mark.launcher.name, mark.launcher.kind, mark.id, pid, state, f"it bears {marker}, and {why}")
+    return StartedBy(
+        mark.launcher.name, mark.launcher.kind, mark.id, pid, state, f"it has {marker} in its environment, and {why}"
+    )
 
 
 def needs_a_search(view: View, mark: Mark) -> bool:
@@ -155,7 +157,7 @@ def _by_kind(markers: Markers, mark: Mark, members: Sequence[int]) -> _State:
     for elder in elders_of(view, members[0]) if launcher.kind == "test" else ():
         if all(its.launcher != launcher for its in markers.on(elder)):
             return _State("unknown", elder, f"{view.describe(elder)} may be running {launcher.name} as a library")
-    return _State("ended", None, f"no {launcher.name} process as old as it is left")
+    return _State("ended", None, f"no running {launcher.name} is old enough to have started it")
 
 
 def _possible_successor(markers: Markers, mark: Mark) -> str | None:
@@ -173,7 +175,7 @@ def _blind_spot(markers: Markers, mark: Mark) -> str | None:
     """Why the launcher might be alive where pt cannot see it."""
     machine, beside = markers.view.snapshot.machine, mark.launcher.runs_beside
     if machine.hides_other_users:
-        return "other users' processes are hidden, so its launcher may be out of sight"
+        return "other users' processes are hidden, so its launcher may be among them"
     came_from_outside = any(markers.bears(pid, mark) for pid in markers.view.entrances)
     if machine.is_sandboxed and (came_from_outside or (beside and not markers.running(beside))):
         return "its launcher ran outside this container or sandbox"

@@ -54,13 +54,13 @@ SIGNS_OF: dict[Veto, tuple[SignKind, ...]] = {
 }
 # What the table of candidates says of a family that this veto saves.
 VETO_IN_BRIEF: dict[Veto, str] = {
-    "launcher_lives": "launcher may live",
+    "launcher_lives": "launcher may be up",
     "in_use": "still connected",
     "producing": "writes a file",
     "computing": "may be computing",
-    "waiting_for_work": "may await work",
+    "waiting_for_work": "may serve others",
     "meant_to_stay": "meant to stay?",
-    "unexplained": "not fully known",
+    "unexplained": "evidence missing",
 }
 VETO_OF = {kind: veto for veto, kinds in SIGNS_OF.items() for kind in kinds}
 WEIGHT = {kind: place for place, kind in enumerate(get_args(SignKind))}

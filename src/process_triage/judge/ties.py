@@ -107,15 +107,15 @@ class Ties:
                 self.clients.add(client)
                 self._note("client", pid, client)
         if listener.recent_visits:
-            self.clients.add(f"a caller of {place}")
-            self._note("visit", pid, f"{place} was called during the sample")
+            self.clients.add(f"a client of {place}")
+            self._note("visit", pid, f"a client used {place} while pt watched")
         elif listener.remembered_visits:
-            self._note("visit", pid, f"{place} was called within about the last minute")
+            self._note("visit", pid, f"a client used {place} in about the last minute")
         elif listener.kind != "tcp" and not self._is_for_its_own_use(pid, listener):
             # The kernel keeps no record of these visitors, so only a server that has not run has had none.
             rested_s = view.details(pid).since_last_run_s
             if view.ran(pid) or rested_s is None or rested_s < VISITS_COUNT_FOR_S:
-                self._note("possible_visit", pid, f"{place} may have been called within the last minute")
+                self._note("possible_visit", pid, f"a client may have used {place} in the last minute")
 
     def _is_for_its_own_use(self, pid: int, listener: Descriptor) -> bool:
         is_internal = self._view.program(pid).role in ("browser", "helper", "pool", "shim")
@@ -124,7 +124,7 @@ class Ties:
     def _add_channel(self, pid: int, descriptor: Descriptor) -> None:
         name = STREAM_NAMES.get(descriptor.fd, "a pipe" if descriptor.kind == "pipe" else "a socket")
         if descriptor.far_end is None:
-            self._note("hidden", pid, f"the far end of {name} cannot be read")
+            self._note("hidden", pid, f"pt cannot see what is at the other end of {name}")
         elif descriptor.far_end == "live":
             is_outside, outsider = self.far_side(descriptor)
             if not is_outside:
@@ -161,7 +161,7 @@ class Ties:
         if not is_inherited:
             self._note("own_log" if is_log else "file", pid, f"it has {file.path} open for writing")
         elif is_fresh:
-            self._note("log", pid, f"it has lately written to {file.path}")
+            self._note("log", pid, f"it has recently written to {file.path}")
         within_s = LOG_GROWS_FOR_S if is_log else 2 * view.snapshot.sample_s * view.ran(pid)
         is_growing = is_fresh and file.modified_ago_s is not None and file.modified_ago_s < within_s
         if is_growing and file.inode not in self._launchers_logs and not _matches(DATABASES, file.path):
@@ -176,7 +176,7 @@ class Ties:
             if descriptor.kind == "gpu":
                 self.gpus[descriptor.path] = None
             kind = UNEXPLAINED_KINDS.get(descriptor.kind, "unknown")
-            self._note(kind, pid, f"it holds {descriptor.path or 'a descriptor'}, which pt cannot explain")
+            self._note(kind, pid, f"it has {descriptor.path or 'a descriptor'} open, and pt cannot tell what for")
 
     def _add_terminal(self, pid: int, terminal: Descriptor) -> None:
         if terminal.far_end == "dead" or (self._unread_terminal and terminal.path == self._unread_terminal.path):

@@ -39,7 +39,7 @@ def _from_launchers(top: int, origin: Origin) -> Iterator[Sign]:
         how = "is still running" if living.state == "running" else "may still be running"
         yield Sign("launcher", top, f"{living.name}, which started it, {how}")
     if origin.is_kept:
-        yield Sign("kept", top, "its job marked it to be left running")
+        yield Sign("kept", top, "its CI job asked for it to be left running")
     if origin.second_hand_from:
         where = f"a terminal, editor or daemon that {origin.second_hand_from} once opened"
         yield Sign("second_hand", top, f"someone may have started it later, through {where}")
@@ -53,7 +53,7 @@ def _work(view: View, living: list[int], ties: Ties) -> Iterator[Sign]:
             )
     if activity.is_computing(view, living):
         busy = [pid for pid in living if activity.is_computing(view, [pid])] or [pid for pid in living if view.ran(pid)]
-        yield from (Sign("cpu", pid, "it uses real CPU, and may save its result at the end") for pid in busy)
+        yield from (Sign("cpu", pid, "it is using the CPU, and may save a result when it finishes") for pid in busy)
 
 
 def _intent(view: View, pid: int, ties: Ties, *, is_root: bool) -> Iterator[Sign]:
@@ -67,7 +67,7 @@ def _intent(view: View, pid: int, ties: Ties, *, is_root: bool) -> Iterator[Sign
     elif is_root and (script := owners.script_that_may_have_detached(view, pid)):
         yield Sign("detached", pid, f"{script} started it, perhaps with nohup")
     elif process.ignores(SIGHUP):
-        yield Sign("ignores_hangup", pid, "it chose to outlive its terminal")
+        yield Sign("ignores_hangup", pid, "it ignores SIGHUP, so it may be meant to outlive its terminal")
     output = view.stdio(pid, 1)
     if process.leads_session and (is_root or output is None or output.inode not in ties.inner_channels):
         yield Sign(

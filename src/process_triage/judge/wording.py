@@ -15,12 +15,12 @@ BRIEF_GROUNDS: dict[GroundName, str] = {
     "run_ended": "its run is over",
     "launcher_ended": "launcher ended",
     "client_gone": "client gone",
-    "can_never_wake": "can never wake",
-    "futile_spin": "spins uselessly",
+    "can_never_wake": "waits forever",
+    "futile_spin": "useless busy loop",
     "folder_gone": "folder deleted",
-    "dormant": "long dormant",
+    "dormant": "long idle",
 }
-BRIEF_SIGNS: dict[SignKind, str] = {"visit": "recently visited", "possible_visit": "may be in use"}
+BRIEF_SIGNS: dict[SignKind, str] = {"visit": "recently used", "possible_visit": "may be in use"}
 
 
 def describe_dead_end(descriptor: Descriptor) -> str:
@@ -31,7 +31,7 @@ def observations(found: Assessment) -> tuple[Fact, ...]:
     view, top = found.view, found.family.top
     facts = []
     if found.is_zombie:
-        facts.append(Fact("zombie", f"its parent {view.describe(view.table[top].ppid)} has not collected it"))
+        facts.append(Fact("zombie", f"its parent {view.describe(view.table[top].ppid)} has not reaped it"))
     elif found.family.owner == "gone":
         facts.append(Fact("orphan", f"it was adopted by {view.describe(view.table[top].ppid)}"))
     if found.dead_output:
@@ -74,21 +74,21 @@ def _reasons(found: Assessment, action: Recommendation) -> tuple[str, str]:
     view, top, protection = found.view, found.family.top, found.protection
     if found.is_zombie:
         parent, zombies = view.table[top].ppid, count_of(len(found.family.members), "zombie")
-        return f"zombie of PID {parent}", f"its parent {view.describe(parent)} has not collected {zombies}"
+        return f"zombie of PID {parent}", f"its parent {view.describe(parent)} has not reaped {zombies}"
     if protection and not protection.is_only_roots:
-        return "pinned" if protection.kind == "pinned" else "protected", f"it is kept: {protection.reason}"
+        return "pinned" if protection.kind == "pinned" else "protected", f"it is left alone: {protection.reason}"
     if found.is_proved_leak:
         case = found.grounds[0].detail
         if protection:
             return "needs --include-root", f"{case}, but {protection.reason}"
         if action != "kill":
-            return "likely a leak", f"{case}, but such a process has too often been wanted for pt to be sure"
+            return "likely a leak", f"{case}, but pt is not sure enough to recommend a kill"
         return BRIEF_GROUNDS[found.grounds[0].name], case
     if found.trouble:
         return found.trouble.brief, found.trouble.detail
     if not found.is_orphan:
         keeper = found.supervision.type if found.supervision else view.describe(view.table[top].ppid)
-        return "owned", f"it is no leak: it belongs to {keeper}"
+        return "owned", f"it is not abandoned: it belongs to {keeper}"
     if action == "spare":
         return _why_cleared(found)
     return _doubt(found)
@@ -99,16 +99,21 @@ def _why_cleared(found: Assessment) -> tuple[str, str]:
     if found.origin.is_running and (launcher := next((sign for sign in signs if sign.kind == "launcher"), None)):
         return "launcher is running", f"its parent is gone, but {launcher.detail}"
     if not found.view.can_see(found.family.top):
-        return "cannot be read", "it cannot be read by this user, so nothing speaks against it"
+        return "cannot be read", "this user cannot read it, so there is no evidence that it is abandoned"
     briefs: dict[Veto, str] = {"in_use": "in use", "producing": "making progress", "computing": "making progress"}
     if signs and (brief := briefs.get(VETO_OF[signs[0].kind])):
         return brief, f"its parent is gone, but {signs[0].detail}"
-    return "left on purpose", "it looks left running on purpose" + (f": {signs[0].detail}" if signs else "")
+    return "left on purpose", "it seems to have been left running on purpose" + (
+        f": {signs[0].detail}" if signs else ""
+    )
 
 
 def _doubt(found: Assessment) -> tuple[str, str]:
     if found.pile_size and not found.is_leftover:
-        return f"1 of {found.pile_size} copies", f"it is one of {found.pile_size} copies, and no client is seen on it"
+        return (
+            f"1 of {found.pile_size} copies",
+            f"it is one of {found.pile_size} copies, and pt sees no client using it",
+        )
     lead = "its parent is gone" if found.family.owner == "gone" else "it may have lost its parent"
     if found.grounds:
         brief, suspicion = "", found.grounds[0].detail
@@ -121,6 +126,6 @@ def _doubt(found: Assessment) -> tuple[str, str]:
     else:
         brief, suspicion = "idle orphan", lead
     if not found.objections:
-        return brief, f"{suspicion}, but it may be a job that waits to do its work"
+        return brief, f"{suspicion}, but it may be a wanted job that is only waiting"
     sign = found.objections[0]
     return BRIEF_SIGNS.get(sign.kind) or VETO_IN_BRIEF[VETO_OF[sign.kind]], f"{suspicion}, but {sign.detail}"

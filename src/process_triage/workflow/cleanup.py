@@ -147,16 +147,16 @@ def _no_match(plan: Plan, rows: Sequence[Candidate], name: str | None, narrow: S
     launcher, names = narrow.started_by, [name] if name else []
     wanted = " and ".join(filter(None, (name and f"is named {name!r}", launcher and f"was started by {launcher!r}")))
     if rows_named(rows, names):
-        return bad_argument(f"All that {wanted} is {_youth(narrow)}, so pt does not list it yet.", ANY_AGE)
+        return bad_argument(f"Everything that {wanted} is {_youth(narrow)}, so pt does not list it yet.", ANY_AGE)
     if spared := next((row for row in rows if not name or answers_to(row, names)), None):
-        message = f"All that {wanted} is spared, such as PID {spared.pid} ({spared.reason})."
+        message = f"Everything that {wanted} is spared, such as PID {spared.pid} ({spared.reason})."
         return bad_argument(message, f"See why: pt why {spared.pid}")
     seen = f" (it sees {scope(plan.summary)})" if scope(plan.summary) else ""
     message = f"Nothing that pt lists {wanted}{seen}."
     if name and (similar := rows_named(rows, [f"*{name}*"])):
         return bad_argument(message, f"A name must be a whole word. Did you mean {similar[0].cmd_short!r}?")
     if plan.summary.too_young:  # only a stored plan has left any out
-        return bad_argument(message, "This session's plan leaves out young suspects. Drop --session, add --min-age 0.")
+        return bad_argument(message, "This session's plan leaves out young processes. Drop --session, add --min-age 0.")
     return bad_argument(message, "See the list: pt --min-age 0. To end what is not on it, give a PID or :PORT.")
 
 
@@ -164,7 +164,7 @@ def reason_to_pass_over(row: Candidate, action: Action, *, include_root: bool) -
     """A name matches rows that nobody picked one by one, so one that the action does not fit is no failure."""
     target = target_of(row)
     if is_zombie(row) and action != "reap":
-        note = f"It is a zombie, which has ended already. To have it collected: pt kill {row.pid} --action reap"
+        note = f"It is a zombie, which has ended already. To have it reaped: pt kill {row.pid} --action reap"
         return untouched(target, action, warnings=[note])
     if action == "reap" and not is_zombie(row):
         return untouched(target, action, warnings=["It is not a zombie."])

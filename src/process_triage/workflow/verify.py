@@ -157,7 +157,7 @@ def _sum_up(
     error = None
     if bad:
         first = f"PID {bad[0].target.pid}: {bad[0].outcome}. {bad[0].note}"
-        message = f"{len(bad)} of {len(outcomes)} actions did not hold. {first}"
+        message = f"{len(bad)} of {len(outcomes)} actions did not work. {first}"
         is_unfinished = any(entry.result is None for entry in entries)
         remedy = f"Finish it: pt agent apply --session {session_id} --resume" if is_unfinished else "Make a new plan."
         error = problem(ErrorCode.ACTION_FAILED, message, remedy)

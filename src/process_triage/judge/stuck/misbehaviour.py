@@ -36,7 +36,7 @@ def find_troubles(view: View) -> dict[int, Trouble]:
 def _futile_spin(view: View, pid: int) -> Trouble | None:
     if not activity.spins_without_progress(view, pid):
         return None
-    detail = f"it spins at {view.cpu_pct((pid,)):.0f}% CPU on reads or writes that move no data"
+    detail = f"it burns {view.cpu_pct((pid,)):.0f}% CPU on reads or writes that move no data"
     return Trouble("futile_spin", "useless busy loop", detail, "throttle")
 
 
@@ -58,7 +58,7 @@ def _runaway_memory(view: View, pid: int) -> Trouble | None:
     if (is_computing or is_loading) and size_mb * 2**20 < CROWDING_MEMORY_SHARE * view.snapshot.machine.memory_bytes:
         return None
     detail = f"its memory grows steadily by {growth_mb_per_s:.0f} MB a second"
-    return Trouble("runaway_memory", "memory runs away", detail, "pause")
+    return Trouble("runaway_memory", "memory keeps rising", detail, "pause")
 
 
 def _runaway_descriptors(view: View, pid: int) -> Trouble | None:
@@ -89,7 +89,7 @@ def _runaway_children(view: View, pid: int) -> Trouble | None:
     mostly_at_work = sum(view.table[child].state == "R" for child in children) > len(children) / 2  # a wide build
     if len(children) < RUNAWAY_FEWEST_CHILDREN or len(newborn_ages) == len(children) or mostly_at_work:
         return None
-    return Trouble("runaway_forking", "forks without end", f"it has {len(children)} children and forks more", "pause")
+    return Trouble("runaway_forking", "keeps forking", f"it has {len(children)} children and forks more", "pause")
 
 
 def _rested_s(view: View, pid: int) -> float | None:
@@ -111,7 +111,7 @@ def _stuck(view: View, pid: int) -> Trouble | None:
         if waiting.need == "output":
             detail = f"{waited} to write to a terminal that nobody reads"
             return Trouble("blocked_on_output", "stuck: terminal full", detail, "kill")
-        detail = f"{waited} at a prompt on a terminal that no person is on"
+        detail = f"{waited} at a prompt, on a terminal that nobody is using"
         return Trouble("waiting_for_input", "stuck at a prompt", detail, "kill")
     if waiting.need != "output" or _reader_is_a_person(view, pid) or _reader_may_be_busy(view, pid):
         return None

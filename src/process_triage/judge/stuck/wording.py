@@ -101,8 +101,8 @@ class DiagnosisWriter:
 
     def zombie(self) -> Draft:
         parent = self._seen.process.ppid
-        what = f"has exited, and its parent {self._name(parent)} has not collected it"
-        step = f"Ask the parent to collect it: pt agent apply --pids {self._pid} --action reap --yes"
+        what = f"has exited, and its parent {self._name(parent)} has not reaped it"
+        step = f"Ask the parent to reap it: pt agent apply --pids {self._pid} --action reap --yes"
         return self._say("zombie", "medium", what, ["Its state is Z."], step, culprit=parent or None)
 
     def stopped(self) -> Draft:
