@@ -7,7 +7,6 @@ from process_triage.model.snapshot import Wait
 # A handler for any other signal may be a way to ask for work.
 FAULT_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGTRAP", "SIGSYS")
 ROUTINE_SIGNALS = frozenset(("SIGINT", "SIGTERM", "SIGQUIT", "SIGCHLD", "SIGPIPE", "SIGWINCH", *FAULT_SIGNALS))
-KERNEL_FILES = ("/proc/", "/sys/")  # these can signal a change to whoever polls them
 # The two ways in which a shell script waits without end. Both use a timer that leads to nothing.
 ENDLESS_COMMANDS = (("sleep", "infinity"), ("sleep", "inf"), ("tail", "-f", "/dev/null"), ("tail", "-F", "/dev/null"))
 
@@ -38,7 +37,7 @@ def _is_for_the_family(view: View, pid: int, wait: Wait, ties: Ties) -> bool:
         or held.inode in ties.inner_channels
         or held.kind == "null"
         or held.event_source == "loop"
-        or (held.kind == "file" and not held.path.startswith(KERNEL_FILES))
+        or (held.kind == "file" and not held.is_system_file)
         for held in awaited
     )
 

@@ -20,7 +20,7 @@ DescriptorKind = Literal[
     "terminal",
     "file",
     "directory",
-    "event",  # eventfd, epoll, timerfd and their like
+    "event",  # an event loop, timer or watch; see EventSource
     "gpu",
     "device",
     "unknown",
@@ -123,6 +123,7 @@ class Descriptor(Struct, frozen=True, omit_defaults=True, gc=False):
     size_bytes: int | None = None
     event_source: EventSource | None = None
     is_watching: bool = False  # it reports changes to a path that exists
+    is_system_file: bool = False  # a view of the system's state, which can wake whoever polls it
     keeps_tty: int = 0  # the terminal that hangs up when this and its copies are closed, as in Process.tty
 
     @property

@@ -49,6 +49,8 @@ def _from_format_1(snapshot: dict[str, Any], units: _Units) -> dict[str, Any]:
             counters[2] = int(counters[2]) * page_bytes
         for wait in details.get("waits") or ():
             wait.update(next((facts for name, facts in WAITS.items() if name in wait["channel"]), {}))
+    for held in (held for each in snapshot["descriptors"].values() for held in each or ()):
+        held["is_system_file"] = held["kind"] == "file" and held.get("path", "").startswith(("/proc/", "/sys/"))
     for baseline in snapshot.get("baselines", {}).values():
         baseline["start_stamp"] = baseline.pop("start_ticks")
     return snapshot

@@ -77,6 +77,7 @@ def _describe(pid: int, folder: str, fd: int, target: str, sockets: SocketTables
         locked=b"\nlock:" in fdinfo,
         modified_ago_s=round(time.time() - status.st_mtime, 2) if is_file and writable else None,
         size_bytes=status.st_size if is_file and writable else None,
+        is_system_file=is_file and target.startswith(("/proc/", "/sys/")),
         keeps_tty=0 if tty_index is None else os.makedev(PSEUDO_TERMINAL_MAJOR, tty_index),
     )
 

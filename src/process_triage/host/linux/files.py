@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import filter as matching_names
 from itertools import islice
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from process_triage.host.linux import pidfd, procfs
 from process_triage.model.snapshot import Descriptor, Identity
@@ -43,22 +43,25 @@ def was_remade(folder: str) -> bool:
     return not names or not names <= TOOL_CACHES
 
 
-def read_plain_file(path: str, limit_bytes: int) -> tuple[bytes, float]:
-    """The start of a regular file, and when it was written. Raises OSError for anything else."""
-    handle = os.open(path, os.O_PATH)  # opens nothing, so a FIFO's other end notices nothing
+def open_plain_file(path: str, holders_fdinfo: bytes = b"") -> BinaryIO:
+    """Raises OSError for anything but a regular file, and BlockingIOError for one under a write lease."""
+    # O_PATH opens nothing, so a FIFO's other end notices nothing, and the very object that is checked is then read.
+    handle = os.open(path, os.O_PATH)
     try:
-        status = os.fstat(handle)
-        if not stat.S_ISREG(status.st_mode) or _is_leased(status.st_ino):
-            raise OSError(errno.EINVAL, "not a file that is safe to read", path)
-        with open(f"{procfs.ROOT}/self/fd/{handle}", "rb") as file:
-            return file.read(limit_bytes), status.st_mtime
+        if not stat.S_ISREG((status := os.fstat(handle)).st_mode):
+            raise OSError(errno.EINVAL, "not a regular file", path)
+        locks = (holders_fdinfo + b"\n" + (procfs.read("locks") or b"")).splitlines()
+        if any(b"LEASE" in line and b" READ " not in line and b":%d " % status.st_ino in line for line in locks):
+            raise BlockingIOError(errno.EAGAIN, "opening it would send the lease's holder SIGIO, which kills it", path)
+        return open(os.open(f"{procfs.ROOT}/self/fd/{handle}", os.O_RDONLY | os.O_NONBLOCK), "rb")
     finally:
         os.close(handle)
 
 
-def _is_leased(inode: int) -> bool:
-    """Opening a file under a lease signals the lease's holder."""
-    return any(b"LEASE" in line and b":%d " % inode in line for line in (procfs.read("locks") or b"").splitlines())
+def read_plain_file(path: str, limit_bytes: int) -> tuple[bytes, float]:
+    """Its start, and when it was written."""
+    with open_plain_file(path) as file:
+        return file.read(limit_bytes), os.fstat(file.fileno()).st_mtime
 
 
 USUAL_FOLDERS = (".", "run", "tmp", "tmp/pids", "/run", "/tmp", "/var/tmp")

@@ -9,6 +9,7 @@ import msgspec
 from process_triage.host.commands import run_bounded
 from process_triage.host.linux import procfs
 from process_triage.host.linux.descriptors import read_descriptors
+from process_triage.host.linux.files import as_seen_by, open_plain_file
 from process_triage.host.linux.sockets import SocketTables
 from process_triage.model.introspection import OutputPlace, RawOutput
 from process_triage.model.snapshot import Descriptor, Process
@@ -81,39 +82,22 @@ def _file_written_by_tee(pid: int) -> str | None:
     return None
 
 
-def _is_leased(link: str, inode: int) -> bool:
-    """Opening a file under a write lease sends the lease's holder SIGIO, which kills it."""
-    own = procfs.read(link.replace("/fd/", "/fdinfo/")) or b""
-    lines = (own + b"\n" + (procfs.read("locks") or b"")).splitlines()
-    return any(b"LEASE" in line and b" READ " not in line and b":%d " % inode in line for line in lines)
-
-
 def _read_file(place: OutputPlace) -> RawOutput:
+    fdinfo = procfs.read(place.link.replace("/fd/", "/fdinfo/")) or b""
     try:
-        # O_PATH opens nothing. The checks are made on the very object that is then read, whatever the target does.
-        handle = os.open(f"{procfs.ROOT}/{place.link}", os.O_PATH)
-        try:
-            status = os.fstat(handle)
-            if not stat.S_ISREG(status.st_mode) or ("file", status.st_dev, status.st_ino) != place.key:
+        with open_plain_file(f"{procfs.ROOT}/{place.link}", fdinfo) as file:
+            status = os.fstat(file.fileno())
+            if ("file", status.st_dev, status.st_ino) != place.key:
                 return RawOutput(unavailable="Its output was redirected while pt looked. Try again.")
-            if _is_leased(place.link, status.st_ino):
-                reason = (
-                    "is under a lease, and opening it could kill the lease's holder. Try again when it is released."
-                )
-                return RawOutput(unavailable=f"The {place.label} {reason}")
             start = max(0, status.st_size - TAIL_BYTES)
-            descriptor = os.open(f"{procfs.ROOT}/self/fd/{handle}", os.O_RDONLY | os.O_NONBLOCK)
-            try:
-                data = os.pread(descriptor, status.st_size - start, start)
-            finally:
-                os.close(descriptor)
-        finally:
-            os.close(handle)
+            data = os.pread(file.fileno(), status.st_size - start, start)
+    except BlockingIOError:
+        reason = "is under a lease, and opening it could kill the lease's holder. Try again when it is released."
     except OSError as error:
-        return RawOutput(
-            unavailable=f"The {place.label} cannot be read ({error.strerror}). Run pt as its owner, or as root."
-        )
-    return RawOutput(data, place.label, None, status.st_mtime, status.st_size, is_cut=start > 0)
+        reason = f"cannot be read ({error.strerror}). Run pt as its owner, or as root."
+    else:
+        return RawOutput(data, place.label, None, status.st_mtime, status.st_size, is_cut=start > 0)
+    return RawOutput(unavailable=f"The {place.label} {reason}")
 
 
 def _tmux_server_above(process: Process, table: Mapping[int, Process]) -> int | None:
@@ -134,11 +118,10 @@ def _read_pane(place: OutputPlace) -> RawOutput:
     owner = procfs.stat_link(place.link)
     if socket is None or owner is None:
         return RawOutput(unavailable="Its output goes to a tmux pane whose server cannot be read. Run pt as its owner.")
-    socket_as_seen = f"{procfs.ROOT}/{place.link}/{'root' if socket.startswith('/') else 'cwd/'}{socket}"
 
     def ask(*command: str) -> tuple[bytes, str | None]:
         # Neither command starts a server. A server can make its client run a program, so root asks as the owner.
-        argv = ["tmux", "-S", socket_as_seen, *command]
+        argv = ["tmux", "-S", as_seen_by(int(place.link), socket), *command]
         return run_bounded(
             argv, timeout_s=HELPER_TIMEOUT_S, limit_bytes=TAIL_BYTES, as_owner=(owner.st_uid, owner.st_gid)
         )
