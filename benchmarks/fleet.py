@@ -7,12 +7,12 @@ import time
 
 from process_triage.context import stamp
 from process_triage.fleet import transport, verbs
-from process_triage.fleet.merge import merge_plans
-from process_triage.model.fleet import Reach
+from process_triage.fleet.verbs import merge_plans
+from process_triage.model.fleet import HostAccess
 from process_triage.render.fleet import fleet_plan_text
 from process_triage.render.page import Page
 from process_triage.render.shaping import Shape, render_json
-from process_triage.store.fleet_sessions import FleetSessions
+from process_triage.store.files import FleetSessions
 from process_triage.store.sessions import new_session_id
 from tests.support import sandbox
 from tests.support.ssh_hosts import Fleet
@@ -36,7 +36,7 @@ def timed(call):
 def merge(outputs):
     """All that the controller does with the replies: parse, merge, store, and render both ways."""
     reply = merge_plans(stamp("fleet-plan", new_session_id(time.time())), outputs)
-    FleetSessions(1).save(verbs.session_of(reply, Reach((), "/")))
+    FleetSessions(1).save(verbs.session_of(reply, HostAccess((), "/")))
     assert reply.summary.kill_recommended == len(outputs) * LEAKS_PER_HOST
     return len(render_json(reply, Shape())) + len(fleet_plan_text(reply, Page()))
 
@@ -47,7 +47,7 @@ def measure():
     for _ in range(LEAKS_PER_HOST):
         host.leak()
     fleet.inventory.write_text(fleet.inventory.read_text().replace("[build]", f"{NO_SHARED_CONNECTION}\n[build]"))
-    reach = Reach((str(fleet.inventory),), "/tmp")
+    reach = HostAccess((str(fleet.inventory),), "/tmp")
 
     def ask(pattern):
         return timed(lambda: transport.run_everywhere(reach, pattern, verbs.agent_command(reach, "plan", *FLAGS))[0])

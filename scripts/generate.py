@@ -10,19 +10,25 @@ from pathlib import Path
 
 import click
 
-from process_triage.cli.options import COMMON_OPTIONS, LIMIT_OPTIONS, SELECTION_OPTIONS
+from process_triage.cli.flags import COMMON_OPTIONS, SETTING_OPTIONS
 from process_triage.cli.tree import root
 from process_triage.model.version import SCHEMA_VERSION
+from process_triage.options import LIMIT_FLAGS, SELECTION_FLAGS
 from process_triage.render.registry import REPLY_TYPES
 from process_triage.render.schema import schema_of
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 BASELINE = CHECKOUT / f"tests/data/schema-{SCHEMA_VERSION}.txt"
-SHARED_FLAGS = {"Selection flags": SELECTION_OPTIONS, "Limit flags": LIMIT_OPTIONS, "Common flags": COMMON_OPTIONS}
+SHARED_FLAGS = {
+    "Selection flags": [SETTING_OPTIONS[setting.field] for setting in SELECTION_FLAGS],
+    "Limit flags": [SETTING_OPTIONS[setting.field] for setting in LIMIT_FLAGS],
+    "Common flags": [option for option in COMMON_OPTIONS if not option.for_programs],
+    "Flags for programs": [option for option in COMMON_OPTIONS if option.for_programs],
+}
 INTRODUCTION = """# Command reference
 
-Generated from the command tree by `make generated`. Every command takes the [common flags](#common-flags), before or
-after its name.
+Generated from the command tree by `make generated`. Every command takes the [common flags](#common-flags) and the
+[flags for programs](#flags-for-programs), before or after its name. `--help` shows the latter only under `pt agent`.
 
 Durations are bare seconds, or `90s`, `10m`, `2h`, `1d`, `1h30m`. Sizes are bare MB, or `512MB`, `1GB`, `1.5 GiB`, `2g`,
 in powers of 1024."""
@@ -64,8 +70,7 @@ def describe(context):
     if groups:
         links = (f"[{title.lower()}](#{title.lower().replace(' ', '-')})" for title in groups)
         yield f"Takes the {' and the '.join(links)}."
-    lines = (command.epilog or "").partition("Examples:")[2].replace("\b", "").splitlines()
-    yield "\n".join(["```sh", *(line.strip() for line in lines if line.strip()), "```"])
+    yield "\n".join(["```sh", *command.examples, "```"])
 
 
 def flag_table(options, context):

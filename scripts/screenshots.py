@@ -16,8 +16,7 @@ from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 from process_triage.context import open_context
-from process_triage.workflow.bundle import record_of_session
-from process_triage.workflow.report import render_report
+from process_triage.workflow.report import record_of_session, render_report
 from tests.support import browser, processes, sandbox
 from tests.support.tmux import Pane
 from tests.zoo.stage import NULL, Stage

@@ -47,7 +47,7 @@ _NAMES_BY_MODULE = {
 if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
 
     def __getattr__(name: str) -> object:
-        from importlib import import_module
+        from importlib import import_module  # noqa: PLC0415, RUF100 - importing the package loads nothing
 
         for module, names in _NAMES_BY_MODULE.items():
             if name in names:

@@ -1,5 +1,6 @@
 """Exit codes and the error boundary, through the installed command."""
 
+import json
 import os
 import signal
 import sqlite3
@@ -75,6 +76,14 @@ def test_an_unreachable_goal_exits_5_with_the_plan():
         ("agent apply --yes --recommended --min-posterior 95", "apply", "0 to 1"),
         ("agent verify", "verify", "--session"),
         ("--port 80 agent sessions", "sessions", "does not take --port"),
+        ("agent --port 80 sessions", "sessions", "does not take --port"),
+        ("agent --patterns x snapshot", "snapshot", "does not take --patterns"),
+        ("agent --deep introspect --pid 1", "introspect", "--deep before its name"),
+        ("agent --min-age soon plan --min-age 0", "plan", "1h30m"),
+        ("fleet --port 80 verify --session x --format json", "fleet-verify", "does not take --port"),
+        ("--bogus --patterns check agent plan", "error", "--bogus"),
+        ("clean --bogus --format JSON", "clean", "--bogus"),
+        ("agent apply --yes --pids 1e3", "apply", "PID"),
         ("kill :http --format=json", "clean", ":PORT"),
         ("schema nope --format json", "error", "plan"),
     ],
@@ -158,6 +167,28 @@ def test_a_crash_exits_20_even_in_a_library_that_reports_crashes(module):
     (line,) = checked.stdout.splitlines()
     assert len(checked.stdout.encode()) <= 80
     assert not checked.stderr or checked.stderr.startswith(line)  # only a line that was cut is repeated whole
+
+
+@pytest.mark.parametrize("module", ["click", "msgspec", "sqlite3"])
+def test_pt_debug_adds_a_masked_and_escaped_traceback(module):
+    env = break_module(module, "raise RuntimeError('\\x1b[2J\\n--password=hunter2')")
+    quiet = pt("agent", "plan", env=env, expect=20)
+    assert "PT_DEBUG=1" in quiet.stderr
+    done = subprocess.run([PT, "agent", "plan"], env=os.environ | env | {"PT_DEBUG": "1"}, text=True, **PIPES)
+    assert (done.returncode, json.loads(done.stdout)["error"]) == (20, quiet["error"])
+    assert done.stderr.count("Traceback") == 1
+    assert f'{module}.py", line 1' in done.stderr and "\\x1b[2J" in done.stderr
+    assert "hunter2" not in done.stderr and "\x1b" not in done.stderr
+    pt("--min-age", "0", "check", env=env, expect=2)
+
+
+def test_pt_debug_shows_the_log_masked_and_escaped():
+    log = "logging.getLogger('process_triage.judge').debug('saw %s', 'a\\n\\x1b --password=hunter2')"
+    code = f"import atexit, logging; atexit.register(lambda: {log}); from process_triage.cli.main import main; main()"
+    for value, said in {"1": "process_triage.judge: saw a\\n\\x1b --password=[REDACTED]\n", "0": ""}.items():
+        command = [sys.executable, "-c", code, "agent", "sessions"]
+        done = subprocess.run(command, env=os.environ | {"PT_DEBUG": value}, text=True, **PIPES)
+        assert (done.stderr, json.loads(done.stdout)["sessions"]) == (said, [])
 
 
 def test_a_stray_exit_is_a_crash():

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import subprocess
 
 import pytest
@@ -52,6 +53,32 @@ def test_a_goal_narrows_a_stored_plan_and_its_targets():
     assert alive(server)
     apply(whole, "--recommended", "--goal", "port=3000", expect=2)
     assert (alive(server), alive(plain)) == (False, True)
+
+
+def test_selection_flags_may_stand_between_agent_and_its_verb():
+    server, _, doubtful = stage()
+    reply = pt("--patterns", "flask", "agent", *QUICK, "--patterns", "sleep", "plan", expect=1)
+    assert pids(reply) == {server, doubtful}
+
+
+def test_help_leads_with_the_everyday_commands():
+    about, everyday, others = re.split(r"Everyday commands:|Other commands:", pt("--help", expect=0).stdout)
+    assert "A family is " in about
+    listed = re.findall(r"^  (\w+)", everyday, re.MULTILINE)
+    assert listed == ["clean", "kill", "why", "keep", "investigate", "tui", "doctor"]
+    assert "\n  agent " in others
+
+
+def test_flags_for_programs_show_only_under_agent_and_work_everywhere():
+    flags = ["--compact", "--fields=pid", "--include-prose", "--galaxy-brain", "--max-tokens=900"]
+    flags += ["--estimate-tokens", "--exit-zero"]
+    for words in ("", "clean", "investigate", "fleet plan", "agent", "agent investigate", "robot plan"):
+        text = pt(*words.split(), "--help", expect=0).stdout
+        shown = {flag.partition("=")[0] in text for flag in flags}
+        assert shown == {words.startswith(("agent", "robot"))}, words
+    for words in ((), ("clean", "--dry-run")):
+        given = [flag for flag in flags if not (words and flag == "--fields=pid")]
+        assert pt(*words, *QUICK, *given, expect=0)["estimated_tokens"] > 0
 
 
 def test_cwd_works_from_inside_a_removed_folder():

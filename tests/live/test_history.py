@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from process_triage.context import open_context
-from process_triage.workflow.bundle import record_of_bundle, record_of_session
+from process_triage.workflow.report import record_of_bundle, record_of_session
 from tests.support import sandbox
 from tests.support.cli import PT, QUICK, apply, plan, pt, validate
 from tests.support.processes import alive, leak, python, read_line, reuse_pid, start, wait_until

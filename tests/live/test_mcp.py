@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -76,6 +77,38 @@ def test_replies_fit_their_budget_and_say_what_was_cut():
             reply = server.call(tool, max_tokens=500, **arguments)
             assert len(json.dumps(reply, separators=(",", ":"))) <= 500 * 4
             assert "--" not in reply["truncated"]["note"]
+
+
+def test_a_goal_narrows_a_stored_plan():
+    listener, _ = processes.homeless_server(3000), processes.leak()
+    with connect() as server:
+        session_id = server.call("plan", min_age=0)["session_id"]
+        narrowed = server.call("plan", session_id=session_id, goal="port=3000")
+        assert [each["pid"] for each in narrowed["candidates"]] == [listener]
+        server.call("plan", session_id=session_id, goal="memory=1TB", fails_with="GOAL_UNREACHABLE")
+
+
+@pytest.mark.parametrize("debug", ["0", "1"])
+def test_a_crash_in_a_tool_is_an_error_reply_and_pt_debug_logs_its_traceback(debug):
+    code = """
+import sqlite3
+from process_triage.cli.main import main
+def crash(*_, **__): raise RuntimeError("\\x1b[2J --password=hunter2")
+sqlite3.connect = crash
+main()"""
+    env = os.environ | {"PT_DEBUG": debug}
+    server = processes.start([sys.executable, "-c", code, "mcp"], env=env, **processes.PIPES)
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    for number, (method, params) in enumerate({"initialize": hello, "tools/call": {"name": "plan"}}.items()):
+        server.stdin.write(json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}).encode())
+        server.stdin.write(b"\n")
+        server.stdin.flush()
+        reply = processes.read_line(server.stdout)
+    error = json.loads(reply)["result"]["structuredContent"]["error"]
+    log = server.communicate(timeout=30)[1].decode()
+    assert (error["code"], "PT_DEBUG=1" in error["recovery_action"]) == ("INTERNAL_ERROR", True)
+    assert log.count("Traceback") == log.count("in crash") == int(debug)
+    assert "hunter2" not in f"{log}{reply}" and "\x1b" not in log
 
 
 def test_bad_calls_get_a_code_and_the_next_step():

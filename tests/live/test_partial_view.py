@@ -2,8 +2,8 @@
 
 import pytest
 
-from process_triage.fleet.merge import merge_plans
-from process_triage.fleet.transport import Output
+from process_triage.fleet.transport import RemoteOutput
+from process_triage.fleet.verbs import merge_plans
 from process_triage.model.replies import make_stamp
 from process_triage.render.fleet import fleet_plan_text
 from process_triage.render.page import Page
@@ -69,6 +69,6 @@ def test_a_watch_says_so_as_it_starts():
 
 
 def test_a_fleet_plan_names_the_hosts_that_were_seen_in_part():
-    outputs = {"build1": Output("exited", 0, plan(expect=0).stdout)}
+    outputs = {"build1": RemoteOutput("exited", 0, plan(expect=0).stdout)}
     merged = merge_plans(make_stamp("fleet-plan", None, 0, "laptop"), outputs)
     assert "could not see every process on build1" in " ".join(fleet_plan_text(merged, Page()).split())

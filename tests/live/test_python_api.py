@@ -53,6 +53,13 @@ def test_a_refusal_is_in_the_reply_and_narrowing_never_widens():
     assert alive(first) and not alive(second)
 
 
+def test_a_goal_narrows_a_stored_plan():
+    server, _ = processes.homeless_server(3000), processes.leak()
+    plan = process_triage.plan(**QUICK)
+    assert [each.pid for each in process_triage.plan(session=plan, goal="port=3000").candidates] == [server]
+    assert process_triage.plan(session=plan, goal="memory=1TB").exit_code == ExitCode.ERR_GOAL_UNREACHABLE
+
+
 def test_it_works_from_any_thread_and_without_a_session():
     child = processes.start(["sleep", "600"])
     with ThreadPoolExecutor() as pool:

@@ -8,9 +8,8 @@ from process_triage.model.errors import ErrorCode, TriageError
 from process_triage.model.settings import Config, Launcher, Role, Signature
 from process_triage.options import Budget, Limits, Selection
 from process_triage.store import config_file, model_data, paths
-from process_triage.store.config import load_config
-from process_triage.store.homes import with_homes
-from process_triage.store.strictness import tightened
+from process_triage.store.config import load_config, tightened
+from process_triage.store.config_file import with_homes
 
 TEXT = """# limits
 protected_patterns = ["backup", "café*"]
@@ -96,7 +95,7 @@ def test_the_working_directory_is_never_read(load, tmp_path, monkeypatch):
         ("min_age = 'soon'", ["line 1", "not a duration"]),
         ("min_age = true", ["not a duration"]),
         ("max_kills = 2.5", ["whole number"]),
-        ("min_posterior = 95", ["up to 1"]),
+        ("min_posterior = 95", ["from 0 to 1"]),
         ("max_risk = 'huge'", ["one of none, low"]),
         ("protected_patterns = ['']", ["line 1"]),
         ("[budget]\nmin_charge = 0", ["line 2", "above 0"]),

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from process_triage.fleet import allowance
 from process_triage.fleet.answers import Answer, read_answer
-from process_triage.fleet.transport import Output, shell_command
+from process_triage.fleet.transport import RemoteOutput, shell_command
 from process_triage.model.candidate import Target
 from process_triage.model.errors import ErrorCode, TriageError, problem
-from process_triage.model.fleet import FleetSession, HostRecord, Kill, Reach
+from process_triage.model.fleet import FleetSession, HostAccess, HostRecord, PlannedKill
 from process_triage.model.outcomes import Applied, ApplySummary, Result, Verification
 from process_triage.model.replies import Envelope, make_stamp
-from process_triage.store.fleet_sessions import FleetSessions
+from process_triage.store.files import FleetSessions
 
 STAMP = make_stamp("apply", "pt-20260301-091500-abcd", 0, "build1")
 
@@ -33,10 +33,10 @@ def result(target, fate):
 
 def session_with(*sizes):
     hosts = {
-        f"h{host}": HostRecord("ok", kills=[Kill(Target(pid, f"b{host}:1:{pid}", "x")) for pid in range(size)])
+        f"h{host}": HostRecord("ok", kills=[PlannedKill(Target(pid, f"b{host}:1:{pid}", "x")) for pid in range(size)])
         for host, size in enumerate(sizes)
     }
-    return FleetSession(STAMP["session_id"], 0, Reach(("a,",), "/"), hosts)
+    return FleetSession(STAMP["session_id"], 0, HostAccess(("a,",), "/"), hosts)
 
 
 @pytest.mark.parametrize("exit_code", [0, 1, 2, 3, 4])
@@ -44,7 +44,7 @@ def session_with(*sizes):
 def test_a_reply_among_login_noise_is_an_answer(exit_code, indent):
     text = json.dumps(msgspec.to_builtins(applied()), indent=indent)
     stdout = f'Welcome!\n{{"motd": 1}}\n{text}\npt: a warning\n{{\n'.replace("\n", "\r\n")
-    assert read_answer(Output("exited", exit_code, stdout), Applied) == Answer("ok", applied())
+    assert read_answer(RemoteOutput("exited", exit_code, stdout), Applied) == Answer("ok", applied())
 
 
 @pytest.mark.parametrize(
@@ -61,19 +61,19 @@ def test_a_reply_among_login_noise_is_an_answer(exit_code, indent):
     ids=range(7),
 )
 def test_anything_else_fails_that_host(exit_code, stdout, code, may_have_acted):
-    answer = read_answer(Output("exited", exit_code, stdout), Applied)
+    answer = read_answer(RemoteOutput("exited", exit_code, stdout), Applied)
     assert (answer.status, answer.error.code, answer.may_have_acted) == ("failed", code, may_have_acted)
 
 
 def test_a_hosts_own_error_is_passed_on():
     reply = Envelope(**STAMP, error=problem(ErrorCode.LOCK_HELD, "Another apply is running.", "Wait."))
-    answer = read_answer(Output("exited", 14, msgspec.json.encode(reply).decode()), Applied)
+    answer = read_answer(RemoteOutput("exited", 14, msgspec.json.encode(reply).decode()), Applied)
     assert answer == Answer("failed", None, reply.error, may_have_acted=False)
 
 
 def test_what_a_host_said_is_masked_short_and_inert():
     said = "\x1b[2J --password=hunter2 " + "x" * 10_000
-    message = read_answer(Output("exited", 1, said), Applied).error.message
+    message = read_answer(RemoteOutput("exited", 1, said), Applied).error.message
     assert message.isprintable()
     assert "hunter2" not in message
     assert len(message) < 400
@@ -84,13 +84,20 @@ def test_what_a_host_said_is_masked_short_and_inert():
     [("ssh: connect to host a port 22: Connection refused", False), ("Shared connection to a closed.", True)],
 )
 def test_only_a_connection_that_never_opened_is_known_to_have_done_nothing(reason, may_have_acted):
-    answer = read_answer(Output("unreachable", stderr=f"Failed to connect to the host via ssh: {reason}"), Applied)
+    answer = read_answer(
+        RemoteOutput("unreachable", stderr=f"Failed to connect to the host via ssh: {reason}"), Applied
+    )
     assert (answer.status, answer.may_have_acted) == ("unreachable", may_have_acted)
+
+
+def test_a_host_that_left_the_inventory_did_nothing():
+    answer = read_answer(RemoteOutput("unlisted", stderr="Any words."), Applied)
+    assert (answer.status, answer.may_have_acted) == ("unreachable", False)
 
 
 @given(st.text())
 def test_no_output_raises(text):
-    assert read_answer(Output("exited", 1, "{" + text), Applied).status == "failed"
+    assert read_answer(RemoteOutput("exited", 1, "{" + text), Applied).status == "failed"
 
 
 @given(st.lists(st.text()))

@@ -5,23 +5,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from process_triage.cli.options import LIMIT_OPTIONS, SELECTION_OPTIONS
+from process_triage import options
+from process_triage.cli.flags import SETTING_OPTIONS
 from process_triage.model.errors import TriageError
-from process_triage.options import Goal
-from process_triage.workflow import keywords
+from process_triage.options import LIMIT_FLAGS, SELECTION_FLAGS, Goal, Limits
+from process_triage.workflow.api import given_settings
 
-EVERY_KEYWORD = keywords.SELECTION | keywords.LIMITS
+EVERY_KEYWORD = {setting.name: setting.field for setting in SELECTION_FLAGS + LIMIT_FLAGS}
 
 
 def changes(**given):
-    return keywords.selection_changes(given) | keywords.limit_changes(given)
+    return given_settings(given, SELECTION_FLAGS + LIMIT_FLAGS)
 
 
 def test_the_keywords_are_the_flags_and_are_all_typed():
-    flags = {each.opts[0][2:].replace("-", "_"): each.field for each in (*SELECTION_OPTIONS, *LIMIT_OPTIONS)}
-    assert {name: field for name, (field, _) in EVERY_KEYWORD.items()} == flags
-    assert keywords.SelectionKeywords.__optional_keys__ == set(keywords.SELECTION)
-    assert keywords.ApplyKeywords.__optional_keys__ == set(EVERY_KEYWORD)
+    flags = {option.opts[0][2:].replace("-", "_"): field for field, option in SETTING_OPTIONS.items()}
+    assert flags == EVERY_KEYWORD
+    assert options.SelectionKeywords.__optional_keys__ == {setting.name for setting in SELECTION_FLAGS}
+    assert options.ApplyKeywords.__optional_keys__ == set(EVERY_KEYWORD)
+
+
+def test_a_min_posterior_given_with_the_call_binds_named_targets_too():
+    assert options.limits_for_call(Limits(), changes(min_posterior=0.99)) == Limits(0.99, named_min_posterior=0.99)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +41,6 @@ def test_the_keywords_are_the_flags_and_are_all_typed():
         ({"user": "root", "only": "Kill", "port": None}, {"uid": 0, "only": "kill"}),
         ({"goal": ["memory=2GB", "port=3000"]}, {"goal": Goal(2048, (3000,))}),
         ({"cwd": "."}, {"cwd": os.path.realpath(".")}),
-        ({"min_posterior": 0.99}, {"min_posterior": 0.99, "named_min_posterior": 0.99}),
     ],
 )
 def test_numbers_and_text_become_settings(given, expected):
@@ -67,6 +71,6 @@ SCALARS = st.booleans() | st.integers() | st.floats() | st.text() | st.binary()
 @given(st.sampled_from(sorted(EVERY_KEYWORD)), SCALARS | st.lists(SCALARS))
 def test_any_value_is_taken_or_refused_as_an_argument(name, value):
     try:
-        assert EVERY_KEYWORD[name][0] in changes(**{name: value})
+        assert EVERY_KEYWORD[name] in changes(**{name: value})
     except TriageError as error:
         assert error.problem.code == "INVALID_ARGUMENTS"

@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from process_triage.mcp.acting import question
-from process_triage.mcp.results import tool_result
+from process_triage.mcp.tools import question, tool_result
 from process_triage.render.explanation import candidate_text
 from process_triage.render.page import Page
 from process_triage.render.prose import prose_summary

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
+from process_triage.cli.flags import parse_typed
 from process_triage.cli.invocation import Invocation
 from process_triage.cli.tree import root
-from process_triage.options import Goal, Selection
+from process_triage.options import Goal, Selection, selection_flags
 from process_triage.render.page import Page
-from process_triage.render.selection_flags import selection_flags
 from process_triage.render.shaping import Shape
 from process_triage.render.table import candidates_table, plan_text
 from process_triage.render.views import render_text
@@ -88,4 +88,4 @@ def test_the_next_command_selects_the_same_families():
     assert shlex.split(command) == ["pt", "clean", *selection_flags(selection)]
     invocation = Invocation([])
     root.make_context("pt", selection_flags(selection), obj=invocation)
-    assert Selection(**invocation.selection) == selection
+    assert Selection(**parse_typed(invocation.typed)) == selection

@@ -1,1 +1,42 @@
-"""Arguments, prompts and exit codes."""
+"""The command line, and its table of commands: name -> "module:function". Each module is imported on demand."""
+
+EVERYDAY_COMMANDS = {
+    "clean": "clean:clean",
+    "kill": "clean:kill",
+    "why": "diagnose:why",
+    "keep": "clean:keep",
+    "investigate": "diagnose:investigate",
+    "tui": "extras:tui",
+    "doctor": "about:capabilities",
+}
+COMMANDS = EVERYDAY_COMMANDS | {
+    "report": "report:report",
+    "export": "report:export",
+    "bundle": "report:bundle",
+    "agent": "tree:agent",
+    "robot": "tree:robot",
+    "schema": "about:schema",
+    "mcp": "extras:mcp",
+    "watch": "monitor:watch",
+    "check": "monitor:check",
+    "fleet": "fleet:fleet",
+    "completion": "about:completion",
+}
+AGENT_COMMANDS = {
+    "snapshot": "plan:snapshot",
+    "plan": "plan:plan",
+    "explain": "plan:explain",
+    "apply": "apply:apply",
+    "verify": "apply:verify",
+    "diff": "sessions:diff",
+    "sessions": "sessions:sessions",
+    "tail": "sessions:tail",
+    "export": "report:export",
+    "report": "report:report",
+    "introspect": "diagnose:introspect",
+    "investigate": "diagnose:investigate",
+    "capabilities": "about:capabilities",
+}
+AGENT_GROUPS = ("agent", "robot")
+# The rest end before collecting cycles could pay for itself.
+LONG_RUNNING = frozenset({"tui", "mcp", "watch", "fleet", "tail"})

@@ -3,36 +3,25 @@
 Python exits 1 on a crash and click exits 2 on a typo, and to our callers both mean success. So even a broken click or
 msgspec is caught here: this module imports neither until it is inside its `try`.
 """
+# ruff: noqa: PLC0415, RUF100
 
 import os
 import signal
-import sys
 import time
 from contextlib import suppress
-from types import FrameType
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 from process_triage.cli import streams
-from process_triage.cli.invocation import Invocation
+from process_triage.cli.invocation import Invocation, is_switched_on
+from process_triage.interruption import ENDING_SIGNALS, Interrupted, TimedOut, interrupt
 from process_triage.model.version import SCHEMA_VERSION
 
 if TYPE_CHECKING:
     from process_triage.model.errors import Problem
 
-ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 EXIT_INTERNAL = 20
-REPORT_A_BUG = "This is a bug in pt or a damaged installation; please report it."
-# Commands whose callers read exit codes differently: any failure gives this code, and one line on standard output.
-FAILURE_EXIT_CODES = {"check": 2}
+EXIT_CHECK_UNKNOWN = 2  # a monitor reads any failure of `pt check` from this, and one line on standard output
 MONITOR_LINE_BYTES = 79  # with its newline, all that node-problem-detector keeps
-
-
-class Interrupted(BaseException):
-    """INT, TERM or HUP arrived. Not an Exception, so that nothing on the way up swallows it."""
-
-
-class TimedOut(BaseException):
-    """`--timeout` passed."""
 
 
 def run(arguments: list[str]) -> int:
@@ -40,37 +29,28 @@ def run(arguments: list[str]) -> int:
     try:
         try:
             streams.prepare()
-            _raise_on_signals()
+            for number in ENDING_SIGNALS:
+                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is obeyed
+                    signal.signal(number, interrupt)
+            if is_switched_on("PT_DEBUG"):
+                from process_triage.workflow.crashes import log_to_standard_error
+
+                log_to_standard_error()
             from process_triage.cli.tree import dispatch
 
             dispatch(invocation)
         finally:
             _ignore_signals()
+    except BrokenPipeError:  # the reader left, which is its right
+        pass
     except BaseException as failure:
         _ignore_signals()  # again, as a signal may have cut the first attempt short
         try:
             _report(invocation, failure)
-        except Exception:
+        except BaseException:
             _report_without_libraries(invocation, failure)
     streams.flush()
     return invocation.exit_code
-
-
-def start_timeout(seconds: float) -> None:
-    def expire(_number: int, _frame: FrameType | None) -> NoReturn:
-        raise TimedOut(f"{seconds:g}")
-
-    signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-
-
-def _raise_on_signals() -> None:
-    def interrupt(number: int, _frame: FrameType | None) -> NoReturn:
-        raise Interrupted(signal.Signals(number).name)
-
-    for number in ENDING_SIGNALS:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is obeyed
-            signal.signal(number, interrupt)
 
 
 def _ignore_signals() -> None:
@@ -79,20 +59,21 @@ def _ignore_signals() -> None:
 
 
 def _report(invocation: Invocation, failure: BaseException) -> None:
-    if isinstance(failure, BrokenPipeError):  # the reader left, which is its right
-        return
+    from process_triage.cli.flags import parse_leniently
     from process_triage.cli.output import emit_failure, problem_line
 
+    if not invocation.is_parsed:
+        invocation.take_second_parse(*parse_leniently(invocation.arguments))
     invocation.session_id = getattr(failure, "session_id", None) or invocation.session_id
     problem = _problem_of(failure, invocation)
-    if invocation.first_word in FAILURE_EXIT_CODES:
+    if invocation.first_word == "check":
         _report_to_monitor(invocation, problem_line(problem))
     else:
         emit_failure(invocation, problem)
 
 
 def _report_to_monitor(invocation: Invocation, line: str) -> None:
-    invocation.exit_code = FAILURE_EXIT_CODES[str(invocation.first_word)]
+    invocation.exit_code = EXIT_CHECK_UNKNOWN
     short_line = line.encode(errors="replace")[:MONITOR_LINE_BYTES].decode(errors="ignore")
     with suppress(OSError):
         streams.write_text(short_line)
@@ -101,63 +82,61 @@ def _report_to_monitor(invocation: Invocation, line: str) -> None:
 
 
 def _problem_of(failure: BaseException, invocation: Invocation) -> "Problem":
-    from process_triage.model.errors import ErrorCode, TriageError, problem
+    import sqlite3
 
-    click, sqlite3 = sys.modules.get("click"), sys.modules.get("sqlite3")
+    import click
+
+    from process_triage.model.errors import ErrorCode, TriageError, problem
+    from process_triage.workflow.crashes import CRASH_ADVICE, crash_message, crash_site
+
     again = "Run it again."
     if invocation.session_id and invocation.verb in ("apply", "clean", "kill"):
         again = f"If it had begun to act, finish with: pt agent apply --session {invocation.session_id} --resume"
-    if isinstance(failure, TriageError):
-        return failure.problem
-    if isinstance(failure, TimedOut):
-        return problem(ErrorCode.TIMEOUT, f"Not finished within --timeout {failure} s.", again)
-    if isinstance(failure, Interrupted):
-        return problem(ErrorCode.INTERRUPTED, f"Interrupted by {failure}.", again)
-    if isinstance(failure, KeyboardInterrupt) or (click and isinstance(failure, click.Abort)):
-        return problem(ErrorCode.INTERRUPTED, "Interrupted.", again)
-    if click and isinstance(failure, click.ClickException):
-        message = failure.format_message()
-        command = " ".join(("pt", *(invocation.path or ())))
-        return problem(ErrorCode.INVALID_ARGUMENTS, _as_sentence(message), f"See: {command} --help")
-    if isinstance(failure, OSError) or (sqlite3 and isinstance(failure, sqlite3.DatabaseError)):
-        remedy = "Check free space and permissions; PT_DATA_DIR moves pt's state."
-        return problem(ErrorCode.IO_ERROR, _as_sentence(f"Cannot read or write: {failure}"), remedy)
-    return problem(ErrorCode.INTERNAL_ERROR, _crash_message(failure), REPORT_A_BUG, where=_crash_site(failure))
+    match failure:
+        case TriageError():
+            return failure.problem
+        case TimedOut():
+            return problem(ErrorCode.TIMEOUT, f"Not finished within --timeout {failure} s.", again)
+        case Interrupted():
+            return problem(ErrorCode.INTERRUPTED, f"Interrupted by {failure}.", again)
+        case KeyboardInterrupt() | click.Abort():
+            return problem(ErrorCode.INTERRUPTED, "Interrupted.", again)
+        case click.ClickException():
+            command = " ".join(("pt", *(invocation.path or ())))
+            return problem(ErrorCode.INVALID_ARGUMENTS, _sentence(failure.format_message()), f"See: {command} --help")
+        case OSError() | sqlite3.DatabaseError():
+            remedy = "Check free space and permissions; PT_DATA_DIR moves pt's state."
+            return problem(ErrorCode.IO_ERROR, _sentence(f"Cannot read or write: {failure}"), remedy)
+    return problem(ErrorCode.INTERNAL_ERROR, crash_message(failure), CRASH_ADVICE, where=crash_site(failure))
 
 
-def _as_sentence(text: str) -> str:
+def _sentence(text: str) -> str:
     text = " ".join(text.split())
     return text if text.endswith((".", "?", "?)")) else f"{text}."
 
 
-def _crash_message(failure: BaseException) -> str:
-    try:
-        from process_triage.redact import redact_text
-
-        detail = redact_text(str(failure))[:300]
-    except Exception:
-        detail = "(no detail)"  # unmasked, it might hold a secret
-    return _as_sentence(f"Internal error at {_crash_site(failure)}: {type(failure).__name__}: {detail}")
-
-
-def _crash_site(failure: BaseException) -> str:
-    trace = failure.__traceback__
-    while trace and trace.tb_next:
-        trace = trace.tb_next
-    return f"{os.path.basename(trace.tb_frame.f_code.co_filename)}:{trace.tb_lineno}" if trace else "?"
-
-
 def _report_without_libraries(invocation: Invocation, failure: BaseException) -> None:
     """The last resort, for an installation so damaged that the usual report cannot be imported."""
-    message = ascii(_crash_message(failure))[1:-1]
-    if invocation.first_word in FAILURE_EXIT_CODES:
-        _report_to_monitor(invocation, f"pt: {message}")
+    message, advice = f"Internal error: {type(failure).__name__}.", "Install pt again."  # its text may hold a secret
+    with suppress(Exception):
+        from process_triage.workflow.crashes import CRASH_ADVICE, crash_message
+
+        message, advice = crash_message(failure), CRASH_ADVICE
+    with suppress(Exception):
+        import argparse
+
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+        parser.add_argument("--format", nargs="?")
+        known, other_words = parser.parse_known_args(invocation.arguments)
+        invocation.take_second_parse(known.format, other_words)
+    if invocation.first_word == "check":
+        _report_to_monitor(invocation, f"pt: {message} {advice}")
         return
     invocation.exit_code = EXIT_INTERNAL
-    streams.tell(f"pt: {message} {REPORT_A_BUG}")
-    if invocation.has_replied or invocation.failure_format not in ("json", "jsonl"):
+    streams.tell(f"pt: {message} {advice}")
+    if invocation.has_replied or invocation.format not in ("json", "jsonl"):
         return
-    try:
+    with suppress(Exception):  # the line and the exit code have said it
         import json
 
         error = {"code": "INTERNAL_ERROR", "message": message, "details": {}, "recoverable": False}
@@ -168,8 +147,6 @@ def _report_without_libraries(invocation: Invocation, failure: BaseException) ->
             "generated_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
             "host_id": os.uname().nodename,
             "warnings": [],
-            "error": {**error, "recovery_action": REPORT_A_BUG},
+            "error": {**error, "recovery_action": advice},
         }
         streams.write_text(json.dumps(envelope))
-    except Exception:
-        return  # the line and the exit code have said it

@@ -1,70 +1,71 @@
-"""`pt clean` and `pt kill`: plan, confirm, apply, verify."""
+"""The everyday commands that change something: `pt clean`, `pt kill` and `pt keep`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
 
-from process_triage.cli import streams, terminal, values
-from process_triage.cli.apply import action_option, dry_run_option, request_from_flags, session_tracker, settle_option
-from process_triage.cli.options import (
-    chosen_selection,
-    command,
-    current,
-    limit_options,
-    narrowing,
-    open_context,
-    selection_options,
-    session_option,
-)
+from process_triage.cli import flags, streams, terminal
+from process_triage.cli.apply import action_option, session_tracker
+from process_triage.cli.flags import chosen_selection, configured, current
 from process_triage.cli.output import emit
 from process_triage.cli.plan import LOOKING
 from process_triage.cli.progress import progress
-from process_triage.cli.why import parse_process
+from process_triage.cli.tree import command
+from process_triage.context import Context
 from process_triage.model.candidate import Candidate
 from process_triage.model.errors import bad_argument
 from process_triage.model.outcomes import Applied
 from process_triage.model.settings import Action
+from process_triage.options import (
+    LIMIT_FLAGS,
+    SELECTION_FLAGS,
+    parse_pid,
+    parse_port,
+    valid_text,
+)
 from process_triage.render.consent import consent_list, consent_question
 from process_triage.render.table import plan_text
-from process_triage.workflow import locate
+from process_triage.workflow import cleanup, locate
+from process_triage.workflow.apply import apply
+from process_triage.workflow.keep import keep as change_pins
+from process_triage.workflow.narrowing import narrowing_of
+from process_triage.workflow.plan import make_plan
+from process_triage.workflow.requests import apply_request
 
-if TYPE_CHECKING:
-    from process_triage.context import Context
-    from process_triage.workflow.cleanup import Aim
-
-yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask. The kills then spend the risk budget.")
+yes_option = click.option(
+    "--yes", "-y", is_flag=True, help="Do not ask. The kills then count against the daily risk budget."
+)
 
 
-@command("pt clean", "pt clean --cwd . --min-age 0 --yes", "pt clean --after 4242 --cwd . --min-age 0 --yes")
+@command(
+    "pt clean",
+    "pt clean --cwd . --min-age 0 --yes",
+    "pt clean --after 4242 --cwd . --min-age 0 --yes",
+    settings=SELECTION_FLAGS + LIMIT_FLAGS,
+)
 @yes_option
-@dry_run_option
-@click.option("--after", "after_pid", type=values.PID, help="First wait for this process to end.")
-@settle_option
-@limit_options
-@selection_options
+@flags.dry_run_option
+@click.option("--after", "after_pid", type=flags.PID, help="First wait for this process to end.")
+@flags.settle_option
 def clean(yes: bool, dry_run: bool, after_pid: int | None, settle_s: float) -> None:
-    """End the families marked kill: plan, confirm, apply, verify.
+    """Kill the families that are clearly abandoned, after showing them and asking.
 
-    With no terminal and no --yes, it refuses.
+    Afterwards it checks that they are gone. With no terminal and no --yes, it refuses.
     """
-    from process_triage.workflow import cleanup
-    from process_triage.workflow.apply import apply
-    from process_triage.workflow.plan import make_plan
-
     asks_on = None if yes or dry_run else _terminal_or_refuse()
     if after_pid:
-        open_context().close()  # a broken config is reported now, and an edit made during the wait still counts
+        configured().close()  # a broken config is reported now, and an edit made during the wait still counts
         with progress(f"Waiting for PID {after_pid} to end"):
             locate.wait_for_end(after_pid)
-    with open_context() as context:
+    with configured() as context:
         with progress(LOOKING):
             plan = make_plan(context, chosen_selection(context))
         if plan.error:
             emit(plan)
             return
-        request = replace(request_from_flags(context, plan.session_id, "kill", dry_run), recommended=True, narrow=None)
+        request = apply_request(context, current().given, plan.session_id, recommended=True, dry_run=dry_run)
+        request = replace(request, narrow=None)  # the plan was made under these flags
         if kills := [candidate for candidate in plan.candidates if candidate.recommended_action == "kill"]:
             _confirm_and_act(context, cleanup.Aim(request, kills), asks_on, settle_s)
         else:
@@ -74,9 +75,10 @@ def clean(yes: bool, dry_run: bool, after_pid: int | None, settle_s: float) -> N
 
 
 def _parse_subject(text: str) -> locate.Subject:
-    if not text.strip() or text.startswith(":") or text.strip().isdigit():
-        return parse_process(text)
-    return locate.Subject(name=values.valid_text(text))
+    if text.startswith(":"):
+        return locate.Subject(port=parse_port(text[1:]))
+    is_pid = not text.strip() or text.strip().isdigit()
+    return locate.Subject(pid=parse_pid(text)) if is_pid else locate.Subject(name=valid_text(text))
 
 
 @command(
@@ -85,15 +87,14 @@ def _parse_subject(text: str) -> locate.Subject:
     "pt kill vite 'python -m http.server'",
     "pt kill --started-by claude",
     "pt kill 4242 --action pause --yes",
+    settings=SELECTION_FLAGS + LIMIT_FLAGS,
 )
-@click.argument("subjects", type=values.Parsed("process", _parse_subject), nargs=-1, metavar="[PID|:PORT|NAME]...")
-@session_option("Take identities from this session's snapshot.")
+@click.argument("subjects", type=flags.Parsed("process", _parse_subject), nargs=-1, metavar="[PID|:PORT|NAME]...")
+@flags.session_option("Act only on the very processes that this session recorded.")
 @action_option
 @yes_option
-@dry_run_option
-@settle_option
-@limit_options
-@selection_options
+@flags.dry_run_option
+@flags.settle_option
 def kill(
     subjects: tuple[locate.Subject, ...],
     session_id: str | None,
@@ -102,20 +103,36 @@ def kill(
     dry_run: bool,
     settle_s: float,
 ) -> None:
-    """End the families that you name, such as review rows: confirm, apply, verify.
+    """Kill the families that you name by PID, port or program, after showing them and asking.
 
     :PORT names the family that listens on it, never its clients. NAME, or --started-by alone, reaches only what pt
-    lists as kill or review under the same flags; NAME is a whole word of a program's name, or a glob. The safety gates
-    still apply.
+    lists as kill or review under the same flags; NAME is a whole word of a program's name, or a glob. The safety
+    checks still apply.
     """
-    from process_triage.workflow import cleanup
-
     asks_on = None if yes or dry_run else _terminal_or_refuse()
-    with open_context() as context:
+    with configured() as context:
         with progress(LOOKING):
-            request = request_from_flags(context, session_id, action, dry_run)
-            aimed = cleanup.aim(context, replace(request, narrow=narrowing()), subjects)
+            request = apply_request(context, current().given, session_id, action=action, dry_run=dry_run)
+            aimed = cleanup.aim(context, replace(request, narrow=narrowing_of(current().given)), subjects)
         _confirm_and_act(context, aimed, asks_on, settle_s)
+
+
+@command("pt keep 4242", "pt keep --list", "pt keep --remove 4242")
+@click.argument("pids", type=flags.PID, nargs=-1, metavar="[PID]...")
+@click.option("--list", "lists", is_flag=True, help="List the pinned families. The default without a PID.")
+@click.option("--remove", is_flag=True, help="Unpin these families.")
+def keep(pids: tuple[int, ...], lists: bool, remove: bool) -> None:
+    """Pin a family, so that pt never kills it.
+
+    A pin ends with its processes, and never passes to another process that reuses the PID.
+    """
+    if lists and (pids or remove):
+        raise bad_argument("--list takes no PID.", "Use one of: pt keep PID, pt keep --list, pt keep --remove PID")
+    if remove and not pids:
+        raise bad_argument("--remove needs a PID.", "See what is pinned: pt keep --list")
+    with configured() as context:
+        reply = change_pins(context, remove=pids) if remove else change_pins(context, add=pids)
+    emit(reply)
 
 
 def _terminal_or_refuse() -> int:
@@ -127,11 +144,9 @@ def _terminal_or_refuse() -> int:
     return descriptor
 
 
-def _confirm_and_act(context: "Context", aimed: "Aim", asks_on: int | None, settle_s: float) -> None:
-    from process_triage.workflow import cleanup
-
+def _confirm_and_act(context: Context, aimed: cleanup.Aim, asks_on: int | None, settle_s: float) -> None:
     if asks_on is not None:
-        with progress("Checking the gates"):
+        with progress("Running the safety checks"):
             preview = cleanup.preview(context, aimed)
         if not preview.actions:
             emit(replace(cleanup.verified(context, preview, settle_s), dry_run=False))

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from process_triage.cli import streams
-from process_triage.cli.invocation import Invocation
+from process_triage.cli.flags import current
+from process_triage.cli.invocation import Invocation, is_switched_on
 from process_triage.model.errors import ExitCode, Problem, bad_argument
 from process_triage.model.replies import Envelope, make_stamp
+from process_triage.render.fields import check_fields
 from process_triage.render.registry import reply_type, schema_name_of
 from process_triage.render.shaping import Shape, render_json
 from process_triage.render.text import printable
@@ -25,8 +27,6 @@ def emit(reply: Envelope, text: Callable[["Page"], str] | None = None) -> bool:
     `text` renders it for `--format table` and `md`; without it, render.views chooses. A command with exit codes of
     its own calls `ctx.exit` afterwards.
     """
-    from process_triage.cli.options import current
-
     invocation = current()
     invocation.exit_code = _exit_code(invocation, reply)
     invocation.session_id = reply.session_id or invocation.session_id
@@ -34,8 +34,8 @@ def emit(reply: Envelope, text: Callable[["Page"], str] | None = None) -> bool:
     if invocation.format in ("json", "jsonl") or shape.estimate_tokens:
         data = render_json(reply, shape)
     else:
-        from process_triage.cli.terminal import page_for
-        from process_triage.render.views import render_text, warnings_beside_text
+        from process_triage.cli.terminal import page_for  # noqa: PLC0415, RUF100 - JSON needs no rich, which is slow to import
+        from process_triage.render.views import render_text, warnings_beside_text  # noqa: PLC0415, RUF100
 
         data = render_text(reply, shape, page_for(invocation), text).encode(streams.encoding(), "replace")
         for warning in warnings_beside_text(reply, shape):
@@ -51,7 +51,7 @@ def emit_failure(invocation: Invocation, problem: Problem) -> None:
     """For the error boundary. Commands raise TriageError."""
     invocation.exit_code = problem.exit_code
     stamp = make_stamp(_schema_name(invocation), invocation.session_id, time.time(), os.uname().nodename)
-    is_json = invocation.failure_format in ("json", "jsonl")
+    is_json = invocation.format in ("json", "jsonl")
     data = render_json(Envelope(**stamp, error=problem), Shape(max_tokens=invocation.common.get("max_tokens")))
     streams.tell(problem_line(problem))
     if is_json and (not invocation.has_replied or invocation.verb == "tail"):
@@ -75,8 +75,6 @@ def check_output_flags(invocation: Invocation) -> None:
     if invocation.common.get("compact") and invocation.common.get("verbose"):
         raise bad_argument("--compact and --verbose contradict each other.", "Give one of them.")
     if (fields := invocation.common.get("fields")) and (name := _schema_name(invocation)) != "error":
-        from process_triage.render.fields import check_fields
-
         check_fields(reply_type(name), fields)
 
 
@@ -86,6 +84,5 @@ def _schema_name(invocation: Invocation) -> str:
 
 
 def _exit_code(invocation: Invocation, reply: Envelope) -> int:
-    from_environment = os.environ.get("PT_EXIT_ZERO", "").strip().lower() in ("1", "true", "yes", "on")
-    is_plain = from_environment or invocation.common.get("exit_zero") or not invocation.is_for_programs
+    is_plain = is_switched_on("PT_EXIT_ZERO") or invocation.common.get("exit_zero") or not invocation.is_for_programs
     return ExitCode.OK_CLEAN if is_plain and reply.exit_code in SUCCESSES else reply.exit_code

@@ -1,6 +1,7 @@
 """Writes to standard output and error, whatever the locale and whether or not anyone still reads."""
 
 import os
+import select
 import sys
 
 STDIN, STDOUT, STDERR = 0, 1, 2
@@ -13,8 +14,6 @@ def write_bytes(data: bytes, descriptor: int = STDOUT) -> bool:
         try:
             rest = rest[os.write(descriptor, rest) :]
         except BlockingIOError:
-            import select
-
             select.select([], [descriptor], [])
         except BrokenPipeError:
             return False

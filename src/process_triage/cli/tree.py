@@ -1,153 +1,177 @@
-"""The command tree: `pt`, `pt agent`, and what happens between parsing and running a command."""
+"""How a command is declared, found in the table, shown in help, and started.
+
+@command("pt check --min-age 10m", settings=SELECTION_FLAGS)    # its examples, and the settings that it takes
+def check() -> None:
+    with configured() as context:
+        emit(make_plan(context, chosen_selection(context)))
+"""
 
 import gc
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
 import click
 
+from process_triage.cli import AGENT_COMMANDS, AGENT_GROUPS, COMMANDS, EVERYDAY_COMMANDS, LONG_RUNNING
+from process_triage.cli.flags import COMMON_OPTIONS, SETTING_OPTIONS, parse_typed
 from process_triage.cli.invocation import Invocation
-from process_triage.cli.main import AGENT_COMMANDS, COMMANDS, LONG_RUNNING
-from process_triage.cli.options import COMMON_OPTIONS, SELECTION_OPTIONS, Command, examples, selection_options
 from process_triage.cli.output import check_output_flags
+from process_triage.model.errors import nearest
 from process_triage.model.version import VERSION
+from process_triage.options import SELECTION_FLAGS, Setting
 
 COMPLETION_VARIABLE = "_PT_COMPLETE"
+HELP_HEADINGS = ("Options", "Which processes", "Safety limits", "Output and set-up")
 
 
-class Group(Command, click.Group):
-    """Imports a command when it is asked for, and suggests the nearest one after a typo."""
-
-    def __init__(self, *args: Any, table: Mapping[str, str] | None = None, **settings: Any) -> None:
-        super().__init__(*args, **{"no_args_is_help": False, **settings})
-        self.table = table or {}
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.table or self.commands)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in self.table and cmd_name not in self.commands:
-            module, _, function = self.table[cmd_name].partition(":")
-            self.commands[cmd_name] = _equip(getattr(import_module(module), function))
-        return self.commands.get(cmd_name)
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        if not ctx.resilient_parsing:
-            if args[0] not in self.table and args[0] not in self.commands:
-                ctx.fail(f"No such command {args[0]!r}.{self._suggestion(ctx, args[0])}")
-            ctx.obj.path = (*_path_of(ctx), args[0])
-        return super().resolve_command(ctx, args)
-
-    def _suggestion(self, ctx: click.Context, typed: str) -> str:
-        from difflib import get_close_matches
-
-        here = " ".join(("pt", *_path_of(ctx)))
-        known = {name: f"pt agent {name}" for name in AGENT_COMMANDS} | {name: f"pt {name}" for name in COMMANDS}
-        known |= {name: f"{here} {name}" for name in (*self.table, *self.commands)}
-        if typed.lstrip(":").isdigit():
-            return f" Did you mean 'pt why {typed}'?"
-        known |= {"help": f"{here} --help", "version": "pt --version"}
-        nearest = get_close_matches(typed.lower(), known, n=1)
-        return f" Did you mean '{known[nearest[0]]}'?" if nearest else ""
-
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        commands = {name: self.get_command(ctx, name) for name in self.list_commands(ctx)}
-        with formatter.section("Commands"):  # click would cut each summary at the margin
-            formatter.write_dl([(name, each.get_short_help_str(200)) for name, each in commands.items() if each])
-        super().format_options(ctx, formatter)
+def _load(entry: str) -> Any:
+    module, _, name = entry.partition(":")
+    return getattr(import_module(f"process_triage.cli.{module}"), name)
 
 
 def _path_of(ctx: click.Context) -> tuple[str, ...]:
     return (*_path_of(ctx.parent), str(ctx.info_name)) if ctx.parent else ()
 
 
-def _equip(command: click.Command) -> click.Command:
-    """Gives a command, and those under it, the common flags and the checks that come before it runs."""
-    if vars(command).get("is_equipped"):
-        return command
-    vars(command)["is_equipped"] = True
-    taken = {flag for param in command.params for flag in param.opts}
-    command.params.extend(option for option in COMMON_OPTIONS if taken.isdisjoint(option.opts))
-    if isinstance(command, click.Group):
-        for subcommand in command.commands.values():
-            _equip(subcommand)
-    elif command.callback:
-        command.callback = _after_checks(command.callback)
-    return command
+class Command(click.Command):
+    """Has a flag for each of its settings, and each common flag that it does not declare itself."""
+
+    def __init__(self, *args: Any, examples: Sequence[str], settings: Sequence[Setting] = (), **more: Any) -> None:
+        super().__init__(*args, **more)
+        self.examples = examples
+        self.params += [SETTING_OPTIONS[setting.field] for setting in settings]
+        taken = {flag for param in self.params for flag in param.opts}
+        self.params += [option for option in COMMON_OPTIONS if taken.isdisjoint(option.opts)]
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if not isinstance(self, click.Group):
+            _begin(ctx)
+        return super().invoke(ctx)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        is_for_programs = any(word in AGENT_GROUPS for word in _path_of(ctx))
+        options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
+        shown = [option for option in options if is_for_programs or not getattr(option, "for_programs", False)]
+        for heading in HELP_HEADINGS:
+            members = (option for option in shown if getattr(option, "heading", "Options") == heading)
+            _write_section(formatter, heading, [record for each in members if (record := each.get_help_record(ctx))])
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        formatter.write("\nExamples:\n" + "".join(f"  {line}\n" for line in self.examples))
 
 
-def _after_checks(callback: Callable[..., Any]) -> Callable[..., Any]:
-    def checked(**arguments: Any) -> Any:
-        _begin(click.get_current_context())
-        return callback(**arguments)
+def _write_section(formatter: click.HelpFormatter, heading: str, rows: Sequence[tuple[str, str]]) -> None:
+    if rows:
+        with formatter.section(heading):
+            formatter.write_dl(rows)
 
-    return checked
+
+def command(*examples: str, settings: Sequence[Setting] = ()) -> Callable[[Callable[..., Any]], Command]:
+    return click.command(cls=Command, examples=examples, settings=settings)
+
+
+class CommandGroup(Command, click.Group):
+    """Imports a command when it is asked for, and suggests the nearest one after a typo."""
+
+    def __init__(self, *args: Any, table: Mapping[str, str] | None = None, **more: Any) -> None:
+        super().__init__(*args, no_args_is_help=False, **more)
+        self.table = table or {}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.table or self.commands)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return _load(self.table[cmd_name]) if cmd_name in self.table else self.commands.get(cmd_name)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if not ctx.resilient_parsing:
+            if args[0] not in self.list_commands(ctx):
+                ctx.fail(f"No such command {args[0]!r}.{self._suggestion(ctx, args[0])}")
+            ctx.obj.path = (*_path_of(ctx), args[0])
+            ctx.obj.first_word = ctx.obj.path[0]
+        return super().resolve_command(ctx, args)
+
+    def _suggestion(self, ctx: click.Context, typed: str) -> str:
+        if typed.lstrip(":").isdigit():
+            return f" Did you mean 'pt why {typed}'?"
+        known = {name: f"pt agent {name}" for name in AGENT_COMMANDS} | {name: f"pt {name}" for name in COMMANDS}
+        known |= {name: f"{ctx.command_path} {name}" for name in self.list_commands(ctx)}
+        known |= {"help": f"{ctx.command_path} --help", "version": "pt --version"}
+        return f" Did you mean '{known[meant]}'?" if (meant := nearest(typed, known)) else ""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        commands = {name: self.get_command(ctx, name) for name in self.list_commands(ctx)}
+        # click would cut each summary at the margin.
+        rows = [(name, each.get_short_help_str(200)) for name, each in commands.items() if each]
+        everyday = [] if ctx.parent else [row for row in rows if row[0] in EVERYDAY_COMMANDS]
+        _write_section(formatter, "Everyday commands", everyday)
+        _write_section(formatter, "Other commands" if everyday else "Commands", rows[len(everyday) :])
+        super().format_options(ctx, formatter)
 
 
 def _begin(ctx: click.Context) -> None:
+    """Between parsing a command and running it."""
     invocation: Invocation = ctx.obj
     invocation.path = _path_of(ctx)
-    for option in SELECTION_OPTIONS:  # given before the subcommand, where `pt` accepts them for itself
-        if option.field in invocation.selection and option not in ctx.command.params:
+    for field in invocation.typed:  # a group accepts a selection flag before it knows its command
+        if (option := SETTING_OPTIONS[field]) not in ctx.command.params:
             has_its_own = any(option.opts[0] in param.opts for param in ctx.command.params)
-            where = " before its name" if has_its_own else ""
-            ctx.fail(f"{ctx.command_path} does not take {option.opts[0]}{where}.")
+            ctx.fail(f"{ctx.command_path} does not take {option.opts[0]}{' before its name' * has_its_own}.")
+    invocation.given = parse_typed(invocation.typed, for_other_hosts=invocation.first_word == "fleet")
     check_output_flags(invocation)
+    invocation.is_parsed = True
     if LONG_RUNNING.intersection(invocation.path):
         gc.enable()
 
 
 @click.group(
     "pt",
-    cls=Group,
+    cls=CommandGroup,
     table=COMMANDS,
+    settings=SELECTION_FLAGS,
     invoke_without_command=True,
     subcommand_metavar="[COMMAND [ARGS]...]",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog=examples(
-        "pt                  # what is left over, and why",
-        "pt clean            # end the clear leaks, after asking",
+    examples=(
+        "pt                  # list what was left running, and why",
+        "pt clean            # kill what is clearly abandoned, after asking",
         "pt why :3000        # who holds this port?",
         "pt --min-age 0      # include what started in the last minute",
     ),
 )
 @click.version_option(VERSION, message="pt %(version)s")
-@selection_options
 @click.pass_context
 def root(ctx: click.Context) -> None:
     """Find abandoned processes, end them safely, and tell why a stuck one is stuck.
 
-    With no command, shows the plan as a table. That never acts or asks.
+    A family is a process with its descendants and any orphans piped to it.
+
+    With no command, pt lists the suspect families and marks each one: kill (clearly abandoned), review (for you to
+    decide) or spare. That list is the plan, and making it touches no process.
     """
     if ctx.invoked_subcommand is None:
-        from process_triage.cli.plan import show_plan
-
         _begin(ctx)
-        show_plan()
+        _load("plan:show_plan")()
 
 
-def _agent_group(name: str, description: str) -> Group:
-    epilog = examples(
-        f"pt {name} plan",
-        f"pt {name} apply --session SESSION --recommended --yes",
-        f"pt {name} verify --session SESSION",
-    )
-    return Group(name, table=AGENT_COMMANDS, help=description, epilog=epilog)
+def _agent_group(name: str, description: str) -> CommandGroup:
+    verbs = ("plan", "apply --session SESSION --recommended --yes", "verify --session SESSION")
+    examples = [f"pt {name} {verb}" for verb in verbs]
+    return CommandGroup(name, table=AGENT_COMMANDS, settings=SELECTION_FLAGS, help=description, examples=examples)
 
 
-agent = _agent_group("agent", "Commands for programs: JSON, and never a prompt.")
+agent = _agent_group("agent", "Commands for scripts and AI agents: they print JSON, and never prompt.")
 robot = _agent_group("robot", "Another name for `pt agent`.")
-_equip(root)
 
 
 def dispatch(invocation: Invocation) -> None:
     """Runs the command. click's own `main` is not used, as it exits 1 and 2 on failures."""
     if instruction := os.environ.get(COMPLETION_VARIABLE):
-        from click.shell_completion import shell_complete
+        from click.shell_completion import shell_complete  # noqa: PLC0415, RUF100 - only a shell's Tab key needs it
 
         if shell_complete(root, {"obj": invocation}, "pt", COMPLETION_VARIABLE, instruction):
             raise click.UsageError(f"{COMPLETION_VARIABLE} is set, but not by a completion script.")

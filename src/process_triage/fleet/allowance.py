@@ -6,7 +6,7 @@ A host is sent `--limit N`, the top N of its stored plan. Sending `--max-kills` 
 from collections.abc import Collection, Iterable
 
 from process_triage.fleet.answers import Answer
-from process_triage.model.fleet import FleetSession, HostRecord, Kill
+from process_triage.model.fleet import FleetSession, HostRecord, PlannedKill
 from process_triage.model.outcomes import Applied
 
 COUNTED, UNFINISHED = ("sent", "killed"), ("pending", "sent")
@@ -31,7 +31,7 @@ def share_out(session: FleetSession, hosts: Iterable[str], max_kills: int) -> di
     return depths
 
 
-def reserve(record: HostRecord, depth: int) -> list[Kill]:
+def reserve(record: HostRecord, depth: int) -> list[PlannedKill]:
     """Counts the kills before they are sent. Returns those that were not counted already."""
     fresh = [kill for kill in record.kills[:depth] if kill.fate == "pending"]
     for kill in fresh:
@@ -39,7 +39,7 @@ def reserve(record: HostRecord, depth: int) -> list[Kill]:
     return fresh
 
 
-def settle(record: HostRecord, fresh: Collection[Kill], answer: Answer[Applied]) -> None:
+def settle(record: HostRecord, fresh: Collection[PlannedKill], answer: Answer[Applied]) -> None:
     """Gives back only what this run reserved and certainly did not signal."""
     results = {result.target.start_id: result for result in answer.reply.results} if answer.reply else {}
     reserved = {kill.target.start_id for kill in fresh}

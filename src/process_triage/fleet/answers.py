@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
-from process_triage.fleet.transport import Output
+from process_triage.fleet.transport import RemoteOutput
 from process_triage.model.errors import ErrorCode, ExitCode, Problem, problem
 from process_triage.model.fleet import HostStatus
 from process_triage.model.replies import Envelope
@@ -17,20 +17,19 @@ Reply = TypeVar("Reply", bound=Envelope)
 
 LONGEST_QUOTE = 300
 NOT_RUNNABLE = (126, 127)  # the shell's own exit codes
-REFUSED_AT_THE_DOOR = (
+EXITS_BEFORE_ACTING = (
     ExitCode.ERR_ARGS,
     ExitCode.ERR_CAPABILITY,
     ExitCode.ERR_VERSION,
     ExitCode.ERR_LOCK,
     ExitCode.ERR_SESSION,
 )
-# Any other trouble with ssh may be a connection that dropped while pt was running.
+# ssh's own messages. Any other trouble may be a connection that dropped while pt was running.
 NEVER_CONNECTED = (
     "ssh: connect to host",
     "Could not resolve hostname",
     "Host key verification failed",
     "Permission denied (",
-    "It is not in the inventory",
 )
 
 
@@ -48,14 +47,17 @@ class _Head(Struct):
     error: msgspec.Raw = msgspec.Raw(b"null")
 
 
-def read_answer(output: Output, kind: type[Reply]) -> Answer[Reply]:
+def read_answer(output: RemoteOutput, kind: type[Reply]) -> Answer[Reply]:
     """A whole reply is an answer whatever the exit code: 1 to 5 tell what pt found, not that it broke."""
-    if output.ending == "unreachable":
+    if output.ending in ("unreachable", "unlisted"):
         reason = output.stderr.rpartition("via ssh: ")[2]
         error = problem(ErrorCode.IO_ERROR, _quote(reason), "Check that ansible can reach it: ansible HOST -m ping")
-        return Answer("unreachable", None, error, not any(sign in reason for sign in NEVER_CONNECTED))
+        never_connected = output.ending == "unlisted" or any(sign in reason for sign in NEVER_CONNECTED)
+        return Answer("unreachable", None, error, may_have_acted=not never_connected)
     if output.ending == "timed_out":
-        return _failed(ErrorCode.TIMEOUT, "No answer within the time limit.", "Raise --host-timeout, or look there.")
+        return _failed(
+            ErrorCode.TIMEOUT, "No answer within the time limit.", "Raise --host-timeout, or check the host."
+        )
     if output.ending == "broken":
         return _failed(ErrorCode.IO_ERROR, _quote(output.stderr), "Check its variables in the inventory.")
     found = _find_reply(output.stdout)
@@ -63,13 +65,13 @@ def read_answer(output: Output, kind: type[Reply]) -> Answer[Reply]:
         return _without_reply(output)
     text, head = found
     if head.schema_version.partition(".")[0] != SCHEMA_VERSION.partition(".")[0]:
-        message = f"Its pt speaks schema {_quote(head.schema_version)}; this one speaks {SCHEMA_VERSION}."
+        message = f"Its pt writes schema {_quote(head.schema_version)}; this one reads {SCHEMA_VERSION}."
         return _failed(ErrorCode.VERSION_MISMATCH, message, "Install the same version of pt on both.")
     try:
         return Answer("ok", msgspec.json.decode(text, type=kind))
     except (ValueError, RecursionError, msgspec.DecodeError) as mismatch:
         if error_there := _error_in(head):
-            return Answer("failed", None, error_there, output.exit_code not in REFUSED_AT_THE_DOOR)
+            return Answer("failed", None, error_there, output.exit_code not in EXITS_BEFORE_ACTING)
         message = f"Its reply does not fit schema {SCHEMA_VERSION}: {_quote(str(mismatch))}"
         return _failed(ErrorCode.VERSION_MISMATCH, message, "Install the same version of pt on both.")
 
@@ -78,7 +80,7 @@ def _failed(code: ErrorCode, message: str, remedy: str, *, may_have_acted: bool 
     return Answer("failed", None, problem(code, message, remedy), may_have_acted)
 
 
-def _without_reply(output: Output) -> Answer[Reply]:
+def _without_reply(output: RemoteOutput) -> Answer[Reply]:
     noise = ("Shared connection to ", "Connection to ")
     lines = [line for line in f"{output.stdout}\n{output.stderr}".splitlines() if not line.startswith(noise)]
     said = _quote(" ".join(lines[-5:])) or "nothing"

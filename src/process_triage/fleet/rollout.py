@@ -5,17 +5,16 @@ from msgspec import Struct
 from process_triage.context import stamp
 from process_triage.fleet import allowance, transport
 from process_triage.fleet.answers import Answer, read_answer
-from process_triage.fleet.merge import count_hosts, trouble_on
-from process_triage.fleet.verbs import agent_command, verify_on
+from process_triage.fleet.verbs import agent_command, count_hosts, trouble_on, verify_on
 from process_triage.model.errors import ErrorCode, ExitCode, Problem, bad_argument, problem
-from process_triage.model.fleet import Canary, FleetApplied, FleetApplySummary, FleetSession, HostApplied, Reach
+from process_triage.model.fleet import Canary, FleetApplied, FleetApplySummary, FleetSession, HostAccess, HostApplied
 from process_triage.model.outcomes import Applied
 from process_triage.model.units import count_of
-from process_triage.store.fleet_sessions import FleetSessions
+from process_triage.store.files import FleetSessions
 
 
-class Request(Struct, frozen=True):
-    reach: Reach
+class RolloutRequest(Struct, frozen=True):
+    reach: HostAccess
     default_max_kills: int
     max_kills: int | None = None  # None: the last one given for this session, else the default
     canary: str | None = None
@@ -23,14 +22,14 @@ class Request(Struct, frozen=True):
     dry_run: bool = False
 
 
-def apply(sessions: FleetSessions, session_id: str, request: Request) -> FleetApplied:
+def apply(sessions: FleetSessions, session_id: str, request: RolloutRequest) -> FleetApplied:
     """Calling it is the consent."""
     with sessions.sole_apply(session_id):
         return _Rollout(sessions, sessions.load(session_id), request).run()
 
 
 class _Rollout:
-    def __init__(self, sessions: FleetSessions, session: FleetSession, request: Request) -> None:
+    def __init__(self, sessions: FleetSessions, session: FleetSession, request: RolloutRequest) -> None:
         self._sessions, self._session, self._request = sessions, session, request
         if request.max_kills is not None:
             session.max_kills = request.max_kills
@@ -149,7 +148,9 @@ class _Rollout:
             message = f"The fleet-wide limit of {self._max_kills} held back {count_of(summary.held_back, 'kill')}."
             return problem(ErrorCode.GATE_FAILED, message, "Run it again with a higher --max-kills.")
         if errors:
-            return trouble_on(list(errors), "A gate refused", "See each host's results.", ErrorCode.GATE_FAILED)
+            return trouble_on(
+                list(errors), "A safety check refused a kill", "See each host's results.", ErrorCode.GATE_FAILED
+            )
         return None
 
 
@@ -160,7 +161,7 @@ def _error_of(answer: Answer[Applied]) -> Problem | None:
 def _halt(host: str, reason: str, code: ErrorCode | None = None) -> Problem:
     return problem(
         code or ErrorCode.ACTION_FAILED,
-        f"The canary {host} did not verify, so the other hosts were left alone. {reason}",
+        f"The trial on the first host, {host}, did not succeed, so the other hosts were left alone. {reason}",
         "Look at that host and run this again, or choose another with --canary HOST.",
         hosts=[host],
     )

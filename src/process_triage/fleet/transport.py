@@ -5,19 +5,17 @@ import math
 import os
 import shlex
 import shutil
-import signal
 import sys
 import tempfile
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from process_triage.model.errors import ErrorCode, TriageError, bad_argument, missing_extra
-from process_triage.model.fleet import Reach
+from process_triage.interruption import interrupt, noting_signals
+from process_triage.model.errors import bad_argument, missing_extra
+from process_triage.model.fleet import HostAccess
 from process_triage.redact import redact_text
 
 ANSIBLE_ENVIRONMENT = {
@@ -28,8 +26,8 @@ ANSIBLE_ENVIRONMENT = {
 ROLL_CALL, RUN = "list the hosts", "run pt"
 
 
-class Output(Struct, frozen=True):
-    ending: Literal["exited", "unreachable", "timed_out", "broken"]
+class RemoteOutput(Struct, frozen=True):
+    ending: Literal["exited", "unreachable", "unlisted", "timed_out", "broken"]
     exit_code: int | None = None
     stdout: str = ""
     stderr: str = ""  # or Ansible's own message
@@ -40,7 +38,9 @@ def shell_command(program: str, arguments: Sequence[str]) -> str:
     return f"{home}{shlex.join([program.removeprefix(home), *arguments])} </dev/null"
 
 
-def run_everywhere(reach: Reach, pattern: str, arguments: Sequence[str]) -> tuple[dict[str, Output], list[str]]:
+def run_everywhere(
+    reach: HostAccess, pattern: str, arguments: Sequence[str]
+) -> tuple[dict[str, RemoteOutput], list[str]]:
     """The output of each host that matches, in the inventory's order, and Ansible's warnings."""
     variables = {"pt_fleet_line": _literal(shell_command(reach.remote_command, arguments))}
     with tempfile.TemporaryDirectory(prefix="pt-fleet-") as folder:
@@ -53,8 +53,8 @@ def run_everywhere(reach: Reach, pattern: str, arguments: Sequence[str]) -> tupl
     return {host: events.output_of(host) for host in events.hosts}, events.warnings()
 
 
-def run_on(reach: Reach, arguments_by_host: Mapping[str, Sequence[str]]) -> dict[str, Output]:
-    """Runs pt with each host's own arguments. Every host that is named gets an Output."""
+def run_on(reach: HostAccess, arguments_by_host: Mapping[str, Sequence[str]]) -> dict[str, RemoteOutput]:
+    """Runs pt with each host's own arguments. Every host that is named gets an RemoteOutput."""
     if not arguments_by_host:
         return {}
     lines = {host: _literal(shell_command(reach.remote_command, words)) for host, words in arguments_by_host.items()}
@@ -77,7 +77,7 @@ def _literal(text: str) -> dict[str, str]:
 class _Events:
     def __init__(self) -> None:
         self.hosts: list[str] = []
-        self._outputs: dict[str, Output] = {}
+        self._outputs: dict[str, RemoteOutput] = {}
         self._messages: list[str] = []
 
     def take(self, event: dict[str, Any]) -> bool:
@@ -89,17 +89,17 @@ class _Events:
         elif kind == "runner_on_ok" and data.get("task") == ROLL_CALL:
             self.hosts = [str(host) for host in result.get("msg", ())]
         elif kind == "runner_on_unreachable":
-            self._outputs[data["host"]] = Output("unreachable", stderr=str(result.get("msg", "")))
+            self._outputs[data["host"]] = RemoteOutput("unreachable", stderr=str(result.get("msg", "")))
         elif kind in ("runner_on_ok", "runner_on_failed"):
             self._outputs[data["host"]] = _output(result)
         return False
 
-    def output_of(self, host: str) -> Output:
+    def output_of(self, host: str) -> RemoteOutput:
         if host in self._outputs:
             return self._outputs[host]
         if host not in self.hosts:
-            return Output("unreachable", stderr=f"It is not in the inventory. {self.complaint()}")
-        return Output("broken", stderr=f"Ansible ended without a result for it. {self.complaint()}")
+            return RemoteOutput("unlisted", stderr=f"It is not in the inventory. {self.complaint()}")
+        return RemoteOutput("broken", stderr=f"Ansible ended without a result for it. {self.complaint()}")
 
     def complaint(self) -> str:
         return redact_text(" ".join(" ".join(self._messages).split()))[:600]
@@ -109,18 +109,18 @@ class _Events:
         return [redact_text(message.replace("[WARNING]", "Ansible", 1)) for message in dict.fromkeys(marked)]
 
 
-def _output(result: dict[str, Any]) -> Output:
+def _output(result: dict[str, Any]) -> RemoteOutput:
     if result.get("timedout"):
-        return Output("timed_out")
+        return RemoteOutput("timed_out")
     if isinstance(result.get("rc"), int):
-        return Output("exited", result["rc"], str(result.get("stdout", "")), str(result.get("stderr", "")))
-    return Output("broken", stderr=str(result.get("msg", "Ansible gave no reason.")))
+        return RemoteOutput("exited", result["rc"], str(result.get("stdout", "")), str(result.get("stderr", "")))
+    return RemoteOutput("broken", stderr=str(result.get("msg", "Ansible gave no reason.")))
 
 
-def _play(reach: Reach, folder: Path, limit: str, task: dict[str, str], variables: dict[str, Any]) -> _Events:
+def _play(reach: HostAccess, folder: Path, limit: str, task: dict[str, str], variables: dict[str, Any]) -> _Events:
     search_path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
     try:
-        from ansible_runner import Runner, RunnerConfig
+        from ansible_runner import Runner, RunnerConfig  # noqa: PLC0415, RUF100 - an optional extra
     except ImportError:
         raise missing_extra("fleet", "pt fleet") from None
     # The extra's own Ansible comes first: it is the one that can load ansible-runner's plugin.
@@ -153,23 +153,9 @@ def _play(reach: Reach, folder: Path, limit: str, task: dict[str, str], variable
     if "ANSIBLE_HOST_KEY_CHECKING" not in os.environ:
         del config.env["ANSIBLE_HOST_KEY_CHECKING"]  # ansible-runner turns it off, over the user's ansible.cfg
     events = _Events()
-    with _noting_signals() as interrupted:
-        Runner(config, event_handler=events.take, cancel_callback=interrupted.is_set).run()
-    if interrupted.is_set():
-        raise TriageError(ErrorCode.INTERRUPTED, "Interrupted.", "Run the same command again; that is safe.")
+    # Ansible has a session of its own, so a signal to us must be turned into an order to stop it.
+    with noting_signals() as received:
+        Runner(config, event_handler=events.take, cancel_callback=lambda: bool(received)).run()
+    if received:
+        interrupt(received[0])
     return events
-
-
-@contextmanager
-def _noting_signals() -> Iterator[threading.Event]:
-    """Ansible has a session of its own, so a signal to us must be turned into an order to stop it."""
-    interrupted = threading.Event()
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if on_main_thread else ()
-    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
-    previous = {number: signal.signal(number, lambda *_: interrupted.set()) for number in heeded}
-    try:
-        yield interrupted
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

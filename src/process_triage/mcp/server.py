@@ -5,16 +5,17 @@ from typing import Any
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
-from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.types import CallToolResult, InputRequiredResult, Tool, ToolAnnotations
 
 from process_triage.context import stamp
-from process_triage.mcp.looking import Looking
-from process_triage.mcp.results import output_schema, tool_result
-from process_triage.model.errors import TriageError
+from process_triage.mcp.tools import ReadOnlyTools, apply_tool, plan_tool, tool_result
+from process_triage.model.errors import ErrorCode, TriageError
 from process_triage.model.replies import Envelope
 from process_triage.model.version import VERSION
-from process_triage.workflow.keywords import refuse_unknown
+from process_triage.render.schema import schema_of
+from process_triage.workflow.api import refuse_unknown
+from process_triage.workflow.crashes import CRASH_ADVICE, crash_message, crash_site
 
 INSTRUCTIONS = (
     "Process triage for this Linux host. For something stuck, call investigate, then local_process_introspect on a "
@@ -32,20 +33,18 @@ class TriageServer(MCPServer[None]):
         instructions = INSTRUCTIONS + (WITH_APPLY if allow_apply else WITHOUT_APPLY)
         super().__init__("process-triage", instructions=instructions, version=VERSION, log_level="WARNING")
         self._output_schemas: dict[str, dict[str, Any]] = {}
-        looking = Looking(config_path)
-        self._offer(looking.local_process_introspect, "Why is this process stuck?", READ_ONLY)
-        self._offer(looking.investigate, "Find stuck agents and processes", READ_ONLY)
-        self._offer(looking.plan, "Find abandoned processes", READ_ONLY)
-        self._offer(looking.explain, "Explain a judgement", READ_ONLY)
-        self._offer(looking.verify, "Check what became of the targets", READ_ONLY)
+        tools = ReadOnlyTools(config_path)
+        self._offer(tools.local_process_introspect, "Why is this process stuck?", READ_ONLY)
+        self._offer(tools.investigate, "Find stuck agents and processes", READ_ONLY)
+        self._offer(plan_tool(config_path), "Find abandoned processes", READ_ONLY)
+        self._offer(tools.explain, "Explain a judgement", READ_ONLY)
+        self._offer(tools.verify, "Check what became of the targets", READ_ONLY)
         if allow_apply:
-            from process_triage.mcp.acting import apply_tool
-
             self._offer(apply_tool(config_path), "End a plan's recommended kills", DESTRUCTIVE)
 
     def _offer(self, tool: Callable[..., CallToolResult], title: str, annotations: ToolAnnotations) -> None:
         self.add_tool(tool, title=title, description=" ".join(str(tool.__doc__).split()), annotations=annotations)
-        self._output_schemas[tool.__name__] = output_schema(_command_of(tool.__name__))
+        self._output_schemas[tool.__name__] = _output_schema(_command_of(tool.__name__))
 
     async def list_tools(self) -> list[Tool]:
         tools = await super().list_tools()
@@ -65,6 +64,10 @@ class TriageServer(MCPServer[None]):
             return await super().call_tool(name, arguments, context)
         except (TriageError, ToolError) as error:
             failure = error if isinstance(error, TriageError) else error.__cause__
+            if isinstance(error, UnexpectedToolError) and failure and not isinstance(failure, TriageError):
+                # Left to the SDK, the traceback would be logged with its secrets.
+                where = crash_site(failure)
+                failure = TriageError(ErrorCode.INTERNAL_ERROR, crash_message(failure), CRASH_ADVICE, where=where)
             if not isinstance(failure, TriageError):
                 raise
             return tool_result(Envelope(**stamp(_command_of(name), failure.session_id), error=failure.problem))
@@ -72,3 +75,10 @@ class TriageServer(MCPServer[None]):
 
 def _command_of(tool_name: str) -> str:
     return tool_name.removeprefix("local_process_")
+
+
+def _output_schema(command: str) -> dict[str, Any]:
+    schema = schema_of(command)
+    del schema["$schema"]  # it is the protocol's default dialect, and clients with an older validator refuse the name
+    schema["properties"]["untrusted_data"] = {"type": "string"}
+    return schema

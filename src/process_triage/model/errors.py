@@ -1,5 +1,6 @@
 """Exit codes, and the one exception that carries them."""
 
+from collections.abc import Iterable
 from enum import IntEnum, StrEnum
 from typing import Any
 
@@ -106,3 +107,10 @@ def missing_extra(extra: str, purpose: str) -> TriageError:
         f"Install it from pt's checkout: pip install '.[{extra}]'",
         extra=extra,
     )
+
+
+def nearest(word: str, choices: Iterable[str], least_likeness: float = 0.6) -> str | None:
+    """What a mistyped word may have meant."""
+    import difflib  # noqa: PLC0415, RUF100 - slow to import, and needed only after a typo
+
+    return next(iter(difflib.get_close_matches(word.lower(), choices, n=1, cutoff=least_likeness)), None)

@@ -110,7 +110,7 @@ class FleetVerified(Envelope, frozen=True, kw_only=True):
     hosts: tuple[HostVerified, ...]
 
 
-class Reach(Struct, frozen=True):
+class HostAccess(Struct, frozen=True):
     """How to get at the hosts."""
 
     inventories: tuple[str, ...]
@@ -120,7 +120,7 @@ class Reach(Struct, frozen=True):
     host_timeout_s: float = 60.0
 
 
-class Kill(Struct):
+class PlannedKill(Struct):
     target: Target
     fate: Fate = "pending"
 
@@ -129,13 +129,13 @@ class HostRecord(Struct):
     status: HostStatus  # when it was planned
     error: Problem | None = None
     session_id: str | None = None  # on the host
-    kills: list[Kill] = []  # in the order of its plan
+    kills: list[PlannedKill] = []  # in the order of its plan
 
 
 class FleetSession(Struct):
     session_id: str
     created_at: float
-    reach: Reach
+    reach: HostAccess
     hosts: dict[str, HostRecord]
     max_kills: int | None = None
     canary: Canary | None = None

@@ -1,15 +1,10 @@
-"""What the user asked for: selection, limits, config, and the data that judgement rests on."""
+"""The config, and the data that judgement rests on: signatures, launchers and likelihoods."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
-from process_triage.options import (
-    Budget,
-    Limits,
-    Patience,
-    Selection,
-)
+from process_triage.options import Budget, Limits, Patience, Selection
 
 Classification = Literal["useful", "useful_bad", "abandoned", "zombie"]
 Action = Literal["kill", "pause", "resume", "throttle", "stop", "reap"]
@@ -37,8 +32,8 @@ Role = Literal[
     "agent",
 ]
 
-CLASSES: tuple[Classification, ...] = ("useful", "useful_bad", "abandoned", "zombie")
-ACTIONS: tuple[Action, ...] = ("kill", "pause", "resume", "throttle", "stop", "reap")
+CLASSES: tuple[Classification, ...] = get_args(Classification)
+ACTIONS: tuple[Action, ...] = get_args(Action)
 
 
 class Signature(Struct, frozen=True, forbid_unknown_fields=True):

@@ -1,8 +1,6 @@
 """Durations and sizes as people write them."""
 
-from process_triage.options import (
-    SECONDS_PER,
-)
+from process_triage.options import SECONDS_PER
 
 
 def format_duration(seconds: float) -> str:

@@ -35,7 +35,7 @@ class WatchRound(Envelope, frozen=True, kw_only=True):
     budget_left: float | None
 
 
-class Mark(Struct, frozen=True):
+class SeenCandidate(Struct, frozen=True):
     """A candidate of the last plan."""
 
     target: Target
@@ -45,6 +45,6 @@ class Mark(Struct, frozen=True):
 
 
 class WatchMemory(Struct, frozen=True):
-    marks: dict[str, Mark] = {}  # by start id
+    marks: dict[str, SeenCandidate] = {}  # by start id
     kills_total: int = 0
     format_version: int = WATCH_FORMAT_VERSION

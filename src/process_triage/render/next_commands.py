@@ -10,9 +10,8 @@ from process_triage.judge.selection import holds_roots_process, is_zombie, rows_
 from process_triage.model.candidate import Candidate
 from process_triage.model.replies import Plan
 from process_triage.model.settings import Action
-from process_triage.options import Selection
+from process_triage.options import Selection, selection_flags
 from process_triage.render.page import Page
-from process_triage.render.selection_flags import selection_flags
 
 MOST_KILL_COMMANDS = 3
 MOST_PIDS = 8

@@ -3,8 +3,6 @@
 import gzip
 import hashlib
 import io
-import os
-import stat
 import tarfile
 import zlib
 from typing import Any, NamedTuple
@@ -124,29 +122,3 @@ def _damaged(path: str, reason: str) -> TriageError:
 
 def _too_large(path: str, reason: str) -> TriageError:
     return bad_argument(f"{path} is too large for a pt bundle: {reason}.", "Check that it is the right file.")
-
-
-def write_bundle(path: str, data: bytes) -> None:
-    """Private to its owner, and whole or not at all. A pipe or device is written into, never replaced."""
-    try:
-        if os.path.exists(path) and not stat.S_ISREG(os.stat(path).st_mode):
-            with open(path, "wb") as file:
-                file.write(data)
-        else:
-            _replace(os.path.realpath(path), data)
-    except OSError as failure:
-        message = f"Cannot write {path}: {failure.strerror}."
-        raise TriageError(ErrorCode.IO_ERROR, message, "Give --out a file in a folder that you can write.") from None
-
-
-def _replace(path: str, data: bytes) -> None:
-    import tempfile
-
-    descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".pt-bundle-")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-        os.replace(draft, path)
-    except BaseException:
-        os.unlink(draft)
-        raise

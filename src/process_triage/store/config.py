@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from process_triage.model.errors import TriageError, bad_argument
 from process_triage.model.settings import Config
+from process_triage.options import DEFAULT_MAX_KILLS, SETTINGS, Section
 from process_triage.store import paths
+from process_triage.store.config_file import ConfigFile, lay_over
 from process_triage.store.invoker import Invoker, find_invoker
-from process_triage.store.strictness import tightened
 
 
 class Source(NamedTuple):
@@ -71,8 +72,6 @@ def _sources_under_sudo(named: str | None, invoker: Invoker) -> Iterator[Source]
 
 
 def _lay(config: Config, source: Source) -> Config:
-    from process_triage.store.config_file import ConfigFile, lay_over  # the TOML parser is slow to import
-
     return lay_over(config, ConfigFile(source.path, source.invoker), source.homes)
 
 
@@ -94,3 +93,24 @@ def _add_protections(config: Config, source: Source, invoker: Invoker, warn: Cal
     if config != replace(theirs, signatures=config.signatures, protected_programs=config.protected_programs):
         warn(f"Under sudo, only protections and stricter limits come from {source.path}. For the rest, pass --config.")
     return config
+
+
+def tightened(config: Config, other: Config) -> Config:
+    """With each limit of the other config that is stricter, and none that is looser."""
+    limits = other.limits
+    if config.limits.max_kills is None and (limits.max_kills or 0) > DEFAULT_MAX_KILLS:
+        limits = replace(limits, max_kills=None)  # unset is a limit too
+    return replace(
+        config,
+        selection=_stricter(config.selection, other.selection),
+        limits=_stricter(config.limits, limits),
+        budget=_stricter(config.budget, other.budget),
+    )
+
+
+def _stricter(ours: Section, theirs: Section) -> Section:
+    for setting in SETTINGS[type(ours)]:
+        values = [value for each in (ours, theirs) if (value := getattr(each, setting.field)) is not None]
+        if setting.stricter and values:
+            ours = replace(ours, **{setting.field: setting.stricter(values)})
+    return ours

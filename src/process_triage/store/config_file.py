@@ -1,60 +1,47 @@
 """Reads one config file as people save it, or names the line and the cause."""
 
 import codecs
-import difflib
-import math
+import glob
+import os
 import re
-import tomllib
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from typing import Any, TypeVar, get_args
 
 from msgspec import Struct
 from msgspec.structs import fields, replace
 
-from process_triage.model.errors import TriageError, bad_argument
+from process_triage.model.errors import TriageError, bad_argument, nearest
+from process_triage.model.patterns import is_glob
 from process_triage.model.settings import Config, Launcher, LauncherKind, Role, Signature
-from process_triage.options import RISKS, parse_duration_s, parse_size_mb
-from process_triage.store.homes import with_homes
+from process_triage.options import (
+    SETTINGS,
+    SWITCH,
+    Budget,
+    Limits,
+    Parser,
+    Patience,
+    Selection,
+    laid_over,
+    number_parser,
+    parse_choice,
+    parse_switch,
+    parse_text,
+)
 from process_triage.store.invoker import Invoker
 
 LARGEST_BYTES = 1 << 20
-Reader = Callable[[Any], Any]
 Entry = TypeVar("Entry", bound=Struct)
 
 
-def _number(low: float, high: float = math.inf, *, whole: bool = False, above_low: bool = False) -> Reader:
-    def read(value: Any) -> float:
-        try:
-            number = math.nan if isinstance(value, bool) else float(value)
-        except (TypeError, ValueError, OverflowError):
-            number = math.nan
-        if (
-            not (low <= number <= high and math.isfinite(number))
-            or (above_low and number == low)
-            or (whole and number % 1)
-        ):
-            bounds = f"{'above' if above_low else 'from'} {low}" + (f" up to {high}" if math.isfinite(high) else "")
-            raise ValueError(f"{value!r} is not a {'whole ' if whole else ''}number {bounds}")
-        return int(number) if whole else number
-
-    return read
-
-
 def _flag(value: Any) -> bool:
-    if str(value).lower() not in ("true", "false"):
-        raise ValueError(f"{value!r} is neither true nor false")
-    return str(value).lower() == "true"
-
-
-def _text(value: Any) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise ValueError(f"{value!r} is not a piece of text in quotes")
-    return value.strip()
+    """People put quotes around true and false too."""
+    return parse_switch({"true": True, "false": False}.get(str(value).lower(), value))
 
 
 def _texts(value: Any) -> tuple[str, ...]:
-    return tuple(map(_text, value if isinstance(value, list) else [value]))
+    return tuple(map(parse_text, value if isinstance(value, list) else [value]))
 
 
 def _names(value: Any) -> tuple[str, ...]:
@@ -73,7 +60,7 @@ def _protected_patterns(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, readings)))
 
 
-def _each_like(form: str, what: str) -> Reader:
+def _each_like(form: str, what: str) -> Parser:
     def read(value: Any) -> tuple[str, ...]:
         texts = _texts(value)
         if odd := next((text for text in texts if not re.fullmatch(form, text)), None):
@@ -84,7 +71,7 @@ def _each_like(form: str, what: str) -> Reader:
 
 
 def _capturing_expression(value: Any) -> str:
-    _text(value)  # but not stripped: its spaces count
+    parse_text(value)  # but not stripped: its spaces count
     try:
         expression = re.compile(value)
     except (re.error, OverflowError) as error:
@@ -94,60 +81,31 @@ def _capturing_expression(value: Any) -> str:
     return str(value)
 
 
-def _nearest(word: str, choices: Collection[str]) -> str:
-    return difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0)[0]
-
-
-def _one_of(choices: Collection[str]) -> Reader:
-    def read(value: Any) -> str:
-        if (choice := str(value).strip().lower()) not in choices:
-            raise ValueError(f"{value!r} is not one of {', '.join(choices)}")
-        return choice
-
-    return read
-
-
-PROBABILITY = _number(0, 1)
 VARIABLES = _each_like(r"[\w.-]+", "the name of one environment variable")
-# key -> the part of Config that holds it, its field there, and its reader
-TOP_KEYS: dict[str, tuple[str | None, str, Reader]] = {
-    "protected_patterns": (None, "protected_patterns", _protected_patterns),
-    "retention_days": (None, "retention_days", _number(0, above_low=True)),
-    "min_age": ("selection", "min_age_s", parse_duration_s),
-    "min_idle_minutes": ("selection", "min_idle_minutes", _number(0)),
-    "max_candidates": ("selection", "max_candidates", _number(0, whole=True)),
-    "include_root": ("selection", "include_root", _flag),
-    "sample": ("selection", "sample_s", parse_duration_s),
-    "min_posterior": ("limits", "min_posterior", PROBABILITY),
-    "named_min_posterior": ("limits", "named_min_posterior", PROBABILITY),
-    "require_known_signature": ("limits", "require_known_signature", _flag),
-    "max_blast_radius": ("limits", "max_blast_radius_mb", parse_size_mb),
-    "max_total_blast_radius": ("limits", "max_total_blast_radius_mb", parse_size_mb),
-    "max_kills": ("limits", "max_kills", _number(0, whole=True)),
-    "max_risk": ("limits", "max_risk", _one_of(RISKS)),
-    "grace": ("limits", "grace_s", parse_duration_s),
-    "stuck_after": ("patience", "stuck_after_s", parse_duration_s),
-    "long_idle": ("patience", "long_idle_s", parse_duration_s),
-    "dormant_after": ("patience", "dormant_after_s", parse_duration_s),
+TOP_SETTINGS = [each for section in (Selection, Limits, Patience) for each in SETTINGS[section] if each.in_config]
+TOP_KEYS: dict[str, Parser] = {
+    "protected_patterns": _protected_patterns,
+    "retention_days": number_parser(0, above_low=True),
+    **{setting.name: _flag if setting.type is SWITCH else setting.type.parse for setting in TOP_SETTINGS},
 }
-BUDGET_KEYS = {"capacity": _number(0), "refill_per_day": _number(0), "min_charge": _number(0, 1, above_low=True)}
-SIGNATURE_KEYS: dict[str, Reader] = {
-    "name": _text,
-    "role": _one_of(get_args(Role)),
+BUDGET_KEYS = {setting.name: setting.type.parse for setting in SETTINGS[Budget]}
+SIGNATURE_KEYS: dict[str, Parser] = {
+    "name": parse_text,
+    "role": partial(parse_choice, get_args(Role)),
     "programs": _names,
     "arguments": _texts,
-    "prior": _number(0, 0.99, above_low=True),
+    "prior": number_parser(0, 0.99, above_low=True),
     "protected": _flag,
     "holds_unsaved_state": _flag,
     "scratch": _texts,
-    "restart": _text,
+    "restart": parse_text,
     "holds": _texts,
     "flags": _texts,
 }
-LAUNCHER_KEYS: dict[str, Reader] = {
-    "name": _text,
+LAUNCHER_KEYS: dict[str, Parser] = {
+    "name": parse_text,
     "markers": _each_like(r"[\w.-]+(=.*)?", "NAME or NAME=VALUE"),
-    "kind": _one_of(get_args(LauncherKind)),
+    "kind": partial(parse_choice, get_args(LauncherKind)),
     "id_variables": VARIABLES,
     "pid_variables": VARIABLES,
     "programs": _names,
@@ -159,8 +117,8 @@ LAUNCHER_KEYS: dict[str, Reader] = {
     "ends_leftovers": _flag,
     "command_pattern": _capturing_expression,
     "folders": _each_like(r"(/|\$\{?\w).*", "a folder that starts with / or a $VARIABLE, such as $HOME/.acme"),
-    "session_file": _text,
-    "handover_files": _text,
+    "session_file": parse_text,
+    "handover_files": parse_text,
     "resume_arguments": _texts,
 }
 TABLE_KEYS: dict[str, Collection[str]] = {
@@ -175,7 +133,7 @@ def _remedy_for(key: str, valid: Collection[str], table: str) -> str:
         return "Move it above the first table."
     if not table and (homes := [heading for heading, keys in TABLE_KEYS.items() if key in keys]):
         return f"Put it under {' or '.join(homes)}."
-    return f"Did you mean {_nearest(key, valid)}?"
+    return f"Did you mean {nearest(key, valid, 0)}?"
 
 
 class ConfigFile:
@@ -213,7 +171,7 @@ class ConfigFile:
         following = range(starts[0] if starts else 0, len(heads))
         return next((number + 1 for number in following if key in heads[number].split(".")), None)
 
-    def read_table(self, table: Any, readers: dict[str, Reader], name: str = "", occurrence: int = 0) -> dict[str, Any]:
+    def read_table(self, table: Any, readers: dict[str, Parser], name: str = "", occurrence: int = 0) -> dict[str, Any]:
         if not isinstance(table, dict):
             raise self.error(f"{name} must be a table", f"Write [{name}] above its keys.", self.line_of(name))
         values = {}
@@ -228,7 +186,7 @@ class ConfigFile:
                 raise self.error(f"{key}: {error}", "Correct that value.", line) from None
         return values
 
-    def read_entries(self, tables: Any, readers: dict[str, Reader], name: str, kind: type[Entry]) -> tuple[Entry, ...]:
+    def read_entries(self, tables: Any, readers: dict[str, Parser], name: str, kind: type[Entry]) -> tuple[Entry, ...]:
         entries = []
         for index, table in enumerate(tables if isinstance(tables, list) else [tables]):
             if not isinstance(table, dict):
@@ -254,24 +212,53 @@ def _syntax_remedy(text: str, cause: str) -> str:
 
 def lay_over(config: Config, file: ConfigFile, homes: Collection[str]) -> Config:
     """Values replace earlier ones; lists add up. `homes` are what ~ stands for in this file."""
+    import tomllib  # noqa: PLC0415, RUF100 - slow to import, and many users have no config
+
     try:
         document = tomllib.loads(file.text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         cause = str(error).replace("at end of document", f"at line {len(file.text.rstrip().splitlines())}, its end")
         raise file.error(f"it is not valid TOML: {cause}", _syntax_remedy(file.text, cause)) from None
-    readers = {key: reader for key, (_, _, reader) in TOP_KEYS.items()}
+    readers = dict(TOP_KEYS)
     readers["budget"] = lambda table: file.read_table(table, BUDGET_KEYS, "budget")
     readers["signatures"] = lambda tables: file.read_entries(tables, SIGNATURE_KEYS, "signatures", Signature)
     readers["launchers"] = lambda tables: file.read_entries(tables, LAUNCHER_KEYS, "launchers", Launcher)
     values = file.read_table(document, readers)
-    config = replace(
+    given = {setting.field: values[setting.name] for setting in TOP_SETTINGS if setting.name in values}
+    return replace(
         config,
-        budget=replace(config.budget, **values.pop("budget", {})),
-        signatures=values.pop("signatures", ()) + config.signatures,
-        launchers=values.pop("launchers", ()) + config.launchers,
-        protected_patterns=config.protected_patterns + with_homes(values.pop("protected_patterns", ()), homes),
+        selection=laid_over(config.selection, given),
+        limits=laid_over(config.limits, given),
+        patience=laid_over(config.patience, given),
+        budget=laid_over(config.budget, values.get("budget", {})),
+        retention_days=values.get("retention_days", config.retention_days),
+        signatures=values.get("signatures", ()) + config.signatures,
+        launchers=values.get("launchers", ()) + config.launchers,
+        protected_patterns=config.protected_patterns + with_homes(values.get("protected_patterns", ()), homes),
     )
-    for key, value in values.items():
-        part, field, _ = TOP_KEYS[key]
-        config = replace(config, **{part: replace(getattr(config, part), **{field: value})} if part else {field: value})
-    return config
+
+
+# The ways to write a home folder. The text of `sh -c` holds them unexpanded.
+SHORTHANDS = ("~", "$HOME", "${HOME}", '"$HOME"', '"${HOME}"')
+_START, _END = r"(?<![\w./~-])", r"(?![\w.-])"
+_SHORTHAND = rf'{_START}~(?=[/\s*]|$)|"\$HOME"|"\$\{{HOME\}}"|\$HOME\b|\$\{{HOME\}}'
+_NAMED_HOME = rf"{_START}~[\w.-]+"
+
+
+def with_homes(patterns: Iterable[str], homes: Collection[str]) -> tuple[str, ...]:
+    """Each pattern as it was written, then with its home folder spelled each other way, so that all are protected."""
+    absolute = [home for home in homes if os.path.isabs(home)]
+    folders = list(dict.fromkeys(form.rstrip("/") for home in absolute for form in (home, os.path.realpath(home))))
+    return tuple(dict.fromkeys(filter(None, (each for pattern in patterns for each in _spellings(pattern, folders)))))
+
+
+def _spellings(pattern: str, folders: list[str]) -> Iterator[str]:
+    yield pattern
+    pattern = re.sub(_NAMED_HOME, lambda name: os.path.expanduser(name[0]), pattern)
+    yield pattern
+    spelled_out = (_START + re.escape(folder) + _END for folder in folders if folder)
+    pieces = re.split("|".join((_SHORTHAND, *spelled_out)), pattern)
+    if len(pieces) > 1:
+        yield from ((glob.escape(folder) if is_glob(pattern) else folder).join(pieces) for folder in folders)
+        if any(pieces):  # alone, a ~ would match every backup file's name
+            yield from (shorthand.join(pieces) for shorthand in SHORTHANDS)

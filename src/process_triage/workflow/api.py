@@ -5,26 +5,28 @@ and `.exit_code`. A call that has no reply to give raises TriageError. Calls may
 """
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Unpack
 
-from msgspec.structs import replace
-
+from process_triage import options
 from process_triage.context import Context, open_context
-from process_triage.judge.selection import NO_FILTER, select
-from process_triage.model.errors import bad_argument
+from process_triage.model.errors import bad_argument, nearest
 from process_triage.model.outcomes import Applied, Verified
 from process_triage.model.replies import Envelope, Event, Explanation, Plan
 from process_triage.model.settings import ACTIONS, Action
-from process_triage.options import parse_duration_s
-from process_triage.workflow import keywords
+from process_triage.options import ApplyKeywords, Duration, Given, Parser, SelectionKeywords, Setting, Texts
 from process_triage.workflow.explain import explain as explain_processes
-from process_triage.workflow.keywords import ApplyKeywords, Duration, SelectionKeywords, Texts, checked, switch
-from process_triage.workflow.plan import make_plan, plan_session
+from process_triage.workflow.plan import plan_as_asked
+from process_triage.workflow.requests import apply_as_asked, apply_request
+from process_triage.workflow.verify import verify as verify_session
 
 Session = str | Envelope  # a session id, or any reply from that session
 ConfigPath = str | os.PathLike[str] | None
 Pids = int | Iterable[int]
+
+_parse_texts = options.NAMES_OR_NONE.parse
+_parse_pids = partial(options.parse_list, parse_item=options.parse_pid, may_be_empty=True)
 
 
 def plan(*, session: Session | None = None, config: ConfigPath = None, **selection: Unpack[SelectionKeywords]) -> Plan:
@@ -32,14 +34,9 @@ def plan(*, session: Session | None = None, config: ConfigPath = None, **selecti
 
     With `session`, gives that session's plan again, and the selection only filters its `candidates`.
     """
-    keywords.refuse_unknown(selection, keywords.SELECTION)
-    changes = keywords.selection_changes(selection)
+    given = given_settings(selection, options.SELECTION_FLAGS)
     with _open(config) as context:
-        chosen = replace(context.config.selection, **changes)
-        if session is None:
-            return make_plan(context, chosen)
-        stored = plan_session(context, _session_id(session), chosen)
-        return replace(stored, candidates=tuple(select(stored.candidates, replace(NO_FILTER, **changes))))
+        return plan_as_asked(context, None if session is None else _session_id(session), given)
 
 
 def explain(
@@ -47,25 +44,22 @@ def explain(
     *,
     targets: Texts = (),
     session: Session | None = None,
-    min_age: Duration | None = None,
-    include_root: bool | None = None,
-    job_over: bool | None = None,
-    sample: Duration | None = None,
-    deep: bool | None = None,
     config: ConfigPath = None,
+    **selection: Unpack[SelectionKeywords],
 ) -> Explanation:
     """Judges any processes, healthy or young, named by PID or by start id. Each candidate has its `derivation`.
 
-    It works from the snapshot of `session`, or else takes a fresh look.
+    It works from the snapshot of `session`, or else scans afresh. Of the selection it takes what `pt agent explain`
+    does: no filters.
     """
-    given = {"min_age": min_age, "include_root": include_root, "job_over": job_over, "sample": sample, "deep": deep}
+    given = given_settings(selection, options.ONE_PROCESS_FLAGS)
     with _open(config) as context:
         return explain_processes(
             context,
-            pids=checked("pids", keywords.process_ids, pids),
-            start_ids=checked("targets", keywords.texts, targets),
+            pids=checked("pids", _parse_pids, pids),
+            start_ids=checked("targets", _parse_texts, targets),
             session_id=None if session is None else _session_id(session),
-            selection=replace(context.config.selection, **keywords.selection_changes(given)),
+            selection=options.laid_over(context.config.selection, given),
         )
 
 
@@ -92,64 +86,64 @@ def apply(
 
     A refusal or a failed action is not raised, since other targets may have been acted on: see `.error` and `.results`.
     """
-    from process_triage.workflow import apply as acting
-
-    keywords.refuse_unknown(flags, [*keywords.SELECTION, *keywords.LIMITS, *(apply.__kwdefaults__ or ())])
-    for name, value in {"recommended": recommended, "yes": yes, "dry_run": dry_run, "resume": resume}.items():
-        checked(name, switch, value)
+    given = given_settings(flags, (*options.SELECTION_FLAGS, *options.LIMIT_FLAGS), apply.__kwdefaults__ or ())
+    switches = {"recommended": recommended, "yes": yes, "dry_run": dry_run, "resume": resume}
+    for name, value in switches.items():
+        checked(name, options.parse_switch, value)
     if not (on_event is None or callable(on_event)):
         raise bad_argument("on_event is not callable.", "Pass a function that takes one event.")
-    changes, limit_changes = keywords.selection_changes(flags), keywords.limit_changes(flags)
-    request = acting.ApplyRequest(
-        session_id=None if session is None else _session_id(session),
-        recommended=recommended,
-        only_start_ids=None if only_targets is None else checked("only_targets", keywords.texts, only_targets),
-        pids=checked("pids", keywords.process_ids, pids),
-        start_ids=checked("targets", keywords.texts, targets),
-        action=checked("action", keywords.one_of(ACTIONS), action),
-        dry_run=dry_run,
-        include_root=changes.get("include_root"),
-    )
-    if resume:
-        return _resume(request.session_id, dry_run, on_event, config)
-    if not (yes or dry_run):
-        raise bad_argument("apply needs consent.", "Pass yes=True to act, or dry_run=True to see what would happen.")
-    if not (recommended or request.pids or request.start_ids):
-        raise bad_argument("No target is named.", "Pass recommended=True, pids or targets.")
-    if only_targets is not None and not recommended:
-        raise bad_argument("only_targets narrows the recommended kills.", "Pass recommended=True with it.")
+
+    def spell(name: str) -> str:
+        return f"{name}=True" if name in switches else name
+
     with _open(config) as context:
-        request = replace(request, limits=replace(context.config.limits, **limit_changes))
-        if session is None:
-            request = replace(request, selection=replace(context.config.selection, **changes))
-        elif changes:
-            request = replace(request, narrow=replace(NO_FILTER, **changes))
-        return acting.apply(context, request, on_event=on_event)
+        request = apply_request(
+            context,
+            given,
+            None if session is None else _session_id(session),
+            recommended=recommended,
+            only_start_ids=None if only_targets is None else checked("only_targets", _parse_texts, only_targets),
+            pids=checked("pids", _parse_pids, pids),
+            start_ids=checked("targets", _parse_texts, targets),
+            action=checked("action", partial(options.parse_choice, ACTIONS), action),
+            dry_run=dry_run,
+        )
+        return apply_as_asked(context, request, yes=yes, resumes=resume, spell=spell, on_event=on_event)
 
 
 def verify(session: Session, *, settle: Duration = 2.0, config: ConfigPath = None) -> Verified:
     """Tells what became of each target of the session, after watching `settle` long for a respawn."""
-    from process_triage.workflow.verify import verify as verify_session
-
+    settle_s = checked("settle", options.parse_duration_s, settle)
     with _open(config) as context:
-        return verify_session(context, _session_id(session), settle_s=checked("settle", parse_duration_s, settle))
+        return verify_session(context, _session_id(session), settle_s=settle_s)
 
 
-def _resume(
-    session_id: str | None, dry_run: bool, on_event: Callable[[Event], None] | None, config: ConfigPath
-) -> Applied:
-    from process_triage.workflow.apply import resume
-    from process_triage.workflow.sessions import preview_resume
+def checked(name: str, parse: Parser, value: Any) -> Any:
+    try:
+        return parse(value)
+    except ValueError as error:
+        raise bad_argument(f"Bad {name}: {error}.", f"Correct {name} and call again.") from None
 
-    if session_id is None:
-        raise bad_argument("resume needs a session.", "`pt agent sessions` lists the interrupted ones.")
-    with _open(config) as context:
-        return preview_resume(context, session_id) if dry_run else resume(context, session_id, on_event=on_event)
+
+def refuse_unknown(names: Iterable[str], known: Iterable[str]) -> None:
+    """A misspelt limit must not be dropped in silence."""
+    valid = sorted(known)
+    for name in names:
+        if name not in valid:
+            advice = f"Did you mean {meant}?" if (meant := nearest(name, valid)) else f"Use one of: {', '.join(valid)}."
+            raise bad_argument(f"Unknown argument {name[:64]!r}.", advice)
+
+
+def given_settings(keywords: Mapping[str, Any], settings: Sequence[Setting], other_names: Iterable[str] = ()) -> Given:
+    """A keyword that is None counts as left out. `other_names` are only for suggestions after a typo."""
+    refuse_unknown(keywords, [*(setting.name for setting in settings), *other_names])
+    given = (setting for setting in settings if keywords.get(setting.name) is not None)
+    return {setting.field: checked(setting.name, setting.type.parse, keywords[setting.name]) for setting in given}
 
 
 def _open(config: ConfigPath) -> Context:
-    return open_context(None if config is None else checked("config", keywords.path, config))
+    return open_context(None if config is None else checked("config", options.parse_path, config))
 
 
-def _session_id(session: Any) -> str:
-    return checked("session", keywords.text, session.session_id if isinstance(session, Envelope) else session)
+def _session_id(session: Session) -> str:
+    return str(checked("session", options.parse_text, session.session_id if isinstance(session, Envelope) else session))

@@ -5,9 +5,14 @@ from msgspec.structs import replace
 from process_triage.context import Context
 from process_triage.host import sockets
 from process_triage.judge.goal import pursue
-from process_triage.judge.selection import select
+from process_triage.judge.selection import NO_FILTER, select
 from process_triage.model.replies import Plan
-from process_triage.options import Selection
+from process_triage.options import Given, Selection, laid_over
+
+
+def narrowing_of(given: Given) -> Selection | None:
+    """Only the selection settings that were given, never their defaults. None if there are none."""
+    return None if given.keys().isdisjoint(Selection.__struct_fields__) else laid_over(NO_FILTER, given)
 
 
 def narrow_plan(context: Context, plan: Plan, narrow: Selection) -> Plan:

@@ -15,11 +15,21 @@ from process_triage.model.errors import TriageError
 from process_triage.model.replies import Plan, SnapshotReply, SnapshotSummary
 from process_triage.model.settings import Policy
 from process_triage.model.snapshot import Snapshot
-from process_triage.options import Selection
+from process_triage.options import Given, Selection, laid_over
 from process_triage.render.blind_spots import caveats
 from process_triage.store.sessions import new_session_id
+from process_triage.workflow.narrowing import narrow_plan, narrowing_of
 
 Saving = Literal["required", "if_possible", "never"]
+
+
+def plan_as_asked(context: Context, session_id: str | None, given: Given) -> Plan:
+    """`plan` in every front end: a new plan, or the session's own, narrowed by the settings that were given."""
+    selection = laid_over(context.config.selection, given)
+    if session_id is None:
+        return make_plan(context, selection)
+    plan, narrow = plan_session(context, session_id, selection), narrowing_of(given)
+    return narrow_plan(context, plan, narrow) if narrow else plan
 
 
 def make_plan(

@@ -1,22 +1,25 @@
-"""One round of `pt watch`: plan, tell what changed, and kill what two plans in a row marked kill."""
+"""`pt watch`: in each round, plan, tell what changed, and kill what two plans in a row marked kill."""
 
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from process_triage.context import Context, stamp, this_moment
+from process_triage.context import Context, open_context, stamp, this_moment
+from process_triage.interruption import Interrupted
 from process_triage.model.candidate import target_of
 from process_triage.model.errors import ErrorCode, ExitCode, Problem, TriageError
 from process_triage.model.outcomes import Applied
 from process_triage.model.replies import Plan
 from process_triage.model.units import format_size
-from process_triage.model.watch import Change, Mark, Tally, WatchMemory, WatchRound
-from process_triage.options import Limits, Selection
+from process_triage.model.watch import Change, SeenCandidate, Tally, WatchMemory, WatchRound
+from process_triage.options import Given, Limits, Selection, laid_over, limits_for_call
+from process_triage.render.blind_spots import blind_spots
 from process_triage.render.metrics import metrics_text
-from process_triage.store import watch_state
+from process_triage.store import files
 from process_triage.workflow.apply import apply
 from process_triage.workflow.orders import ApplyRequest
 from process_triage.workflow.plan import make_plan
@@ -25,13 +28,65 @@ from process_triage.workflow.plan import make_plan
 FAILED = "failed"
 
 
-def watch_round(
+class WatchRequest(Struct, frozen=True):
+    config_path: str | None
+    given: Given
+    applies: bool
+    metrics_path: str | None
+
+    def settings(self, context: Context) -> tuple[Selection, Limits | None]:
+        limits = limits_for_call(context.config.limits, self.given) if self.applies else None
+        return laid_over(context.config.selection, self.given), limits
+
+
+def keep_watching(request: WatchRequest, interval_s: float) -> Iterator[WatchRound]:
+    """The first round, then each that has news. It ends only if the first fails, or by raising Interrupted."""
+    memory, last = WatchMemory(), None
+    while True:
+        try:
+            # Opened afresh, so that a protection added to the config holds at once.
+            with open_context(request.config_path) as context:
+                round_, memory = _round(context, *request.settings(context), memory)
+        except TriageError as failure:
+            round_ = _failed_round(failure.problem, memory.kills_total)
+        round_ = _publish(round_, request.metrics_path)
+        if last is None:
+            # Blind spots are said once, or a watch that sees only its own container would be silent for ever.
+            yield replace(round_, warnings=(*round_.warnings, *(blind_spots(round_.summary) if round_.summary else ())))
+            if round_.error:  # a bad set-up, and whoever started it is still looking
+                return
+        elif (news := _without_repeats(round_, last)).changes or news.error or news.warnings:
+            yield news
+        if round_.error and round_.error.code is ErrorCode.INTERRUPTED:
+            raise Interrupted
+        last = round_
+        time.sleep(interval_s)
+
+
+def watch_once(request: WatchRequest) -> WatchRound:
+    """A round whose predecessor is the last such call with the same selection."""
+    try:
+        with open_context(request.config_path) as context:
+            round_ = _remembered_round(context, *request.settings(context))
+    except TriageError as failure:
+        round_ = _failed_round(failure.problem, kills_total=None)
+    return _publish(round_, request.metrics_path)
+
+
+def _without_repeats(round_: WatchRound, last: WatchRound) -> WatchRound:
+    is_repeat = round_.error and last.error and round_.error.message == last.error.message
+    warnings = tuple(warning for warning in round_.warnings if warning not in last.warnings)
+    return replace(round_, warnings=warnings, error=None if is_repeat else round_.error)
+
+
+def _round(
     context: Context, selection: Selection, limits: Limits | None, memory: WatchMemory
 ) -> tuple[WatchRound, WatchMemory]:
     """With `limits` None it only looks. Hand the memory that it returns to the next round."""
     plan = make_plan(context, selection, save="never")
     marks = {
-        each.start_id: Mark(target_of(each), each.classification, each.recommended_action) for each in plan.candidates
+        each.start_id: SeenCandidate(target_of(each), each.classification, each.recommended_action)
+        for each in plan.candidates
     }
     changes = list(_differences(memory.marks, plan))
     confirmed = [key for key in marks if _is_kill(marks[key]) and _is_kill(memory.marks.get(key))]
@@ -62,11 +117,10 @@ def watch_round(
     return round_, WatchMemory(marks, kills_total)
 
 
-def watch_once(context: Context, selection: Selection, limits: Limits | None) -> WatchRound:
-    """A round whose predecessor is the last such call with the same selection."""
-    round_, memory = watch_round(context, selection, limits, watch_state.load_memory(selection))
+def _remembered_round(context: Context, selection: Selection, limits: Limits | None) -> WatchRound:
+    round_, memory = _round(context, selection, limits, files.load_memory(selection))
     try:
-        watch_state.save_memory(selection, memory, context.config.retention_days)
+        files.save_memory(selection, memory, context.config.retention_days)
     except TriageError as failure:
         if limits is not None:
             return replace(round_, error=round_.error or failure.problem)
@@ -74,7 +128,7 @@ def watch_once(context: Context, selection: Selection, limits: Limits | None) ->
     return round_
 
 
-def failed_round(error: Problem, kills_total: int | None) -> WatchRound:
+def _failed_round(error: Problem, kills_total: int | None) -> WatchRound:
     return WatchRound(
         **stamp("watch"),
         changes=(),
@@ -86,25 +140,21 @@ def failed_round(error: Problem, kills_total: int | None) -> WatchRound:
     )
 
 
-def publish(round_: WatchRound, metrics_path: str | None) -> WatchRound:
+def _publish(round_: WatchRound, metrics_path: str | None) -> WatchRound:
     """Writes the metrics. Failing to becomes the round's error, so that its changes are still logged."""
     try:
         if metrics_path:
-            watch_state.write_metrics(metrics_path, metrics_text(round_, time.time()))
+            files.write_metrics(metrics_path, metrics_text(round_, time.time()))
     except TriageError as failure:
         return replace(round_, error=round_.error or failure.problem)
     return round_
 
 
-def was_interrupted(round_: WatchRound) -> bool:
-    return round_.error is not None and round_.error.code is ErrorCode.INTERRUPTED
-
-
-def _is_kill(mark: Mark | None) -> bool:
+def _is_kill(mark: SeenCandidate | None) -> bool:
     return mark is not None and mark.recommended_action == "kill"
 
 
-def _differences(before: Mapping[str, Mark], plan: Plan) -> Iterator[Change]:
+def _differences(before: Mapping[str, SeenCandidate], plan: Plan) -> Iterator[Change]:
     for each in plan.candidates:
         mark = before.get(each.start_id)
         if mark is None:
@@ -126,9 +176,9 @@ def _kill(context: Context, selection: Selection, limits: Limits, due: frozenset
     except TriageError as failure:
         if failure.session_id:
             with suppress(TriageError):
-                watch_state.discard_unless_acted(context.store, failure.session_id)
+                files.discard_unless_acted(context.store, failure.session_id)
         raise
-    if applied.session_id and watch_state.discard_unless_acted(context.store, applied.session_id):
+    if applied.session_id and files.discard_unless_acted(context.store, applied.session_id):
         error = applied.error
         if error and error.code is ErrorCode.INTERRUPTED:
             error = replace(error, recovery_action="Nothing had been signalled.")
@@ -136,7 +186,7 @@ def _kill(context: Context, selection: Selection, limits: Limits, due: frozenset
     return applied
 
 
-def _outcomes(applied: Applied, marks: dict[str, Mark]) -> Iterator[Change]:
+def _outcomes(applied: Applied, marks: dict[str, SeenCandidate]) -> Iterator[Change]:
     """Updates the marks too, so that nothing is logged twice."""
     for result in applied.results:
         start_id, reason = result.target.start_id, result.error.message if result.error else ""
