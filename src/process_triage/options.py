@@ -10,7 +10,7 @@ import pwd
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Annotated, Any, Literal, TypedDict, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, Literal, TypedDict, TypeVar, get_args
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -72,7 +72,7 @@ def number_parser(low: float, high: float = math.inf, *, whole: bool = False, ab
             number = math.nan
         is_in_range = math.isfinite(number) and (low < number if above_low else low <= number) and number <= high
         if not is_in_range or (whole and number % 1):
-            bounds = f"{'above' if above_low else 'from'} {low} " + (f"to {high}" if high < math.inf else "up")
+            bounds = f"{'above' if above_low else 'from'} {low} " + (f"to {high}" if high < math.inf else "upwards")
             raise ValueError(f"{value!r} is not a {'whole ' if whole else ''}number {bounds}")
         return int(number) if whole else number
 
@@ -198,6 +198,10 @@ USER = ValueType("user", _parse_user, check_for_elsewhere=parse_text)
 GOAL = ValueType("goal", _parse_goal, is_list=True)
 
 
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
 class Setting(Struct, frozen=True):
     """What the front ends need to know of the field that this annotates."""
 
@@ -214,7 +218,7 @@ class Setting(Struct, frozen=True):
 
     @property
     def flag(self) -> str:
-        return "--" + self.name.replace("_", "-")
+        return flag_of(self.name)
 
     @property
     def description(self) -> str:
@@ -352,9 +356,8 @@ class ApplyKeywords(SelectionKeywords, total=False):
 
 
 def _settings_of(section: type[Struct]) -> Iterable[Setting]:
-    hints = get_type_hints(section, include_extras=True)
     for field, default in asdict(section()).items():
-        (setting,) = hints[field].__metadata__
+        (setting,) = section.__annotations__[field].__metadata__
         name = setting.name or field.removesuffix("_s").removesuffix("_mb")
         yield replace(setting, name=name, field=field, default=default)
 

@@ -6,13 +6,13 @@ from typing import Any
 import click
 
 from process_triage.cli import flags
-from process_triage.cli.flags import configured, current, flag_of
+from process_triage.cli.flags import configured, current
 from process_triage.cli.output import emit
 from process_triage.cli.progress import progress
 from process_triage.cli.tree import command
 from process_triage.model.replies import Event
 from process_triage.model.settings import ACTIONS
-from process_triage.options import LIMIT_FLAGS, SELECTION_FLAGS
+from process_triage.options import LIMIT_FLAGS, SELECTION_FLAGS, flag_of
 from process_triage.workflow.requests import apply_as_asked, apply_request
 from process_triage.workflow.verify import verify as verify_session
 
@@ -20,7 +20,8 @@ action_option = click.option(
     "--action",
     type=click.Choice(ACTIONS, case_sensitive=False),
     default="kill",
-    help="throttle lowers the priority, stop asks the supervisor, reap nudges a zombie's parent. Default: kill.",
+    help="What to do. throttle lowers the priority, stop runs the supervisor's stop command, and reap asks a zombie's "
+    "parent to collect it. Default: kill.",
 )
 
 

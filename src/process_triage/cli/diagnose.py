@@ -32,7 +32,7 @@ def _parse_subject(text: str) -> Subject:
 @click.argument("subject", type=flags.Parsed("subject", _parse_subject), metavar="PID|:PORT|PATH")
 @lines_option(default=50)
 def why(subject: Subject, lines: int) -> None:
-    """Tell whether a process is abandoned or stuck, and why. Name it by PID, port or open file.
+    """Tell whether a process is abandoned or stuck, given its PID, its port or a file that it holds.
 
     For a folder, it finds what is open or working under it. Write ./123 for a file whose name is a number.
     """

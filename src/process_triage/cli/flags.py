@@ -127,10 +127,6 @@ recommended_option = click.option("--recommended", is_flag=True, help="Act on th
 consent_option = click.option("--yes", "-y", is_flag=True, help="Confirm that pt may act. Needed unless --dry-run.")
 
 
-def flag_of(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 class SettingOption(click.Option):
     """Keeps a setting's text. It is parsed once the command is known, since a fleet leaves some to its hosts."""
 

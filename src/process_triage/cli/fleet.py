@@ -8,7 +8,7 @@ import click
 from msgspec.structs import replace
 
 from process_triage.cli import flags
-from process_triage.cli.flags import configured, current, flag_of
+from process_triage.cli.flags import configured, current
 from process_triage.cli.output import emit
 from process_triage.cli.progress import progress
 from process_triage.cli.tree import CommandGroup, command
@@ -18,6 +18,7 @@ from process_triage.model.fleet import HostAccess
 from process_triage.options import (
     DEFAULT_MAX_KILLS,
     SELECTION_FLAGS,
+    flag_of,
     number_parser,
     parse_text,
     valid_text,

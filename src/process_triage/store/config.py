@@ -10,7 +10,6 @@ from process_triage.model.errors import TriageError, bad_argument
 from process_triage.model.settings import Config
 from process_triage.options import DEFAULT_MAX_KILLS, SETTINGS, Section
 from process_triage.store import paths
-from process_triage.store.config_file import ConfigFile, lay_over
 from process_triage.store.invoker import Invoker, find_invoker
 
 
@@ -72,7 +71,9 @@ def _sources_under_sudo(named: str | None, invoker: Invoker) -> Iterator[Source]
 
 
 def _lay(config: Config, source: Source) -> Config:
-    return lay_over(config, ConfigFile(source.path, source.invoker), source.homes)
+    from process_triage.store import config_file  # noqa: PLC0415, RUF100 - its TOML parser is slow to import
+
+    return config_file.lay_over(config, config_file.ConfigFile(source.path, source.invoker), source.homes)
 
 
 def _add_protections(config: Config, source: Source, invoker: Invoker, warn: Callable[[str], None]) -> Config:

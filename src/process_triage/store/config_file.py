@@ -4,6 +4,7 @@ import codecs
 import glob
 import os
 import re
+import tomllib
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
@@ -212,8 +213,6 @@ def _syntax_remedy(text: str, cause: str) -> str:
 
 def lay_over(config: Config, file: ConfigFile, homes: Collection[str]) -> Config:
     """Values replace earlier ones; lists add up. `homes` are what ~ stands for in this file."""
-    import tomllib  # noqa: PLC0415, RUF100 - slow to import, and many users have no config
-
     try:
         document = tomllib.loads(file.text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
