@@ -132,7 +132,9 @@ def parse_path(value: Any) -> str:
     try:
         return os.path.realpath(path)
     except FileNotFoundError:  # pt runs in a removed worktree, and getcwd fails there
-        return os.path.realpath(os.path.join(os.readlink("/proc/self/cwd").removesuffix(" (deleted)"), path))
+        import psutil  # noqa: PLC0415 - slow to import, and needed only here
+
+        return os.path.realpath(os.path.join(psutil.Process().cwd(), path))
 
 
 def _require_full_path(value: Any) -> None:

@@ -13,7 +13,7 @@ from process_triage.cli.tree import command
 from process_triage.model.replies import Event
 from process_triage.model.settings import ACTIONS
 from process_triage.options import LIMIT_FLAGS, SELECTION_FLAGS, flag_of
-from process_triage.workflow.requests import apply_as_asked, apply_request
+from process_triage.workflow.apply import apply_as_asked, apply_request
 from process_triage.workflow.verify import verify as verify_session
 
 action_option = click.option(

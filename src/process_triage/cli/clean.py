@@ -27,11 +27,9 @@ from process_triage.options import (
 from process_triage.render.consent import consent_list, consent_question
 from process_triage.render.table import plan_text
 from process_triage.workflow import cleanup, locate
-from process_triage.workflow.apply import apply
+from process_triage.workflow.apply import apply, apply_request
 from process_triage.workflow.keep import keep as change_pins
-from process_triage.workflow.narrowing import narrowing_of
-from process_triage.workflow.plan import make_plan
-from process_triage.workflow.requests import apply_request
+from process_triage.workflow.plan import make_plan, narrowing_of
 
 yes_option = click.option(
     "--yes", "-y", is_flag=True, help="Do not ask. The kills then count against the daily risk budget."

@@ -25,7 +25,7 @@ from process_triage.options import (
 )
 from process_triage.render.fleet import fleet_apply_text, fleet_plan_text, fleet_verify_text
 from process_triage.store.files import FleetSessions
-from process_triage.workflow.requests import require_consent
+from process_triage.workflow.apply import require_consent
 
 MOST_FORKS = 10_000
 PLAN = "pt fleet plan -i inventory.ini"

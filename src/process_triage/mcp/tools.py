@@ -17,7 +17,7 @@ from process_triage.model.units import count_of, format_size
 from process_triage.options import NAMES_OR_NONE, SELECTION_FLAGS
 from process_triage.render.shaping import BYTES_PER_TOKEN, Shape, to_document
 from process_triage.render.text import printable
-from process_triage.workflow import api, requests
+from process_triage.workflow import api, for_models
 from process_triage.workflow.introspect import HIGHEST_PID, MOST_LINES, introspect_reply
 from process_triage.workflow.investigate import investigate as investigate_processes
 
@@ -121,7 +121,7 @@ def plan_tool(config_path: str | None) -> Callable[..., CallToolResult]:
                 api.checked(setting.name, setting.type.check_for_elsewhere, selection[setting.name])
         given = api.given_settings(selection, PLAN_SETTINGS)
         with open_context(config_path) as context:
-            return tool_result(requests.plan_for_model(context, session_id, given), max_tokens)
+            return tool_result(for_models.plan_for_model(context, session_id, given), max_tokens)
 
     def optional(name: str, kind: Any, description: str) -> Parameter:
         annotation = Annotated[kind | None, Field(description=description)]
@@ -145,7 +145,7 @@ def apply_tool(config_path: str | None) -> Callable[..., CallToolResult]:
 
     def targets_of(session_id: str, pids: list[int] | None) -> list[Candidate]:
         with open_context(config_path) as context:
-            return requests.kills_open_to_model(context, session_id, pids)
+            return for_models.kills_open_to_model(context, session_id, pids)
 
     def ask(
         ctx: Context, dry_run: bool, targets: Annotated[list[Candidate], Resolve(targets_of)]
@@ -174,7 +174,7 @@ def apply_tool(config_path: str | None) -> Callable[..., CallToolResult]:
                 session_id=session_id,
             )
         with open_context(config_path) as context:
-            return tool_result(requests.apply_for_model(context, session_id, targets, dry_run=dry_run))
+            return tool_result(for_models.apply_for_model(context, session_id, targets, dry_run=dry_run))
 
     return apply
 

@@ -16,9 +16,9 @@ from process_triage.model.outcomes import Applied, Verified
 from process_triage.model.replies import Envelope, Event, Explanation, Plan
 from process_triage.model.settings import ACTIONS, Action
 from process_triage.options import ApplyKeywords, Duration, Given, Parser, SelectionKeywords, Setting, Texts
+from process_triage.workflow.apply import apply_as_asked, apply_request
 from process_triage.workflow.explain import explain as explain_processes
 from process_triage.workflow.plan import plan_as_asked
-from process_triage.workflow.requests import apply_as_asked, apply_request
 from process_triage.workflow.verify import verify as verify_session
 
 Session = str | Envelope  # a session id, or any reply from that session

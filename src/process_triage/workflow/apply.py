@@ -1,6 +1,8 @@
 """`apply` and its resumption: takes the locks, finds or makes the plan, and hands it to the pipeline."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 
 from process_triage.apply import pipeline
 from process_triage.apply.pipeline import OnEvent
@@ -8,9 +10,10 @@ from process_triage.apply.results import applied
 from process_triage.context import Context
 from process_triage.model.errors import bad_argument
 from process_triage.model.outcomes import Applied, ApplyRequest
+from process_triage.options import Given, laid_over, limits_for_call
 from process_triage.store import locks
-from process_triage.workflow.narrowing import narrow_plan
-from process_triage.workflow.plan import make_plan, plan_session
+from process_triage.workflow.plan import make_plan, narrow_plan, narrowing_of, plan_session
+from process_triage.workflow.sessions import preview_resume
 
 
 def apply(context: Context, request: ApplyRequest, on_event: OnEvent = None) -> Applied:
@@ -52,3 +55,46 @@ def resume(context: Context, session_id: str, on_event: OnEvent = None) -> Appli
 def was_applied(context: Context, session_id: str) -> bool:
     """Whether any run got as far as the journal."""
     return bool(context.store.journal.runs(session_id))
+
+
+Spelling = Callable[[str], str]  # how the caller writes an argument: "yes" is --yes, or yes=True
+
+
+def apply_request(context: Context, given: Given, session_id: str | None, **fields: Any) -> ApplyRequest:
+    """The given settings, laid over the config. `fields` are the request's own: targets, action, dry run."""
+    return ApplyRequest(
+        session_id=session_id,
+        selection=laid_over(context.config.selection, given),
+        narrow=None if session_id is None else narrowing_of(given),
+        limits=limits_for_call(context.config.limits, given),
+        include_root=given.get("include_root"),
+        **fields,
+    )
+
+
+def require_consent(is_given: bool, spell: Spelling) -> None:
+    if not is_given:
+        remedy = f"Add {spell('yes')} to act, or {spell('dry_run')} to see what would happen."
+        raise bad_argument("apply does not act without consent.", remedy)
+
+
+def apply_as_asked(
+    context: Context, request: ApplyRequest, *, yes: bool, resumes: bool, spell: Spelling, on_event: OnEvent = None
+) -> Applied:
+    """`pt agent apply`, and the API's `apply`."""
+    session_id, has_targets = request.session_id, request.recommended or request.pids or request.start_ids
+    if resumes:
+        if session_id is None:
+            remedy = f"Add {spell('session')}; `pt agent sessions` lists the interrupted ones."
+            raise bad_argument("Resuming needs a session.", remedy)
+        # A run cut off before its consent was journalled left nothing to resume; the same arguments start it again.
+        if not (yes and has_targets) or was_applied(context, session_id):
+            return preview_resume(context, session_id) if request.dry_run else resume(context, session_id, on_event)
+    require_consent(yes or request.dry_run, spell)
+    if not has_targets:
+        raise bad_argument(
+            "No target is named.", f"Give {spell('recommended')}, {spell('pids')} or {spell('targets')}."
+        )
+    if request.only_start_ids is not None and not request.recommended:
+        raise bad_argument("only_targets picks among the recommended kills.", f"Add {spell('recommended')}.")
+    return apply(context, request, on_event)

@@ -7,8 +7,10 @@ from typing import Literal
 from msgspec.structs import replace
 
 from process_triage.context import Context, stamp
+from process_triage.host import HOST
 from process_triage.judge.activity import next_baselines
-from process_triage.judge.plans import plan_from
+from process_triage.judge.plans import plan_from, pursue
+from process_triage.judge.selection import NO_FILTER, select
 from process_triage.judge.view import View
 from process_triage.look import observe
 from process_triage.model.errors import TriageError
@@ -18,7 +20,6 @@ from process_triage.model.snapshot import Snapshot
 from process_triage.options import Given, Selection, laid_over
 from process_triage.render.blind_spots import caveats
 from process_triage.store.sessions import new_session_id
-from process_triage.workflow.narrowing import narrow_plan, narrowing_of
 
 Saving = Literal["required", "if_possible", "never"]
 
@@ -93,3 +94,21 @@ def _log_plan(context: Context, session_id: str, plan: Plan) -> None:
     context.log(
         session_id, "plan_ready", candidates_found=summary.candidates_found, kill_recommended=summary.kill_recommended
     )
+
+
+def narrowing_of(given: Given) -> Selection | None:
+    """Only the selection settings that were given, never their defaults. None if there are none."""
+    return None if given.keys().isdisjoint(Selection.__struct_fields__) else laid_over(NO_FILTER, given)
+
+
+def narrow_plan(context: Context, plan: Plan, narrow: Selection) -> Plan:
+    """Fewer candidates, and a goal's progress. `summary` and `recommended` still describe the whole plan."""
+    candidates = select(plan.candidates, narrow)
+    if narrow.goal is None or plan.session_id is None:
+        return replace(plan, candidates=tuple(candidates))
+    # A plan that had no goal did not record the ports in use.
+    held_ports = context.store.sessions.snapshot(plan.session_id).listening_ports or HOST.listening_ports()
+    kills = [each for each in candidates if each.recommended_action == "kill"]
+    chosen, progress, error = pursue(narrow.goal, kills, held_ports)
+    others = [each for each in candidates if each.recommended_action != "kill"]
+    return replace(plan, candidates=(*chosen, *others), goal=progress, error=error)

@@ -9,7 +9,7 @@ from process_triage.context import Context, open_context, stamp
 from process_triage.model.bundle import SessionRecord
 from process_triage.model.candidate import target_of
 from process_triage.model.history import Sessions, SessionState, SessionStatus, Unfinished
-from process_triage.model.outcomes import Applied, ApplySummary, Result
+from process_triage.model.outcomes import Applied, summary_of
 from process_triage.model.replies import GATES, Event, PlannedAction, iso_time, make_stamp
 from process_triage.store import database, events, locks, paths
 from process_triage.store.sessions import DAY_S, SessionRow
@@ -92,7 +92,7 @@ def preview_resume(context: Context, session_id: str) -> Applied:
         warnings=("This lists what is left. The gates are checked when the run is resumed.",) if left else (),
         dry_run=True,
         results=(),
-        summary=_summary(()),
+        summary=summary_of(()),
         actions=tuple(PlannedAction(each.target, each.action, 1, GATES) for each in left),
     )
 
@@ -124,7 +124,7 @@ def stored_record(context: Context, session_id: str) -> SessionRecord:
             ),
             dry_run=False,
             results=results,
-            summary=_summary(results),
+            summary=summary_of(results),
         )
     return SessionRecord(
         session_id=session_id,
@@ -136,9 +136,3 @@ def stored_record(context: Context, session_id: str) -> SessionRecord:
         verified=stored.verified(session_id),
         events=tuple(tail(context, session_id)),
     )
-
-
-def _summary(results: tuple[Result, ...]) -> ApplySummary:
-    outcomes = Counter(result.outcome for result in results)
-    freed_mb = round(sum(result.verification.memory_freed_mb or 0.0 for result in results), 1)
-    return ApplySummary(len(results), outcomes["success"], outcomes["skipped"], outcomes["failed"], freed_mb)

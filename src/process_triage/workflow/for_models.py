@@ -1,61 +1,15 @@
-"""From what a caller asked for to a call of `apply`: the checks that every front end shares, and a model's bounds."""
+"""What a language model may ask for through MCP, which is less than a person or a script may."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from process_triage.apply.pipeline import OnEvent
 from process_triage.context import Context
 from process_triage.model.candidate import Candidate
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
 from process_triage.model.outcomes import Applied, ApplyRequest
 from process_triage.model.replies import Plan
-from process_triage.options import Given, Selection, laid_over, limits_for_call
-from process_triage.workflow.apply import apply, resume, was_applied
-from process_triage.workflow.narrowing import narrowing_of
+from process_triage.options import Given, Selection
+from process_triage.workflow.apply import apply
 from process_triage.workflow.plan import plan_as_asked
-from process_triage.workflow.sessions import preview_resume
-
-Spelling = Callable[[str], str]  # how the caller writes an argument: "yes" is --yes, or yes=True
-
-
-def apply_request(context: Context, given: Given, session_id: str | None, **fields: Any) -> ApplyRequest:
-    """The given settings, laid over the config. `fields` are the request's own: targets, action, dry run."""
-    return ApplyRequest(
-        session_id=session_id,
-        selection=laid_over(context.config.selection, given),
-        narrow=None if session_id is None else narrowing_of(given),
-        limits=limits_for_call(context.config.limits, given),
-        include_root=given.get("include_root"),
-        **fields,
-    )
-
-
-def require_consent(is_given: bool, spell: Spelling) -> None:
-    if not is_given:
-        remedy = f"Add {spell('yes')} to act, or {spell('dry_run')} to see what would happen."
-        raise bad_argument("apply does not act without consent.", remedy)
-
-
-def apply_as_asked(
-    context: Context, request: ApplyRequest, *, yes: bool, resumes: bool, spell: Spelling, on_event: OnEvent = None
-) -> Applied:
-    """`pt agent apply`, and the API's `apply`."""
-    session_id, has_targets = request.session_id, request.recommended or request.pids or request.start_ids
-    if resumes:
-        if session_id is None:
-            remedy = f"Add {spell('session')}; `pt agent sessions` lists the interrupted ones."
-            raise bad_argument("Resuming needs a session.", remedy)
-        # A run cut off before its consent was journalled left nothing to resume; the same arguments start it again.
-        if not (yes and has_targets) or was_applied(context, session_id):
-            return preview_resume(context, session_id) if request.dry_run else resume(context, session_id, on_event)
-    require_consent(yes or request.dry_run, spell)
-    if not has_targets:
-        raise bad_argument(
-            "No target is named.", f"Give {spell('recommended')}, {spell('pids')} or {spell('targets')}."
-        )
-    if request.only_start_ids is not None and not request.recommended:
-        raise bad_argument("only_targets picks among the recommended kills.", f"Add {spell('recommended')}.")
-    return apply(context, request, on_event)
 
 
 def plan_for_model(context: Context, session_id: str | None, given: Given) -> Plan:
