@@ -13,8 +13,7 @@ import click
 from process_triage.cli.options import COMMON_OPTIONS, LIMIT_OPTIONS, SELECTION_OPTIONS
 from process_triage.cli.tree import root
 from process_triage.model.version import SCHEMA_VERSION
-from process_triage.render.registry import REPLY_TYPES
-from process_triage.render.schema import schema_of
+from process_triage.render.schema import REPLY_TYPES, schema_of
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 BASELINE = CHECKOUT / f"tests/data/schema-{SCHEMA_VERSION}.txt"

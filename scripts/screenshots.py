@@ -105,7 +105,7 @@ def terminal_screens():
     terminal = Pane(80, 24)
     terminal.run("pt tui")
     steps = {
-        "tui-start": ((), "For a kill"),
+        "tui-start": ((), "Reasons to kill"),
         "tui": (("a",), "selected"),
         "tui-tree": (("Right",), "Memory  Program"),
         "tui-diagnosis": (("Right",), "State"),

@@ -129,7 +129,7 @@ def test_output_flags():
     assert {line.get("pid") for line in lines} == {None, *pids(compact)}
     assert pt(*again, "--format", "md", expect=1).stdout.startswith("| PID | WHAT |")
     table = pt(*again, "--format", "TABLE", "--galaxy-brain", "--verbose", "--include-prose", expect=1).stdout
-    assert all(part in table for part in ("VERDICT", "Derivation for", "For a kill:", "Scanned"))
+    assert all(part in table for part in ("VERDICT", "Derivation for", "Reasons to kill:", "Scanned"))
 
 
 def test_the_derivation_reproduces_the_posterior():

@@ -55,7 +55,7 @@ def balance():
 def test_a_clean_machine_gets_one_line():
     assert pt("--sample", "0", expect=0).stdout.count("\n") == 1
     leak()
-    assert pt("--sample", "0", expect=0).stdout.endswith("too young to judge. See: pt --min-age 0\n")
+    assert pt("--sample", "0", expect=0).stdout.endswith("started too recently to check. See: pt --min-age 0\n")
 
 
 def test_the_table_and_its_next_command():
@@ -88,6 +88,15 @@ def test_terminals_of_every_kind():
 def test_a_long_wait_shows_progress_only_on_a_terminal():
     assert "Looking at processes (1s)" in Terminal("--sample", "1.6").finish()
     assert pt("--sample", "1.2", expect=0).stderr == ""
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 6), (signal.SIGKILL, -signal.SIGKILL)])
+def test_the_spinner_leaves_the_cursor_visible(number, code):
+    terminal = Terminal("--sample", "30").wait_for("Looking at processes")
+    terminal.process.send_signal(number)
+    text = terminal.finish(code)
+    assert text.rfind("\x1b[?25h") >= text.rfind("\x1b[?25l")
+    assert number == signal.SIGKILL or "\x1b[2Kpt: Interrupted" in text
 
 
 def test_without_a_terminal_clean_and_kill_refuse():
@@ -216,7 +225,8 @@ def test_why_a_pid_and_a_port():
     ready(CLIENT)
     text = pt("why", pid, expect=0).stdout
     assert all(
-        part in text for part in (f"PID {pid}, {Path(sys.executable).name}: kill", "For a kill:", "Diagnosis: idle")
+        part in text
+        for part in (f"PID {pid}, {Path(sys.executable).name}: kill", "Reasons to kill:", "Diagnosis: idle")
     )
     reply = pt("why", ":3000", "--format", "json", expect=0)
     assert (reply["candidate"]["pid"], reply["candidate"]["classification"]) == (server.pid, "useful")

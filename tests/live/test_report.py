@@ -40,7 +40,7 @@ def test_the_page_in_a_browser():
         assert page.evaluate("document.querySelectorAll('script, img, main b, [src], [href]:not(a, link)').length") == 0
         rows = page.evaluate("[...actions.tBodies[0].rows].map(row => [...row.cells].map(cell => cell.innerText))")
         assert {int(row[0]): row[3] for row in rows} == {killed: "gone", refused: "refused"}
-        assert "For a kill" in page.evaluate(f"document.getElementById('pid-{killed}').innerText")
+        assert "Reasons to kill" in page.evaluate(f"document.getElementById('pid-{killed}').innerText")
         assert "TERM" in page.evaluate("timeline.innerText")
         bars = page.evaluate("[...document.querySelectorAll('rect')].map(bar => bar.getBoundingClientRect().width)")
         assert len(bars) == 2 and bars[0] >= bars[1] > 0
@@ -95,7 +95,7 @@ def test_without_a_session_it_takes_the_newest_or_plans():
     assert cli.pt("report", expect=0).stdout == f"Wrote {os.getcwd()}/{newest}.html (1 family, 0 actions)\n"
     fresh = cli.pt("report", *cli.QUICK, "--format", "json", expect=0)
     assert fresh["session_id"] not in (newest, unjudged) and fresh["candidates"] == 1
-    assert "has not been judged" in cli.pt("report", "--session", unjudged, "--out", "-", expect=0).stdout
+    assert "no plan yet" in cli.pt("report", "--session", unjudged, "--out", "-", expect=0).stdout
 
 
 def test_bad_input_gets_a_clear_error_and_no_file():

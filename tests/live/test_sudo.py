@@ -104,7 +104,7 @@ def test_protections_added_after_the_plan_hold_at_the_gates():
 
 def test_they_hold_over_mcp_and_in_the_review_screen():
     from process_triage.options import Limits, Selection
-    from process_triage.tui.calls import Calls
+    from process_triage.workflow.review import Calls
 
     give_dev_a_home()
     pid = job()

@@ -12,7 +12,8 @@ import pytest
 
 from process_triage.host.commands import run_bounded
 from process_triage.model.errors import TriageError
-from process_triage.render.diagnosis import introspection_text
+from process_triage.render.explanation import introspection_text
+from process_triage.render.page import Page
 from process_triage.workflow.introspect import TOOL_DESCRIPTOR, introspect, local_process_introspect
 from tests.support import sandbox
 from tests.support.processes import PIPES, alive, children, python, read_line, start, wait_until
@@ -172,7 +173,7 @@ def test_a_planted_token_and_escape_codes_reach_no_output():
     found = introspect(sleeper_on(log.name), deep=True)
     assert found.diagnosis.state == "retrying"
     assert "Zq7" not in repr(found)
-    assert introspection_text(found).replace("\n", "").isprintable()
+    assert introspection_text(found, Page()).replace("\n", "").isprintable()
 
 
 @pytest.mark.needs("py-spy")

@@ -34,7 +34,7 @@ def test_a_clean_up_from_selection_to_verified_result():
     (child,) = processes.children(family)
 
     async def script(person):
-        await person.sees("2 to kill", ":8123", "claude ended", "For a kill")
+        await person.sees("2 to kill", ":8123", "claude ended", "Reasons to kill")
         await person.press("a", "x")
         await person.sees("Kill 2 families?", "and :8123")
         assert alive(family) and alive(server)
@@ -105,7 +105,7 @@ def test_a_reused_pid_is_not_shown_pinned_or_killed():
         os.kill(pid, signal.SIGKILL)
         processes.reuse_pid(pid)
         await person.press("left")
-        await person.sees("is now another's")
+        await person.sees("belongs to another process")
         await person.press("p")
         await person.sees("no longer the process")
         await person.press("x")
@@ -125,7 +125,7 @@ def test_progress_is_live_and_quitting_waits_for_the_signals():
         await person.press("y")
         await person.sees("sent TERM")
         await person.press("q", "ctrl+c")
-        await person.sees("Signals are on their way")
+        await person.sees("Signals are being sent")
         os.kill(stubborn, signal.SIGKILL)
         await person.sees("worked on 1 of 1")
 
@@ -279,7 +279,7 @@ def test_a_missing_extra_gives_the_install_command():
 
 
 def test_a_crash_is_one_line_and_shows_no_variables():
-    breakage = "import process_triage.tui.calls as calls; calls.make_plan = lambda *given, **more: 1 / 0"
+    breakage = "import process_triage.workflow.review as review; review.make_plan = lambda *given, **more: 1 / 0"
     Path("sitecustomize.py").write_text(breakage)
     text = Terminal("tui", env={"PYTHONPATH": os.getcwd()}).finish(expect=20)
     (line,) = text.rpartition(LEAVES_ALTERNATE_SCREEN)[2].strip().splitlines()

@@ -5,7 +5,7 @@ import time
 
 from process_triage.options import Limits, Selection
 from process_triage.tui.app import ReviewApp
-from process_triage.tui.calls import Calls
+from process_triage.workflow.review import Calls
 from tests.support import sandbox
 
 

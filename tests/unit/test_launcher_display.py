@@ -15,7 +15,7 @@ from process_triage.render.page import Page
 from process_triage.render.prose import prose_summary
 from process_triage.render.shaping import Shape, render_json
 from process_triage.render.table import candidates_table, plan_text
-from process_triage.tui.table import arrange, column_widths
+from process_triage.tui.table import WHY, arrange, column_widths
 from process_triage.workflow.report import render_report
 from tests.support.replies import make_candidate, make_plan, started_by
 from tests.unit.test_report_text import record_of
@@ -49,7 +49,7 @@ def test_the_widest_row_is_one_line_of_80_with_its_state_verdict_and_reason(name
     assert len(line) <= 80
     assert line.split()[-3:] == [mark, "review", "r" * 20]
     assert name[:5] in line
-    assert column_widths([row], 80)["Why"] >= 20
+    assert column_widths([row], 80)[WHY] >= 20
 
 
 @given(HOSTILE, st.integers(30, 200), st.sampled_from(["utf-8", "ascii"]))

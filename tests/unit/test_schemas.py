@@ -6,8 +6,7 @@ import json
 import jsonschema
 import pytest
 
-from process_triage.render.registry import REPLY_TYPES
-from process_triage.render.schema import schema_of
+from process_triage.render.schema import REPLY_TYPES, schema_of
 from process_triage.render.shaping import Shape, render_json
 from scripts import generate
 from tests.support.cli import validate

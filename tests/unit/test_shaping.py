@@ -97,3 +97,9 @@ def test_any_text_survives_as_ascii_and_the_executive_summary_can_be_pasted(text
     assert document["candidates"][0]["cmd_short"] == text
     executive = document["prose_summary"]["executive"]
     assert json.loads(f'"{executive}"') == executive
+
+
+def test_a_file_name_that_is_not_utf8_survives():
+    folder = '/caf\xe9/\udcff"\x7f\U0001f600'
+    data = render_json(make_plan(make_candidate(cwd=folder)), Shape())
+    assert data.isascii() and json.loads(data)["candidates"][0]["evidence"]["cwd"] == folder

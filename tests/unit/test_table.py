@@ -40,8 +40,8 @@ def test_a_typical_plan():
         "",
         "Next:",
         "  pt clean       # end the family marked kill",
-        "  pt why 902     # see the evidence for a review",
-        "  pt kill sleep  # end it, if you agree",
+        "  pt why 902     # see why it is marked review",
+        "  pt kill sleep  # end it; asks first",
     ]
 
 
@@ -67,6 +67,12 @@ def test_colour_changes_no_layout():
     coloured = plan_text(plan, Page(has_colour=True))
     assert "\x1b[" in coloured
     assert click.unstyle(coloured) == plan_text(plan, Page())
+
+
+def test_markup_and_emoji_codes_stay_text():
+    name = "[red]:smile:[/]"
+    text = plan_text(make_plan(make_candidate(name=name, action="review")), Page(has_colour=True))
+    assert click.unstyle(text).count(name) == 2
 
 
 def test_max_tokens_cuts_text_at_a_line():

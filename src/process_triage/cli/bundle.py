@@ -4,7 +4,7 @@ import click
 
 from process_triage.cli.options import command, examples, open_context, session_option
 from process_triage.cli.output import emit
-from process_triage.cli.progress import progress
+from process_triage.cli.terminal import progress
 from process_triage.cli.tree import Group
 
 

@@ -20,14 +20,12 @@ from process_triage.cli.options import (
 )
 from process_triage.cli.output import emit
 from process_triage.cli.plan import LOOKING
-from process_triage.cli.progress import progress
+from process_triage.cli.terminal import progress
 from process_triage.cli.why import parse_process
 from process_triage.model.candidate import Candidate
 from process_triage.model.errors import bad_argument
 from process_triage.model.outcomes import Applied
 from process_triage.model.settings import Action
-from process_triage.render.consent import consent_list, consent_question
-from process_triage.render.table import plan_text
 from process_triage.workflow import locate
 
 if TYPE_CHECKING:
@@ -68,6 +66,8 @@ def clean(yes: bool, dry_run: bool, after_pid: int | None, settle_s: float) -> N
         if kills := [candidate for candidate in plan.candidates if candidate.recommended_action == "kill"]:
             _confirm_and_act(context, cleanup.Aim(request, kills), asks_on, settle_s)
         else:
+            from process_triage.render.table import plan_text
+
             nothing = cleanup.verified(context, apply(context, replace(request, dry_run=True)), settle_s)
             warnings = tuple(dict.fromkeys((*plan.warnings, *nothing.warnings)))
             emit(replace(nothing, dry_run=dry_run, warnings=warnings), lambda page: plan_text(plan, page))
@@ -149,6 +149,8 @@ def _confirm_and_act(context: "Context", aimed: "Aim", asks_on: int | None, sett
 
 
 def _person_agrees(families: Sequence[Candidate], preview: Applied, descriptor: int) -> bool:
+    from process_triage.render.table import consent_list, consent_question
+
     is_in_view = streams.write_text(
         consent_list(families, preview, terminal.page_for(current(), descriptor)), descriptor
     )

@@ -19,7 +19,7 @@ from process_triage.cli.options import (
     some_selection_options,
 )
 from process_triage.cli.output import emit
-from process_triage.cli.progress import progress
+from process_triage.cli.terminal import progress
 from process_triage.cli.tree import Group
 from process_triage.model.errors import bad_argument
 from process_triage.options import DEFAULT_MAX_KILLS, Selection

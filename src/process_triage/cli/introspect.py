@@ -5,7 +5,7 @@ import click
 from process_triage.cli import values
 from process_triage.cli.options import command, open_context
 from process_triage.cli.output import emit
-from process_triage.cli.progress import progress
+from process_triage.cli.terminal import progress
 
 deep_option = click.option("--deep", is_flag=True, help="Sample for 3s, and read Python stacks.")
 

@@ -9,7 +9,7 @@ from process_triage.cli import streams
 from process_triage.cli.invocation import Invocation
 from process_triage.model.errors import ExitCode, Problem, bad_argument
 from process_triage.model.replies import Envelope, make_stamp
-from process_triage.render.registry import reply_type, schema_name_of
+from process_triage.render.schema import reply_type, schema_name_of
 from process_triage.render.shaping import Shape, render_json
 from process_triage.render.text import printable
 
@@ -75,7 +75,7 @@ def check_output_flags(invocation: Invocation) -> None:
     if invocation.common.get("compact") and invocation.common.get("verbose"):
         raise bad_argument("--compact and --verbose contradict each other.", "Give one of them.")
     if (fields := invocation.common.get("fields")) and (name := _schema_name(invocation)) != "error":
-        from process_triage.render.fields import check_fields
+        from process_triage.render.shaping import check_fields
 
         check_fields(reply_type(name), fields)
 

@@ -14,7 +14,7 @@ from process_triage.cli.options import (
     some_selection_options,
 )
 from process_triage.cli.output import emit
-from process_triage.cli.progress import progress
+from process_triage.cli.terminal import progress
 from process_triage.model.errors import bad_argument
 
 LOOKING = "Looking at processes"

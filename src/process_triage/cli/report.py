@@ -15,7 +15,7 @@ from process_triage.cli.options import (
     session_option,
 )
 from process_triage.cli.output import emit
-from process_triage.cli.progress import progress
+from process_triage.cli.terminal import progress
 from process_triage.model.bundle import ReportFormat
 from process_triage.model.errors import bad_argument
 from process_triage.model.units import count_of

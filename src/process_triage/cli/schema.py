@@ -5,7 +5,7 @@ import msgspec
 
 from process_triage.cli import streams
 from process_triage.cli.options import command
-from process_triage.render.registry import ALIASES, REPLY_TYPES, schema_name_of
+from process_triage.render.schema import ALIASES, REPLY_TYPES, schema_name_of
 
 NAMES = sorted({*REPLY_TYPES, *filter(None, ALIASES)})
 

@@ -5,7 +5,7 @@ import click
 from process_triage.cli import values
 from process_triage.cli.options import command, current, open_context, session_option
 from process_triage.cli.output import emit
-from process_triage.cli.progress import progress
+from process_triage.cli.terminal import progress
 
 
 @command("pt agent diff --base SESSION", "pt agent diff --base SESSION --compare LATER_SESSION")

@@ -37,7 +37,7 @@ def tui(settle_s: float) -> None:
         raise missing_extra("tui", "pt tui")
     _require_terminal()
     from process_triage.tui.app import ReviewApp
-    from process_triage.tui.calls import Calls
+    from process_triage.workflow.review import Calls
 
     with open_context() as context:
         calls = Calls(chosen_selection(context), chosen_limits(context), current().common.get("config_path"), settle_s)

@@ -22,7 +22,7 @@ from process_triage.cli.options import (
 from process_triage.cli.output import emit
 from process_triage.model.errors import ExitCode, TriageError
 from process_triage.model.watch import WatchMemory, WatchRound
-from process_triage.render.blind_spots import blind_spots
+from process_triage.render.text import blind_spots
 
 if TYPE_CHECKING:
     from process_triage.render.page import Page

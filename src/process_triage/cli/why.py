@@ -7,7 +7,7 @@ import click
 from process_triage.cli import values
 from process_triage.cli.options import chosen_selection, command, open_context, some_selection_options
 from process_triage.cli.output import emit
-from process_triage.cli.progress import progress
+from process_triage.cli.terminal import progress
 from process_triage.workflow.locate import Subject
 
 

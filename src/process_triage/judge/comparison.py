@@ -1,7 +1,7 @@
 """What differs between two judgements of the same family."""
 
 from process_triage.model.candidate import Candidate, target_of
-from process_triage.model.history import Difference
+from process_triage.model.replies import Difference
 from process_triage.model.units import format_size
 
 # Proportional memory moves whenever another process maps the same pages, so only a large move is a change.

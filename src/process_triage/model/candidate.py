@@ -160,6 +160,11 @@ class Candidate(Struct, frozen=True):
     ancestor_names: tuple[str, ...] = ()  # shown with --verbose
     derivation: Derivation | None = None  # shown with --galaxy-brain
 
+    @property
+    def offered_action(self) -> Action:
+        """What a command or dialog proposes for it."""
+        return self.suggested_action or "kill"
+
 
 class Target(Struct, frozen=True):
     pid: int

@@ -1,7 +1,7 @@
-"""The envelope of every JSON reply, and the replies of the commands that only look."""
+"""The envelope of every JSON reply, and the replies of the commands that signal nothing."""
 
 import time
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, get_args
 
 from msgspec import UNSET, Struct, UnsetType
 
@@ -14,14 +14,12 @@ from process_triage.options import Selection
 Gate = Literal[
     "identity_valid", "not_protected", "supervisor_check", "posterior_threshold", "blast_radius_limit", "fdr_budget"
 ]
-GATES: tuple[Gate, ...] = (
-    "identity_valid",
-    "not_protected",
-    "supervisor_check",
-    "posterior_threshold",
-    "blast_radius_limit",
-    "fdr_budget",
-)
+GATES: tuple[Gate, ...] = get_args(Gate)
+
+
+def dry_run_note(action: Action) -> str:
+    """The warning on each result that a dry run would act on. A fleet's hosts may run 1.0.0, so its words are fixed."""
+    return f"Dry run: would {action}."
 
 
 def iso_time(epoch_s: float) -> str:
@@ -49,7 +47,7 @@ def make_stamp(command: str, session_id: str | None, epoch_s: float, host_id: st
 
 
 class Envelope(Struct, frozen=True, kw_only=True):
-    """Subclass with kw_only=True, and build with `workflow.context.stamp`."""
+    """Subclass with kw_only=True, and build with `context.stamp`."""
 
     schema_version: str
     command: str  # also the name of its schema
@@ -160,3 +158,96 @@ class Extras(Struct, frozen=True):
     estimated_tokens: int | UnsetType = UNSET
     row_counts: dict[str, int] | UnsetType = UNSET  # on the first line of --format jsonl: the rows that follow
     row_of: str | UnsetType = UNSET  # on each later line: the list that this row belongs to
+
+
+SessionState = Literal["snapshot", "planned", "running", "interrupted", "applied", "verified"]
+
+
+class Unfinished(Struct, frozen=True):
+    target: Target
+    action: Action
+    started: bool  # its intent is journalled, so it may have been signalled
+
+
+class SessionStatus(Struct, frozen=True):
+    session_id: str
+    state: SessionState
+    created_at: str
+    expires_at: str
+    candidates_found: int | None  # null before it has a plan
+    kill_recommended: int | None
+    successful: int
+    skipped: int
+    failed: int
+    remaining: tuple[Unfinished, ...]
+    resumable: bool
+    next_command: str | None
+
+
+class Sessions(Envelope, frozen=True, kw_only=True):
+    sessions: tuple[SessionStatus, ...]  # newest first
+    session: SessionStatus | None = None  # with --session
+    pruned: int | None = None  # with --prune
+
+
+class Difference(Struct, frozen=True):
+    target: Target
+    field: str
+    before: str
+    after: str
+
+
+class DiffSummary(Struct, frozen=True):
+    new: int
+    resolved: int
+    changed: int
+    persisting: int
+
+
+class Diff(Envelope, frozen=True, kw_only=True):
+    """Each candidate is in one list. `resolved` shows it as it was, the others as it is."""
+
+    base_session_id: str
+    compare_session_id: str | None  # null: now
+    summary: DiffSummary
+    new: tuple[Candidate, ...]
+    resolved: tuple[Candidate, ...]
+    changed: tuple[Candidate, ...]
+    persisting: tuple[Candidate, ...]
+    changes: tuple[Difference, ...]  # what changed in `changed`
+
+
+class PinnedFamily(Struct, frozen=True):
+    pid: int
+    start_id: str
+    cmd_short: str
+
+
+class Kept(Envelope, frozen=True, kw_only=True):
+    added: tuple[PinnedFamily, ...]
+    removed: tuple[PinnedFamily, ...]
+    pins: tuple[PinnedFamily, ...]  # all that now hold
+
+
+class Capability(Struct, frozen=True):
+    name: str
+    status: Literal["ok", "limited", "missing"]
+    detail: str
+    remedy: str | None = None
+
+
+class BudgetBalance(Struct, frozen=True):
+    balance: float
+    capacity: float
+    refill_per_day: float
+    min_charge: float
+    kills_left: int | None  # at the lowest charge; None when that is 0
+
+
+class Capabilities(Envelope, frozen=True, kw_only=True):
+    version: str
+    kernel: str
+    python: str
+    uid: int
+    budget: BudgetBalance | None  # None when the state cannot be opened
+    capabilities: tuple[Capability, ...]

@@ -1,12 +1,14 @@
-"""What the report and the TUI say about one family. Plain text: the caller escapes it for its own medium."""
+"""What `pt why`, the report and the TUI say about one family. Plain text: the caller escapes it for its own medium."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from process_triage.model.candidate import Candidate, LauncherState, Member, StartedBy
+from process_triage.model.candidate import Candidate, LauncherState, Member
 from process_triage.model.settings import Classification, LauncherKind
 from process_triage.model.units import count_of, format_duration, format_size
+from process_triage.render.outcomes import StatusKind
+from process_triage.render.text import ports_text
 
 MOST_TREE_LINES = 200
 DEEPEST_INDENT = 12
@@ -25,12 +27,19 @@ STATE_CLAUSES: dict[LauncherState, str] = {
 }
 
 
-class Branch(NamedTuple):
+class Section(NamedTuple):
+    label: str
+    texts: Sequence[str]
+    kind: StatusKind = "neutral"
+    is_code: bool = False
+
+
+class TreeLine(NamedTuple):
     guide: str  # the tree's lines to the left of this process
     member: Member
 
 
-def process_tree(members: Sequence[Member]) -> tuple[list[Branch], int]:
+def process_tree(members: Sequence[Member]) -> tuple[list[TreeLine], int]:
     """The members in tree order, and how many more did not fit. Orphaned siblings are roots of their own."""
     pids = {member.pid for member in members}
     children = defaultdict(list)
@@ -40,26 +49,22 @@ def process_tree(members: Sequence[Member]) -> tuple[list[Branch], int]:
             roots.append(member)
         else:
             children[member.ppid].append(member)
-    branches: list[Branch] = []
+    lines: list[TreeLine] = []
     waiting = [(root, "", "") for root in reversed(roots)]
-    while waiting and len(branches) < MOST_TREE_LINES:
+    while waiting and len(lines) < MOST_TREE_LINES:
         member, guide, indent = waiting.pop()
-        branches.append(Branch(guide, member))
+        lines.append(TreeLine(guide, member))
         indent = indent[: 3 * DEEPEST_INDENT]
         for place, child in enumerate(reversed(children.pop(member.pid, []))):
             fork, stem = ("├─ ", "│  ") if place else ("└─ ", "   ")
             waiting.append((child, indent + fork, indent + stem))
-    return branches, len(members) - len(branches)
+    return lines, len(members) - len(lines)
 
 
 def likelihood(candidate: Candidate) -> str:
     """Such as "abandoned (99.8%)". Rounded down, so that it never claims certainty."""
     probability: float = getattr(candidate.posterior, candidate.classification)
     return f"{CLASS_WORDS[candidate.classification]} ({min(int(probability * 1000), 999) / 10:.1f}%)"
-
-
-def ports_text(ports: Sequence[int]) -> str:
-    return " ".join(f":{port}" for port in ports)
 
 
 def name_text(candidate: Candidate) -> str:
@@ -76,11 +81,13 @@ def launcher_text(candidate: Candidate) -> str:
     return f"{launcher.name} {'?' if launcher.state == 'unknown' else launcher.state}"
 
 
-def launcher_details(launcher: StartedBy) -> str:
+def launcher_section(candidate: Candidate) -> list[Section]:
+    if (launcher := candidate.started_by) is None:
+        return []
     known = (launcher.id and f"{ID_WORDS[launcher.kind]} {launcher.id}", launcher.pid and f"PID {launcher.pid}")
     which = ", ".join(part for part in known if part)
     who = f"{launcher.name} ({which})" if which else launcher.name
-    return f"{who}, {STATE_CLAUSES[launcher.state]}: {launcher.evidence}"
+    return [Section("Started by", [f"{who}, {STATE_CLAUSES[launcher.state]}: {launcher.evidence}"])]
 
 
 def age_text(candidate: Candidate) -> str:
@@ -106,29 +113,36 @@ def cautions(candidate: Candidate) -> list[str]:
     return notes
 
 
-def evidence_sections(candidate: Candidate) -> dict[str, list[str]]:
-    evidence = candidate.evidence
-    return {
-        "For a kill": [fact.detail for fact in evidence.grounds] or ["nothing conclusive"],
-        "Against": [fact.detail for fact in evidence.vetoes] or ["nothing found"],
-        "Seen": [fact.detail for fact in evidence.observations],
-    }
+def evidence_sections(candidate: Candidate, *, says_if_none: bool = True) -> list[Section]:
+    evidence, none = candidate.evidence, ["none found"] if says_if_none else []
+    sections = [
+        Section("Reasons to kill", [fact.detail for fact in evidence.grounds] or none, "bad"),
+        Section("Reasons to keep", [fact.detail for fact in evidence.vetoes] or none, "good"),
+        Section("Also seen", [fact.detail for fact in evidence.observations]),
+    ]
+    return [section for section in sections if section.texts]
 
 
-def particulars(candidate: Candidate) -> list[tuple[str, str]]:
+def particulars(candidate: Candidate) -> list[Section]:
     """Labelled facts, without those that are unknown or empty."""
     evidence, radius = candidate.evidence, candidate.blast_radius
     idle_s = (evidence.idle_minutes or 0) * 60
     idle = f", idle for {format_duration(idle_s)}" if idle_s >= 60 else ""
     deleted = " (deleted)" if evidence.cwd_deleted else ""
-    facts = [
-        ("Started by", candidate.started_by and launcher_details(candidate.started_by)),
-        ("Judged", f"{likelihood(candidate)}, {candidate.confidence} confidence"),
-        ("Age", f"{age_text(candidate)}{idle}, {radius.cpu_pct:.0f}% CPU"),
-        ("Risk", f"{radius.risk_level}: {radius.summary}"),
-        ("Directory", evidence.cwd and evidence.cwd + deleted),
-        ("Command", candidate.cmd_full),
-        ("Suggested", candidate.suggested_action),
-        ("To undo", " ".join(candidate.reversibility.recovery_options)),
+    sections = [
+        Section("Most likely", [f"{likelihood(candidate)}, {candidate.confidence} confidence"]),
+        Section("Age", [f"{age_text(candidate)}{idle}, {radius.cpu_pct:.0f}% CPU"]),
+        Section("Risk", [f"{radius.risk_level}: {radius.summary}"]),
+        Section("Directory", [evidence.cwd + deleted if evidence.cwd else ""], is_code=True),
+        Section("Command", [candidate.cmd_full], is_code=True),
+        Section("Suggested", [candidate.suggested_action or ""]),
+        Section("Recovery", [" ".join(candidate.reversibility.recovery_options)]),
+        Section("Ports", [ports_text(evidence.ports)]),
     ]
-    return [(label, value) for label, value in facts if value]
+    return [section for section in sections if any(section.texts)]
+
+
+def all_sections(candidate: Candidate) -> list[Section]:
+    """What matters most comes first, where a small pane still shows it."""
+    warned = [Section("Caution", notes, "warning")] if (notes := cautions(candidate)) else []
+    return [*warned, *launcher_section(candidate), *evidence_sections(candidate), *particulars(candidate)]

@@ -12,35 +12,37 @@ from process_triage.model.fleet import (
     HostVerified,
 )
 from process_triage.model.units import count_of, format_size
-from process_triage.render.blind_spots import scope
-from process_triage.render.outcomes import VERIFIED
-from process_triage.render.page import Column, Page, blocks
+from process_triage.render.columns import Column
+from process_triage.render.outcomes import VERDICTS, VERIFIED, Status, gate_warnings, status_of
+from process_triage.render.page import Cell, Page, blocks
+from process_triage.render.table import PID, WHAT
+from process_triage.render.text import scope
 
 MOST_HOSTS_NAMED = 4
-HOST, WHAT = Column("HOST"), Column("WHAT", widest=32, narrowest=12)
-GROUP_COLUMNS = (
-    WHAT,
-    Column("VERDICT", is_coloured=True),
-    Column("FAMILIES", is_numeric=True),
-    Column("MEMORY", is_numeric=True),
-    Column("HOSTS"),
-)
-RESULT_COLUMNS = (HOST, Column("PID", is_numeric=True), WHAT, Column("RESULT", is_coloured=True), Column("DETAIL"))
-TROUBLE_COLUMNS = (HOST, Column("STATUS", is_coloured=True), Column("WHY"))
+HOST, FAMILIES, MEMORY = Column("HOST"), Column("FAMILIES", is_numeric=True), Column("MEMORY", is_numeric=True)
+GROUP_COLUMNS = (WHAT, Column("VERDICT"), FAMILIES, MEMORY, Column("HOSTS"))
+RESULT_COLUMNS = (HOST, PID, WHAT, Column("RESULT"), Column("DETAIL"))
+TROUBLE_COLUMNS = (HOST, Column("STATUS"), Column("WHY"))
 
 
 def fleet_plan_text(plan: FleetPlan, page: Page) -> str:
     summary = plan.summary
     rows = [
-        (each.program, each.recommended_action, str(each.families), format_size(each.memory_mb), _some(each.hosts))
+        (
+            each.program,
+            VERDICTS[each.recommended_action],
+            str(each.families),
+            format_size(each.memory_mb),
+            _some(each.hosts),
+        )
         for each in plan.groups
     ]
     found = f"{summary.kill_recommended} to kill ({format_size(summary.total_recoverable_mb)})"
-    step = f"pt fleet apply --session {plan.session_id} --recommended --yes", "one host first"
+    step = f"pt fleet apply --session {plan.session_id} --recommended --yes", "tries one host first"
     in_part = [host.host for host in plan.hosts if host.plan and scope(host.plan.summary)]
     unseen = f" pt could not see every process on {_some(in_part)}: run pt doctor there." if in_part else ""
     return blocks(
-        page.table(GROUP_COLUMNS, rows) if rows else None,
+        page.table(GROUP_COLUMNS, rows),
         _troubles(plan.hosts, page),
         page.paragraph(f"{found}, {summary.review_recommended} to review. {_answered(summary)}{unseen}"),
         page.commands([step]) if summary.kill_recommended else None,
@@ -48,23 +50,27 @@ def fleet_plan_text(plan: FleetPlan, page: Page) -> str:
 
 
 def fleet_apply_text(applied: FleetApplied, page: Page) -> str:
-    rows, summary = [], applied.summary
+    rows: list[tuple[Cell, ...]] = []
+    summary = applied.summary
     for host in applied.hosts:
         would_kill = {action.target for action in host.apply.actions} if host.apply else set()
         for result in host.apply.results if host.apply else ():
-            word = "refused" if result.gate else {"success": "done"}.get(result.outcome, result.outcome)
+            status = status_of(result)
+            word = "done" if status.awaits_verification else status
             detail = result.error.message if result.error else " ".join(result.warnings)
             if result.target in would_kill:
-                word, detail = "would kill", " ".join(result.warnings[:-1])  # the last one says just that
+                word, detail = "would kill", " ".join(gate_warnings(result))
             rows.append((host.host, str(result.target.pid), result.target.cmd_short, word, detail))
         if host.held_back:
             rows.append((host.host, "-", count_of(host.held_back, "family", "families"), "held back", ""))
     killed = f"Killed {summary.successful} ({format_size(summary.memory_freed_mb)})."
-    spent = f"{summary.kills_counted} of this session's {summary.max_kills} kills are used."
-    canary = f" The canary {applied.canary.host} verified." if applied.canary and applied.canary.verified else ""
-    step = f"pt fleet verify --session {applied.session_id}", "did they stay dead?"
+    spent = f"This session has used {summary.kills_counted} of its {summary.max_kills} allowed kills."
+    canary = (
+        f" It worked on the first host, {applied.canary.host}." if applied.canary and applied.canary.verified else ""
+    )
+    step = f"pt fleet verify --session {applied.session_id}", "check that none came back"
     return blocks(
-        page.table(RESULT_COLUMNS, rows) if rows else None,
+        page.table(RESULT_COLUMNS, rows),
         _troubles(applied.hosts, page),
         page.paragraph(f"{'Dry run: nothing was touched.' if applied.dry_run else killed} {spent}{canary}"),
         page.commands([step]) if summary.successful and not applied.dry_run else None,
@@ -74,23 +80,25 @@ def fleet_apply_text(applied: FleetApplied, page: Page) -> str:
 def fleet_verify_text(verified: FleetVerified, page: Page) -> str:
     summary = verified.summary
     rows = [
-        (host.host, str(each.target.pid), each.target.cmd_short, VERIFIED[each.outcome][0], each.note or "")
+        (host.host, str(each.target.pid), each.target.cmd_short, VERIFIED[each.outcome], each.note or "")
         for host in verified.hosts
         for each in (host.verify.action_outcomes if host.verify else ())
     ]
     freed = format_size(summary.memory_freed_mb)
     return blocks(
-        page.table(RESULT_COLUMNS, rows) if rows else None,
+        page.table(RESULT_COLUMNS, rows),
         _troubles(verified.hosts, page),
         page.paragraph(f"Verification: {summary.overall_status}; {freed} freed. {_answered(summary)}"),
     )
 
 
-def _troubles(hosts: Sequence[HostPlan | HostApplied | HostVerified], page: Page) -> str | None:
+def _troubles(hosts: Sequence[HostPlan | HostApplied | HostVerified], page: Page) -> str:
     rows = [
-        (host.host, host.status, f"{host.error.message} {host.error.recovery_action}") for host in hosts if host.error
+        (host.host, Status(host.status, "bad"), f"{host.error.message} {host.error.recovery_action}")
+        for host in hosts
+        if host.error
     ]
-    return page.table(TROUBLE_COLUMNS, rows) if rows else None
+    return page.table(TROUBLE_COLUMNS, rows)
 
 
 def _answered(counts: HostCounts) -> str:

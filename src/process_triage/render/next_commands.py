@@ -26,29 +26,25 @@ def next_commands(plan: Plan, page: Page) -> str:
         steps.append((shlex.join(("pt", "clean", *flags)), f"end the {families} marked kill"))
     reviews = [candidate for candidate in plan.candidates if candidate.recommended_action == "review"]
     if not plan.selection.include_root and any(map(_waits_only_for_root_flag, reviews)):
-        steps.append((shlex.join(("pt", "clean", *flags, "--include-root")), "end root's leaks too"))
+        steps.append((shlex.join(("pt", "clean", *flags, "--include-root")), "also end the leaks that root owns"))
     if reviews:
-        steps.append((f"pt why {reviews[0].pid}", "see the evidence for a review"))
+        steps.append((f"pt why {reviews[0].pid}", "see why it is marked review"))
     groups = _groups([row for row in reviews if not _waits_only_for_root_flag(row)], plan)
     steps += [_kill_step(group, plan, page) for group in groups[:MOST_KILL_COMMANDS]]
     if len(groups) > MOST_KILL_COMMANDS:
-        steps.append((shlex.join(("pt", "tui", *flags)), "go through the rest"))
+        steps.append((shlex.join(("pt", "tui", *flags)), "review the rest"))
     return f"Next:\n{page.commands(steps)}" if steps else ""
 
 
-def _waits_only_for_root_flag(candidate: Candidate) -> bool:
-    is_clear = bool(candidate.evidence.grounds) and not candidate.evidence.vetoes
-    return is_clear and "--include-root" in (candidate.protected or "")
-
-
-def _action(row: Candidate) -> Action:
-    return row.suggested_action or "kill"
+def _waits_only_for_root_flag(review: Candidate) -> bool:
+    """Every other protection makes a family `spare`, so a protected `review` is protected only as root's."""
+    return review.protected is not None and bool(review.evidence.grounds) and not review.evidence.vetoes
 
 
 def _is_leftover(row: Candidate) -> bool:
     """Whether a command that is offered for other rows may take this one along."""
     has_keeper = row.evidence.owner == "present" or (row.started_by and row.started_by.state == "running")
-    return row.recommended_action == "kill" or (_action(row) == "kill" and not has_keeper)
+    return row.recommended_action == "kill" or (row.offered_action == "kill" and not has_keeper)
 
 
 def _killable(plan: Plan, names: Sequence[str]) -> list[Candidate]:
@@ -66,12 +62,12 @@ def _groups(reviews: Sequence[Candidate], plan: Plan) -> list[list[Candidate]]:
         elif launcher and launcher.id:
             groups["session", launcher.id].append(row)
         else:
-            groups["program", row.cmd_short, _action(row)].append(row)
+            groups["program", row.cmd_short, row.offered_action].append(row)
     return sorted(groups.values(), key=lambda rows: (-len(rows), -sum(row.blast_radius.memory_mb or 0 for row in rows)))
 
 
 def _kill_step(group: Sequence[Candidate], plan: Plan, page: Page) -> Step:
-    action, wanted = _action(group[0]), {row.pid for row in group}
+    action, wanted = group[0].offered_action, {row.pid for row in group}
     shows_all = len(plan.candidates) == plan.summary.candidates_found  # a stored plan may be shown through a filter
     can_be_bounded = shows_all and (plan.session_id is not None or not _is_capped(plan.selection))
     for names, launcher in _ways_to_name(group, plan.selection, page) if action == "kill" and can_be_bounded else ():
@@ -120,5 +116,5 @@ def _bounding_flags(plan: Plan, launcher: str | None, reached: Sequence[Candidat
 
 def _comment(families: int, action: Action) -> str:
     if action != "kill":
-        return "if you agree"
-    return f"end {'it' if families == 1 else f'{families} families'}, if you agree"
+        return "asks first"
+    return f"end {'it' if families == 1 else f'{families} families'}; asks first"

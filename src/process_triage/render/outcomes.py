@@ -1,30 +1,39 @@
-"""What the report and the TUI say about actions and their outcomes. Plain text, like render.family."""
+"""The word and the colour for each verdict and outcome. Plain text, like render.family."""
 
 from typing import Any, Literal, NamedTuple
 
 from process_triage.model.outcomes import ActionOutcome, Result, VerifyOutcome
-from process_triage.model.replies import Event
+from process_triage.model.replies import Event, dry_run_note
 from process_triage.model.units import format_size
-from process_triage.render.family import ports_text
+from process_triage.options import Recommendation
+from process_triage.render.text import ports_text
 
-Tone = Literal["good", "refused", "bad", "faint"]
-VERIFIED: dict[VerifyOutcome, tuple[str, Tone]] = {
-    "confirmed_dead": ("gone", "good"),
-    "confirmed_stopped": ("paused", "good"),
-    "confirmed": ("took hold", "good"),
-    "pid_reused": ("gone", "good"),
-    "still_running": ("still running", "bad"),
-    "respawned": ("came back", "bad"),
-    "cascaded": ("restarted", "bad"),
-    "timeout": ("still dying", "bad"),
-}
+StatusKind = Literal["good", "warning", "bad", "neutral"]
 MOST_LISTED = 8
 
 
 class Status(NamedTuple):
     word: str
-    tone: Tone
+    kind: StatusKind = "neutral"
     notes: tuple[str, ...] = ()
+    awaits_verification: bool = False
+
+
+VERDICTS: dict[Recommendation, Status] = {
+    "kill": Status("kill", "bad"),
+    "review": Status("review", "warning"),
+    "spare": Status("spare", "good"),
+}
+VERIFIED: dict[VerifyOutcome, Status] = {
+    "confirmed_dead": Status("gone", "good"),
+    "confirmed_stopped": Status("paused", "good"),
+    "confirmed": Status("worked", "good"),
+    "pid_reused": Status("gone", "good"),
+    "still_running": Status("still running", "bad"),
+    "respawned": Status("came back", "bad"),
+    "cascaded": Status("restarted", "bad"),
+    "timeout": Status("still exiting", "bad"),
+}
 
 
 def status_of(result: Result, verified: ActionOutcome | None = None) -> Status:
@@ -32,18 +41,21 @@ def status_of(result: Result, verified: ActionOutcome | None = None) -> Status:
     trouble = (f"{result.error.message} {result.error.recovery_action}",) if result.error else ()
     notes = (*trouble, *result.warnings)
     if result.gate:
-        return Status("refused", "refused", (f"Gate {result.gate}.", *notes))
-    if result.outcome == "failed":
-        return Status("failed", "bad", notes)
-    if result.outcome == "skipped":
-        return Status("skipped", "faint", notes)
+        return Status("refused", "warning", (f"Safety gate: {result.gate}.", *notes))
+    if result.outcome != "success":
+        return Status(result.outcome, "bad" if result.outcome == "failed" else "neutral", notes)
     if verified is None:
-        return Status("unverified", "faint", notes)
+        return Status("unverified", notes=notes, awaits_verification=True)
     freed = verified.resources_freed
     memory = format_size(freed.memory_mb) if freed.memory_mb else ""
     gains = " and ".join(filter(None, (memory, ports_text(freed.ports))))
     found = filter(None, (gains and f"Freed {gains}.", verified.note))
-    return Status(*VERIFIED[verified.outcome], (*found, *notes))
+    return VERIFIED[verified.outcome]._replace(notes=(*found, *notes))
+
+
+def gate_warnings(result: Result) -> list[str]:
+    """A dry run's warnings, without the one that only says that it is a dry run."""
+    return [warning for warning in result.warnings if warning != dry_run_note(result.action)]
 
 
 def event_name(event: Event) -> str:

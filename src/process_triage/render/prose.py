@@ -5,15 +5,23 @@ from collections.abc import Iterable, Sequence
 
 from process_triage.model.bundle import BundleReply
 from process_triage.model.candidate import Candidate, Target
-from process_triage.model.everyday import Capabilities, Cleaned, Kept
-from process_triage.model.history import Diff, Sessions
 from process_triage.model.introspection import IntrospectReply, InvestigateReply
-from process_triage.model.outcomes import Applied, Verified
-from process_triage.model.replies import Envelope, Explanation, Plan, ProseSummary, SnapshotReply
+from process_triage.model.outcomes import ActionOutcome, Applied, Verified
+from process_triage.model.replies import (
+    Capabilities,
+    Diff,
+    Envelope,
+    Explanation,
+    Kept,
+    Plan,
+    ProseSummary,
+    Sessions,
+    SnapshotReply,
+    Summary,
+)
 from process_triage.model.units import count_of, format_size
-from process_triage.render.blind_spots import caveats
 from process_triage.render.outcomes import VERIFIED
-from process_triage.render.text import printable
+from process_triage.render.text import caveats, printable
 
 MOST_NAMED = 5
 NOTHING_TO_DO = "Nothing to do."
@@ -39,19 +47,23 @@ def _sentences(reply: Envelope) -> tuple[str, str, str]:
             refusals = (each.error.message for each in reply.results if each.error)
             return applied_sentence(reply), _some(outcomes), _some(refusals)
         case Verified():
-            fates = (f"{_name(each.target)}: {VERIFIED[each.outcome][0]}." for each in reply.action_outcomes)
-            return verified_sentence(reply), _some(fates), _some(filter(None, (o.note for o in reply.action_outcomes)))
+            fates = (f"{_name(each.target)}: {VERIFIED[each.outcome].word}." for each in reply.action_outcomes)
+            return (
+                verified_sentence(reply.action_outcomes),
+                _some(fates),
+                _some(filter(None, (o.note for o in reply.action_outcomes))),
+            )
         case Diff():
             changes = (f"{_name(each.target)}: {each.field} is now {each.after}." for each in reply.changes)
             return diff_sentence(reply), _recommendations(reply.new + reply.changed), _some(changes)
         case SnapshotReply():
             recorded = f"Recorded {count_of(reply.summary.total_scanned, 'process', 'processes')} on {reply.host_id}."
-            return recorded, f"Judge them with: pt agent plan --session {reply.session_id}", ""
+            return recorded, f"To find the leaks among them: pt agent plan --session {reply.session_id}", ""
         case IntrospectReply(diagnosis=diagnosis):
             return diagnosis.summary, _some(diagnosis.next_steps), _some(diagnosis.evidence)
         case InvestigateReply(findings=findings):
             troubled = [each.diagnosis for each in findings if each.diagnosis.severity != "none"]
-            looked = f"Looked at {count_of(len(findings), 'process', 'processes')}; {len(troubled)} in trouble."
+            looked = f"Looked at {count_of(len(findings), 'process', 'processes')}; {len(troubled)} with a problem."
             steps = (step for each in troubled for step in each.next_steps[:1])
             return looked, _some(steps), _some(each.summary for each in troubled)
         case Sessions(sessions=sessions):
@@ -65,7 +77,7 @@ def _sentences(reply: Envelope) -> tuple[str, str, str]:
         case Kept():
             return f"{count_of(len(reply.pins), 'family is', 'families are')} pinned.", "", ""
         case BundleReply():
-            return f"The bundle of {reply.session_id} is whole. {privacy_sentence(reply)}", "", ""
+            return f"The bundle of {reply.session_id} is intact. {privacy_sentence(reply)}", "", ""
     return f"{reply.command} {'failed' if reply.error else 'finished'} on {reply.host_id}.", "", ""
 
 
@@ -74,12 +86,10 @@ def _plan(plan: Plan) -> tuple[str, str, str]:
     found = "nothing to clean"
     if summary.kill_recommended or summary.review_recommended:
         found = (
-            f"{count_of(summary.kill_recommended, 'abandoned family', 'abandoned families')} to kill, holding "
+            f"{count_of(summary.kill_recommended, 'abandoned family', 'abandoned families')} to kill, using "
             f"{format_size(summary.total_recoverable_mb)}, and {summary.review_recommended} to review"
         )
-    young = f" {count_of(summary.too_young, 'suspect is', 'suspects are')} too young to judge." * bool(
-        summary.too_young
-    )
+    young = f" {too_young(summary)}." if summary.too_young else ""
     scanned = count_of(summary.total_scanned, "process", "processes")
     executive = f"Scanned {scanned} on {plan.host_id} and found {found}.{_launchers(plan.candidates)}{young}"
     executive = " ".join((executive, *caveats(plan)))
@@ -108,12 +118,15 @@ def applied_sentence(applied: Applied) -> str:
     return ", ".join(parts) + "."
 
 
-def verified_sentence(verified: Verified | Cleaned) -> str:
-    outcomes = verified.action_outcomes
+def too_young(summary: Summary) -> str:
+    return f"{count_of(summary.too_young, 'possible leak')} started too recently to check"
+
+
+def verified_sentence(outcomes: Sequence[ActionOutcome]) -> str:
     if not outcomes:
         return "Nothing was applied, so there is nothing to verify."
-    held = sum(VERIFIED[each.outcome][1] == "good" for each in outcomes)
-    return f"Verified: {held} of {count_of(len(outcomes), 'action')} took hold."
+    worked = sum(VERIFIED[each.outcome].kind == "good" for each in outcomes)
+    return f"Verified: {worked} of {count_of(len(outcomes), 'action')} worked."
 
 
 def diff_sentence(diff: Diff) -> str:
@@ -124,10 +137,12 @@ def diff_sentence(diff: Diff) -> str:
 
 
 def privacy_sentence(bundle: BundleReply) -> str:
-    secrets = "Recognised secrets are masked." if bundle.secrets_masked else "It holds text that looks like a secret."
+    secrets = (
+        "Recognised secrets are masked." if bundle.secrets_masked else "It contains text that looks like a secret."
+    )
     hosts = "the host's name" if bundle.contains_host_names else "no host name"
     users = "user names" if bundle.contains_user_names else "no user name"
-    return f"{secrets} It holds {hosts} and {users}, besides paths and command lines."
+    return f"{secrets} It contains {hosts} and {users}, besides paths and command lines."
 
 
 def _name(family: Candidate | Target) -> str:

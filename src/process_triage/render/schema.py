@@ -1,18 +1,18 @@
-"""JSON Schemas of the replies, generated from their types.
+"""Which type each reply has, and the JSON Schema that is generated from it.
 
 `properties` and the plain definitions give each field's type, and hold for any reply. The `Whole...` definitions add
 which fields must be there, and hold unless the reply says that it was cut, or is a bare failure.
 """
 
+from importlib import import_module
 from typing import Any
 
 import msgspec
 from msgspec import inspect
 
 from process_triage.model.candidate import Candidate
-from process_triage.model.replies import Extras
+from process_triage.model.replies import Envelope, Extras
 from process_triage.model.version import SCHEMA_VERSION
-from process_triage.render.registry import reply_type
 from process_triage.render.shaping import ENVELOPE_FIELDS, STAMP_FIELDS, VERBOSE_FIELDS
 
 Schema = dict[str, Any]
@@ -20,6 +20,46 @@ Schema = dict[str, Any]
 REFERENCE = "#/$defs/"
 MARKS_OF_A_CUT = ("fields", "truncated", "estimated_tokens", "row_counts", "row_of")
 NEVER_CUT = ("Problem", "Truncated")
+
+# After adding a line, run `make generated`. Types are named by strings so that a command imports only its own.
+# A reply's `command` -> "module:Type" under process_triage.model. Name it after the command's words: "fleet-plan".
+REPLY_TYPES = {
+    "error": "replies:Envelope",
+    "snapshot": "replies:SnapshotReply",
+    "plan": "replies:Plan",
+    "explain": "replies:Explanation",
+    "apply": "outcomes:Applied",
+    "verify": "outcomes:Verified",
+    "tail": "replies:Event",
+    "diff": "replies:Diff",
+    "sessions": "replies:Sessions",
+    "export": "bundle:BundleReply",
+    "bundle-inspect": "bundle:BundleReply",
+    "report": "bundle:ReportReply",
+    "introspect": "introspection:IntrospectReply",
+    "investigate": "introspection:InvestigateReply",
+    "capabilities": "replies:Capabilities",
+    "clean": "combined_replies:Cleaned",
+    "why": "combined_replies:Why",
+    "keep": "replies:Kept",
+    "watch": "watch:WatchRound",
+    "fleet-plan": "fleet:FleetPlan",
+    "fleet-apply": "fleet:FleetApplied",
+    "fleet-verify": "fleet:FleetVerified",
+}
+# Commands whose reply goes by another name.
+ALIASES = {"": "plan", "event": "tail", "kill": "clean", "doctor": "capabilities", "bundle-create": "export"}
+
+
+def schema_name_of(verb: str) -> str:
+    name = ALIASES.get(verb, verb)
+    return name if name in REPLY_TYPES else "error"
+
+
+def reply_type(name: str) -> type[Envelope]:
+    module, _, attribute = REPLY_TYPES[name].partition(":")
+    found: type[Envelope] = getattr(import_module(f"process_triage.model.{module}"), attribute)
+    return found
 
 
 def schema_of(name: str) -> Schema:

@@ -1,18 +1,24 @@
-"""A reply as JSON, under the output flags."""
+"""A reply as JSON, under the output flags: `--fields`, `--max-tokens`, `--format jsonl` and the rest."""
 
 import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
-from msgspec import UNSET, Struct
+from msgspec import UNSET, Struct, inspect
 from msgspec.structs import asdict, replace
 
 from process_triage.model.candidate import Candidate
+from process_triage.model.errors import ErrorCode, TriageError
 from process_triage.model.replies import Envelope
+from process_triage.render.prose import prose_summary
 
 Document = dict[str, Any]
+FieldTree = dict[str, "FieldTree"]  # an empty branch keeps all that lies under it
 
 BYTES_PER_TOKEN = 4
+SURROGATES = "surrogatepass"
 STAMP_FIELDS = ("schema_version", "command", "session_id", "generated_at", "host_id")
 ENVELOPE_FIELDS = (*STAMP_FIELDS, "warnings", "error")
 VERBOSE_FIELDS = ("members", "ancestor_names")
@@ -21,6 +27,21 @@ ROW_FIELDS = (
     *("candidates", "results", "action_outcomes", "findings", "sessions", "pins", "capabilities", "files", "hosts"),
     *("new", "changed", "resolved", "persisting"),
 )
+ROW_LIKE_FIELDS = (*ROW_FIELDS, "candidate", "session")
+ALWAYS_KEPT = (*ENVELOPE_FIELDS, "summary", "prose_summary")
+# What `--max-tokens` drops, least missed first. Each is dropped from the reply, and from each of its rows.
+DETAIL: tuple[tuple[str, ...], ...] = (
+    ("members", "ancestor_names", "derivation", "stacks", "candidate"),
+    ("uncertainty", "reversibility", "selection", "recommended.actions", "blast_radius.dependent_processes"),
+    ("evidence", "cmd_full", "supervisor", "stdout_tail", "stderr_tail", "introspections", "actions"),
+    ("blast_radius", "posterior", "signature", "uid", "ppid", "recommendation", "action_rationale"),
+)
+LAST_RESORTS = (
+    ("recommended.preselected_pids", "prose_summary.actions", "prose_summary.rationale"),
+    ("recommended", "prose_summary", "fields", "goal", "changes", "groups"),
+)
+FEWEST_TAIL_LINES = 5
+SHORT_MESSAGE_CHARS = 60
 
 
 class Shape(Struct, frozen=True):
@@ -49,20 +70,19 @@ def to_document(reply: Envelope, shape: Shape) -> Document:
     """The reply as plain dicts and lists, as `render_json` would print it."""
     document: Document = _plain(msgspec.to_builtins(_shallow_document(reply, shape), str_keys=True))
     if shape.fields:
-        from process_triage.render.fields import check_fields, keep_fields
-
         document = keep_fields(document, check_fields(type(reply), shape.fields))
     if (max_tokens := shape.max_tokens) is not None:
-        from process_triage.render.trimming import trim
-
         document = trim(document, lambda cut: len(_encode(cut, shape)) <= max_tokens * BYTES_PER_TOKEN)
     return document
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, convert: Callable[[str], str] = str) -> Any:
+    """With lists for tuples, and each string converted."""
     if isinstance(value, dict):
-        return {name: _plain(inner) for name, inner in value.items()}
-    return [_plain(inner) for inner in value] if isinstance(value, tuple | list) else value
+        return {_plain(name, convert): _plain(inner, convert) for name, inner in value.items()}
+    if isinstance(value, tuple | list):
+        return [_plain(inner, convert) for inner in value]
+    return convert(value) if isinstance(value, str) else value
 
 
 def _shallow_document(reply: Envelope, shape: Shape) -> Document:
@@ -72,8 +92,6 @@ def _shallow_document(reply: Envelope, shape: Shape) -> Document:
     if reply.error is None:
         del document["error"]
     if shape.include_prose:
-        from process_triage.render.prose import prose_summary
-
         document["prose_summary"] = prose_summary(reply)
     return {name: value for name, value in document.items() if value is not UNSET}
 
@@ -112,14 +130,166 @@ def _lines(document: Document) -> list[Document]:
 def _ascii_json(value: Any) -> bytes:
     try:
         data = msgspec.json.encode(value)
-    except UnicodeEncodeError:  # a file name that is not UTF-8
-        import json
-
-        return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode()
-    if data.isascii() and b"\x7f" not in data:
-        return data
-    return re.sub(r"[^\x00-\x7e]", _escape, data.decode()).encode()
+        if data.isascii() and b"\x7f" not in data:
+            return data
+    except UnicodeEncodeError:  # a file name that is not UTF-8 has surrogates, which msgspec takes only as Latin-1
+        as_latin_1 = _plain(msgspec.to_builtins(value), lambda text: text.encode(errors=SURROGATES).decode("latin-1"))
+        data = msgspec.json.encode(as_latin_1).decode().encode("latin-1")
+    return re.sub(r"[^\x00-\x7e]", _escape, data.decode(errors=SURROGATES)).encode()
 
 
 def _escape(match: re.Match[str]) -> str:
-    return "\\u" + match[0].encode("utf-16-be").hex(" ", 2).replace(" ", "\\u")
+    return "\\u" + match[0].encode("utf-16-be", SURROGATES).hex(" ", 2).replace(" ", "\\u")
+
+
+def check_fields(reply_type: type[Envelope], paths: Iterable[str]) -> tuple[str, ...]:
+    """The paths in lower case. They name fields of the reply's rows, or of the reply itself if it has no rows."""
+    top = _fields_of(inspect.type_info(reply_type))
+    rows = [kind for name, kind in top.items() if name in ROW_FIELDS]
+    offered = {name: kind for row in rows for name, kind in _fields_of(row).items()} or top
+    folded = tuple(dict.fromkeys(path.lower() for path in paths))
+    for path in folded:
+        _check_path(path, offered)
+    return folded
+
+
+def _check_path(path: str, offered: dict[str, inspect.Type]) -> None:
+    prefix = ""
+    for name in path.split("."):
+        if name not in offered:
+            valid = [prefix + each for each in offered] or [prefix.rstrip(".")]
+            message = f"--fields: there is no field {path!r}."
+            raise TriageError(ErrorCode.INVALID_ARGUMENTS, message, f"Valid: {', '.join(valid)}", valid_fields=valid)
+        if isinstance(offered[name], inspect.DictType):  # its keys are data
+            return
+        prefix, offered = f"{prefix}{name}.", _fields_of(offered[name])
+
+
+def _fields_of(kind: inspect.Type) -> dict[str, inspect.Type]:
+    """Looks through lists and null."""
+    if isinstance(kind, inspect.StructType):
+        return {field.encode_name: field.type for field in kind.fields}
+    if isinstance(kind, inspect.UnionType):
+        return {name: inner for branch in kind.types for name, inner in _fields_of(branch).items()}
+    return _fields_of(kind.item_type) if isinstance(kind, inspect.CollectionType) else {}
+
+
+def keep_fields(document: Document, paths: tuple[str, ...]) -> Document:
+    kept = _as_tree(paths)
+    if any(name in document for name in ROW_FIELDS):
+        cut = {name: _keep(value, kept) if name in ROW_LIKE_FIELDS else value for name, value in document.items()}
+    else:
+        cut = {name: value for name, value in document.items() if name in ALWAYS_KEPT}
+        cut = cut | _keep(document, kept) | cut
+    return cut | {"fields": list(paths)}
+
+
+def _as_tree(paths: tuple[str, ...]) -> FieldTree:
+    tree: FieldTree = {}
+    for path in paths:
+        if not any(path.startswith(f"{wider}.") for wider in paths):
+            branch = tree
+            for name in path.split("."):
+                branch = branch.setdefault(name, {})
+    return tree
+
+
+def _keep(value: Any, kept: FieldTree) -> Any:
+    if kept and isinstance(value, list):
+        return [_keep(item, kept) for item in value]
+    if kept and isinstance(value, dict):
+        return {name: _keep(value[name], branch) for name, branch in kept.items() if name in value}
+    return value
+
+
+def trim(document: Document, fits: Callable[[Document], bool]) -> Document:
+    """The fullest version that fits: detail goes first, then the lowest-ranked rows. May change the document."""
+    if fits(document):
+        return document
+    cutter = _Cutter(document)
+    if cutter.shorten_tails() and fits(cutter.result()):
+        return cutter.result()
+    for paths in DETAIL:
+        cutter.drop(paths)
+        if fits(cutter.result()):
+            return cutter.result()
+    for paths in ((), *LAST_RESORTS):
+        cutter.drop(paths)
+        for is_terse in (False, True):
+            cutter.is_terse = is_terse
+            too_many = bisect_left(range(cutter.row_count + 1), True, key=lambda kept: not fits(cutter.result(kept)))
+            if too_many > 1 or (too_many and is_terse and (paths == LAST_RESORTS[-1] or not cutter.row_count)):
+                return cutter.result(too_many - 1)
+    return _bare(cutter, fits)
+
+
+def _bare(cutter: "_Cutter", fits: Callable[[Document], bool]) -> Document:
+    """Gives up the body, largest field first, and then most of an error's text."""
+    body = [name for name in cutter.document if name not in (*ENVELOPE_FIELDS, *ROW_FIELDS)]
+    for name in (*sorted(body, key=lambda name: -len(str(cutter.document[name]))), "warnings", *cutter.lists):
+        cutter.drop((name,))
+        if fits(cutter.result(0)):
+            return cutter.result(0)
+    bare = cutter.result(0)
+    if error := bare.get("error"):
+        error.update(details={}, message=error["message"][:SHORT_MESSAGE_CHARS], recovery_action="See standard error.")
+        if not fits(bare):  # a failure with no body needs no note that it has none
+            del bare["truncated"]
+    return bare
+
+
+class _Cutter:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.lists = [name for name in ROW_FIELDS if isinstance(document.get(name), list)]
+        self.rows = [row for name in self.lists for row in document[name]]
+        self.row_count = len(self.rows)
+        self.omitted: dict[str, None] = {}
+        self.is_terse = False
+
+    def shorten_tails(self) -> bool:
+        for holder in (self.document, *self.rows):
+            for name in ("stdout_tail", "stderr_tail"):
+                if len(lines := (holder.get(name) or "").splitlines()) > FEWEST_TAIL_LINES:
+                    holder[name] = "\n".join(lines[-FEWEST_TAIL_LINES:])
+                    self.omitted[f"{name} (its start)"] = None
+        return bool(self.omitted)
+
+    def drop(self, paths: tuple[str, ...]) -> None:
+        asked_for = {path.partition(".")[0] for path in self.document.get("fields", ())}
+        for path in paths:
+            # Rows that --fields has narrowed hold nothing but what the caller wants.
+            holders = (self.document,) if asked_for else (self.document, *self.rows)
+            if sum(_remove(holder, path) for holder in holders):
+                self.omitted[path] = None
+
+    def result(self, rows_kept: int | None = None) -> Document:
+        room = rows_kept = self.row_count if rows_kept is None else rows_kept
+        cut = dict(self.document)
+        for name in self.lists:
+            if name in cut:
+                cut[name] = cut[name][:room]
+                room -= len(cut[name])
+        omitted = ["most"] if self.is_terse else list(self.omitted)
+        note = {"omitted_fields": omitted, "omitted_rows": self.row_count - rows_kept, "note": self._note()}
+        return cut | {"truncated": note}
+
+    def _note(self) -> str:
+        session_id, command = self.document["session_id"], self.document["command"]
+        if command == "plan" and session_id:
+            if self.is_terse:
+                return "Get all: plan --session. apply still reaches what is omitted."
+            return f"Get all: pt agent plan --session {session_id}. apply still reaches the omitted rows."
+        if command in ("apply", "clean") and session_id and not self.is_terse:
+            return f"Only this reply was cut: apply reached every target. Get all: pt agent tail --session {session_id}"
+        return "Raise --max-tokens to get all. apply still reaches what is omitted."
+
+
+def _remove(holder: Any, path: str) -> bool:
+    name, _, rest = path.partition(".")
+    if not isinstance(holder, dict) or name not in holder:
+        return False
+    if rest:
+        return _remove(holder[name], rest)
+    del holder[name]
+    return True

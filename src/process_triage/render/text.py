@@ -1,4 +1,14 @@
-"""Makes text from a process safe to show."""
+"""Plain text that every medium shares: escaping, and what a scan could not see."""
+
+from collections.abc import Sequence
+
+from process_triage.model.replies import Plan, Summary
+
+SANDBOX = (
+    "pt runs in a sandbox or container, and cannot see the processes outside it. "
+    "To check the whole machine, run pt outside."
+)
+HIDDEN_USERS = "The hidepid option of /proc hides other users' processes. To check them too, run pt as root."
 
 
 def printable(text: str, *, keep_newlines: bool = False) -> str:
@@ -7,3 +17,25 @@ def printable(text: str, *, keep_newlines: bool = False) -> str:
         return text
     kept = "\n" if keep_newlines else ""
     return "".join(char if char.isprintable() or char in kept else ascii(char)[1:-1] for char in text)
+
+
+def blind_spots(summary: Summary) -> tuple[str, ...]:
+    """What a scan could not see, each with its remedy. Finding nothing there says nothing about the machine."""
+    notes = {SANDBOX: summary.sandboxed, HIDDEN_USERS: summary.other_users_hidden}
+    return tuple(note for note, holds in notes.items() if holds)
+
+
+def caveats(plan: Plan) -> tuple[str, ...]:
+    """The blind spots of a plan that would otherwise pass for a clean machine."""
+    return () if plan.summary.kill_recommended or plan.summary.review_recommended else blind_spots(plan.summary)
+
+
+def scope(summary: Summary) -> str:
+    """What was in view, in a few words. Empty when the whole machine was."""
+    if summary.other_users_hidden:
+        return "only this user, in this sandbox" if summary.sandboxed else "only this user's processes"
+    return "only this sandbox or container" if summary.sandboxed else ""
+
+
+def ports_text(ports: Sequence[int]) -> str:
+    return " ".join(f":{port}" for port in ports)

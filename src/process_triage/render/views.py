@@ -4,23 +4,34 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from process_triage.model.bundle import BundleReply
-from process_triage.model.everyday import Capabilities, Cleaned, Kept, Why
-from process_triage.model.history import Diff, Sessions
+from process_triage.model.combined_replies import Cleaned, Why
 from process_triage.model.introspection import IntrospectReply, InvestigateReply
 from process_triage.model.outcomes import ActionOutcome, Applied, Result, Verified
-from process_triage.model.replies import Envelope, Event, Explanation, Plan, SnapshotReply
+from process_triage.model.replies import (
+    Capabilities,
+    Diff,
+    Envelope,
+    Event,
+    Explanation,
+    Kept,
+    Plan,
+    Sessions,
+    SessionState,
+    SnapshotReply,
+)
 from process_triage.model.units import count_of
 from process_triage.render import explanation, prose
-from process_triage.render.blind_spots import HIDDEN_USERS, SANDBOX
-from process_triage.render.diagnosis import findings_text, introspection_text
-from process_triage.render.outcomes import VERIFIED, event_details, event_name, status_of
-from process_triage.render.page import Column, Page, blocks
+from process_triage.render.columns import Column
+from process_triage.render.outcomes import VERIFIED, Status, StatusKind, event_details, event_name, status_of
+from process_triage.render.page import Cell, Page, blocks
 from process_triage.render.shaping import BYTES_PER_TOKEN, ENVELOPE_FIELDS, ROW_FIELDS, Document, Shape, to_document
-from process_triage.render.table import candidates_table, plan_text
+from process_triage.render.table import PID, WHAT, candidates_table, plan_text
+from process_triage.render.text import HIDDEN_USERS, SANDBOX
 
-PID, WHAT = Column("PID", is_numeric=True), Column("WHAT", widest=32, narrowest=10)
-OUTCOME_COLUMNS = (PID, WHAT, Column("ACTION", drop_order=1), Column("RESULT", is_coloured=True), Column("DETAIL"))
-CUT_NOTE = "[Cut by --max-tokens. apply still reaches what is left out.]\n"
+OUTCOME_COLUMNS = (PID, WHAT, Column("ACTION", drop_order=1), Column("RESULT"), Column("DETAIL"))
+SESSION_KINDS: dict[SessionState, StatusKind] = {"running": "warning", "interrupted": "bad"}
+CAPABILITY_KINDS: dict[str, StatusKind] = {"ok": "good", "limited": "warning", "missing": "bad"}
+CUT_NOTE = "[Cut by --max-tokens. apply still acts on the rows left out.]\n"
 
 
 def render_text(reply: Envelope, shape: Shape, page: Page, view: Callable[[Page], str] | None = None) -> str:
@@ -63,16 +74,16 @@ def _view(reply: Envelope, page: Page) -> str:
         case Why():
             return explanation.why_text(reply, page)
         case Explanation():
-            return explanation.explanation_text(reply, page)
+            return blocks(*(explanation.candidate_text(each, page) for each in reply.candidates))
         case Applied():
             return _applied(reply, page)
         case Verified():
             rows = [_outcome_row(outcome) for outcome in reply.action_outcomes]
-            return blocks(page.table(OUTCOME_COLUMNS, rows) if rows else "", page.line(prose.verified_sentence(reply)))
+            return blocks(page.table(OUTCOME_COLUMNS, rows), page.line(prose.verified_sentence(reply.action_outcomes)))
         case IntrospectReply():
-            return explanation.diagnosis_text(introspection_text(reply), page)
+            return explanation.introspection_text(reply, page)
         case InvestigateReply():
-            return explanation.diagnosis_text(findings_text(reply.findings), page)
+            return explanation.findings_text(reply.findings, page)
         case SnapshotReply():
             summary = prose.prose_summary(reply)
             return blocks(page.paragraph(summary.executive), page.line(summary.actions))
@@ -99,19 +110,19 @@ def _applied(applied: Applied, page: Page) -> str:
     rows = [_result_row(each, verified.get(each.target), each.target in would) for each in applied.results]
     sentence = prose.applied_sentence(applied)
     if isinstance(applied, Cleaned) and verified:
-        sentence += f" {prose.verified_sentence(applied)}"
-    return blocks(page.table(OUTCOME_COLUMNS, rows) if rows else "", page.paragraph(sentence))
+        sentence += f" {prose.verified_sentence(applied.action_outcomes)}"
+    return blocks(page.table(OUTCOME_COLUMNS, rows), page.paragraph(sentence))
 
 
-def _result_row(result: Result, verified: ActionOutcome | None, would_act: bool) -> tuple[str, ...]:
+def _result_row(result: Result, verified: ActionOutcome | None, would_act: bool) -> tuple[Cell, ...]:
     status = status_of(result, verified)
-    word = "would act" if would_act else status.word
+    word = "would act" if would_act else status
     return str(result.target.pid), result.target.cmd_short, result.action, word, " ".join(status.notes)
 
 
-def _outcome_row(outcome: ActionOutcome) -> tuple[str, ...]:
+def _outcome_row(outcome: ActionOutcome) -> tuple[Cell, ...]:
     target = outcome.target
-    return str(target.pid), target.cmd_short, outcome.action, VERIFIED[outcome.outcome][0], outcome.note or ""
+    return str(target.pid), target.cmd_short, outcome.action, VERIFIED[outcome.outcome], outcome.note or ""
 
 
 def _diff(diff: Diff, page: Page) -> str:
@@ -126,7 +137,7 @@ def _sessions(reply: Sessions, page: Page) -> str:
     rows = [
         (
             each.session_id,
-            each.state,
+            Status(each.state, SESSION_KINDS.get(each.state, "neutral")),
             "-" if each.candidates_found is None else str(each.candidates_found),
             str(each.successful),
             str(len(each.remaining)),
@@ -134,22 +145,24 @@ def _sessions(reply: Sessions, page: Page) -> str:
         )
         for each in reply.sessions
     ]
-    columns = [Column("SESSION"), Column("STATE", is_coloured=True), *counts, Column("")]
+    columns = [Column("SESSION"), Column("STATE"), *counts, Column("")]
     asked = [each for each in reply.sessions if each.resumable or each == reply.session]
     left = (
-        f"Left: {step.action} {step.target.cmd_short} (PID {step.target.pid})" for s in asked for step in s.remaining
+        f"Still to do: {step.action} {step.target.cmd_short} (PID {step.target.pid})"
+        for s in asked
+        for step in s.remaining
     )
     steps = [(each.next_command, each.state) for each in asked if each.next_command]
     return blocks(
-        page.table(columns, rows) if rows else "No sessions.",
+        page.table(columns, rows) or "No sessions.",
         page.bullets(left),
         f"Next:\n{page.commands(steps)}" if steps else "",
-        "" if reply.pruned is None else f"Pruned {count_of(reply.pruned, 'expired session')}.",
+        "" if reply.pruned is None else f"Deleted {count_of(reply.pruned, 'expired session')}.",
     )
 
 
 def _kept(kept: Kept, page: Page) -> str:
-    lines = [f"Keeping {pin.cmd_short} (PID {pin.pid}). To undo: pt keep --remove {pin.pid}" for pin in kept.added]
+    lines = [f"Keeping {pin.cmd_short} (PID {pin.pid}). To unpin it: pt keep --remove {pin.pid}" for pin in kept.added]
     lines += [f"No longer keeping {pin.cmd_short} (PID {pin.pid})." for pin in kept.removed]
     if lines:
         return "\n".join(map(page.line, lines))
@@ -160,8 +173,8 @@ def _kept(kept: Kept, page: Page) -> str:
 
 def _capabilities(reply: Capabilities, page: Page) -> str:
     title = f"pt {reply.version}, Python {reply.python}, Linux {reply.kernel}, uid {reply.uid}"
-    columns = (Column("STATUS", is_coloured=True), Column("CHECK"), Column("DETAIL"))
-    rows = [(each.status, each.name, each.detail) for each in reply.capabilities]
+    columns = (Column("STATUS"), Column("CHECK"), Column("DETAIL"))
+    rows = [(Status(each.status, CAPABILITY_KINDS[each.status]), each.name, each.detail) for each in reply.capabilities]
     remedies = [f"{each.name}: {each.remedy}" for each in reply.capabilities if each.remedy]
     return blocks(
         page.paragraph(title), page.table(columns, rows), f"Remedies:\n{page.bullets(remedies)}" * bool(remedies)
@@ -174,9 +187,9 @@ def _bundle(reply: BundleReply, page: Page) -> str:
     counts = (f"{name}: {count}" for name, count in {**held, "events": summary.events}.items() if count is not None)
     facts = [
         ("Session", f"{reply.session_id}, on {reply.recorded_on}"),
-        ("Holds", ", ".join(counts)),
+        ("Contains", ", ".join(counts)),
         ("Verified", summary.overall_status),
-        ("Checksums", f"good for {', '.join(file.name for file in reply.files)}"),
+        ("Checksums", f"correct for {', '.join(file.name for file in reply.files)}"),
         ("SHA-256", reply.sha256),
     ]
     title = f"{'Wrote ' * (reply.command == 'export')}{reply.path} ({count_of(reply.size_bytes, 'byte')})"

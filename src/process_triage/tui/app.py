@@ -14,14 +14,14 @@ from process_triage.model.candidate import Candidate
 from process_triage.model.errors import TriageError
 from process_triage.model.replies import Plan
 from process_triage.model.units import format_size
-from process_triage.render.blind_spots import caveats, scope
+from process_triage.render.prose import too_young
 from process_triage.render.table import totals
-from process_triage.render.text import printable
-from process_triage.tui.calls import Calls
+from process_triage.render.text import caveats, printable, scope
 from process_triage.tui.details import DetailPane
 from process_triage.tui.dialog import ActionDialog
-from process_triage.tui.keys import HelpDialog, key_hints
 from process_triage.tui.table import ORDERS, FamilyTable, arrange
+from process_triage.tui.widgets import HelpDialog, key_hints
+from process_triage.workflow.review import Calls
 
 HINTS = {"space": "select", "a": "all kills", "x": "act", "←→": "details", "/": "filter", "?": "keys", "q": "quit"}
 TYPING_PAUSE_S = 0.1
@@ -128,9 +128,9 @@ class ReviewScreen(Screen[None]):
         elif self.plan.candidates:
             note = "No family matches the filter. Press Esc to clear it."
         else:
-            young = self.plan.summary.too_young
-            hint = f" {young} too young to judge: see pt tui --min-age 0." if young else ""
-            found = f"No leak among {self.plan.summary.total_scanned} processes.{hint}"
+            summary = self.plan.summary
+            hint = f" {too_young(summary)}: see pt tui --min-age 0." if summary.too_young else ""
+            found = f"No leak among {summary.total_scanned} processes.{hint}"
             note = " ".join((found, *caveats(self.plan), "Press r to scan again."))
         self.details.show(self.table.current, note)
 
@@ -226,9 +226,9 @@ class ReviewScreen(Screen[None]):
 
     def action_act(self) -> None:
         if self.is_scanning:
-            self._tell("Wait for the scan to end.")
+            self._tell("Wait for the scan to finish.")
         elif self.plan and self.plan.session_id is None:
-            self._tell("Cannot act, because no journal can be written. See: pt doctor")
+            self._tell("Cannot act, because pt cannot save a record of it. See: pt doctor")
         elif self.plan and self.plan.session_id and (families := self._chosen()):
             self.app.push_screen(ActionDialog(self.calls, self.plan.session_id, families), self._after_dialog)
 
@@ -270,7 +270,7 @@ class ReviewApp(App[None]):
 
     async def action_quit(self) -> None:
         if isinstance(self.screen, ActionDialog) and self.screen.stage == "acting":
-            self.notify("Signals are on their way. Quit when this step has ended.")
+            self.notify("Signals are being sent. Quit when that has finished.")
         else:
             self.exit()
 

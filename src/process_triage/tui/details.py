@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from rich.console import Group, RenderableType
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
@@ -15,68 +15,44 @@ from process_triage.model.candidate import Candidate
 from process_triage.model.errors import TriageError
 from process_triage.model.introspection import Introspection
 from process_triage.model.units import format_size
-from process_triage.render.family import cautions, evidence_sections, particulars, ports_text, process_tree
+from process_triage.render.family import Section, all_sections, process_tree
 from process_triage.render.text import printable
-from process_triage.tui.calls import Calls
-from process_triage.tui.colours import GREEN, RED, YELLOW
+from process_triage.tui.widgets import STATUS_STYLES, labelled
+from process_triage.workflow.review import Calls
 
 PAGES = ("Evidence", "Tree", "Diagnosis", "Output")
-EVIDENCE_STYLES = (RED, GREEN, "bold")
 LOOK_DELAY_S = 0.15  # a held arrow key must not start a look at every row
 
 
-def labelled(rows: list[tuple[str, str, str]]) -> Table:
-    """Rows of label, the label's style and text. Long text wraps under itself."""
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(no_wrap=True)
-    grid.add_column(overflow="fold")
-    for label, style, text in rows:
-        grid.add_row(Text(label, style), Text(printable(text)))
-    return grid
-
-
-def section(label: str, style: str, texts: Sequence[str]) -> list[tuple[str, str, str]]:
-    return [("" if place else label, style, text) for place, text in enumerate(texts)]
-
-
-def evidence_page(family: Candidate) -> RenderableType:
-    rows = section("Caution", YELLOW, cautions(family))
-    facts = [(label, "bold", value) for label, value in particulars(family)]
-    if family.started_by:  # above the evidence, where a small pane still shows it
-        rows.append(facts.pop(0))
-    for (label, texts), style in zip(evidence_sections(family).items(), EVIDENCE_STYLES, strict=True):
-        rows += section(label, style, texts)
-    rows += facts
-    rows += section("Ports", "bold", [ports_text(family.evidence.ports)] if family.evidence.ports else [])
-    return Group(Text(printable(family.action_rationale)), labelled(rows))
+def sections_page(summary: str, sections: Sequence[Section]) -> RenderableType:
+    rows = (
+        (Text(section.label, STATUS_STYLES[section.kind]), Text("\n".join(map(printable, section.texts))))
+        for section in sections
+        if any(section.texts)
+    )
+    return Group(Text(printable(summary)), labelled(rows))
 
 
 def tree_page(family: Candidate) -> RenderableType:
-    branches, more = process_tree(family.members)
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(justify="right", no_wrap=True)
-    grid.add_column(justify="right", no_wrap=True)
-    grid.add_column(overflow="fold")
+    lines, more = process_tree(family.members)
+    figures = (Column(justify="right", no_wrap=True) for _ in range(2))
+    grid = Table.grid(*figures, Column(overflow="fold"), padding=(0, 2))
     grid.add_row("PID", "Memory", "Program", style="bold")
-    for guide, member in branches:
+    for guide, member in lines:
         grid.add_row(str(member.pid), format_size(member.memory_mb), Text(guide + printable(member.cmd_short)))
     return Group(grid, Text(f"and {more} more")) if more else grid
 
 
 def diagnosis_page(look: Introspection) -> RenderableType:
     diagnosis = look.diagnosis
-    errors = [f"{kind} {count}" for kind, count in look.error_counts.items() if count]
-    return Group(
-        Text(printable(diagnosis.summary)),
-        labelled(
-            [
-                *section("State", "bold", [diagnosis.state]),
-                *section("Seen", "bold", diagnosis.evidence),
-                *section("Errors", RED, [", ".join(errors)] if errors else []),
-                *section("Next", "bold", diagnosis.next_steps),
-            ]
-        ),
-    )
+    errors = ", ".join(f"{kind} {count}" for kind, count in look.error_counts.items() if count)
+    sections = [
+        Section("State", [diagnosis.state]),
+        Section("Evidence", diagnosis.evidence),
+        Section("Errors", [errors], "bad"),
+        Section("Next", diagnosis.next_steps),
+    ]
+    return sections_page(diagnosis.summary, sections)
 
 
 def output_page(look: Introspection) -> RenderableType:
@@ -135,7 +111,7 @@ class DetailPane(Vertical):
         if family is None:
             return Text(self._note)
         if page == "Evidence":
-            return evidence_page(family)
+            return sections_page(family.action_rationale, all_sections(family))
         if page == "Tree":
             return tree_page(family)
         look = self._looks.get(family.start_id)

@@ -1,7 +1,6 @@
 """The action dialog: a dry run, the question, live progress, and the verified result."""
 
 import asyncio
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -17,35 +16,28 @@ from textual.widgets import Static
 
 from process_triage.model.candidate import Candidate
 from process_triage.model.errors import TriageError
+from process_triage.model.outcomes import Result
 from process_triage.model.replies import Event
 from process_triage.model.settings import ACTIONS, Action
 from process_triage.model.units import count_of, format_size
-from process_triage.render.family import UNSAVED_DATA, ports_text, size_text
-from process_triage.render.outcomes import Status, status_of
-from process_triage.render.text import printable
-from process_triage.tui.calls import Calls
-from process_triage.tui.colours import GREEN, RED, YELLOW
-from process_triage.tui.keys import key_hints
+from process_triage.render.family import UNSAVED_DATA, size_text
+from process_triage.render.outcomes import Status, gate_warnings, status_of
+from process_triage.render.text import ports_text, printable
+from process_triage.tui.widgets import STATUS_STYLES, key_hints, labelled
+from process_triage.workflow.review import Calls, common_action
 
 Stage = Literal["checking", "asking", "acting", "verifying", "done"]
-TONE_STYLES = {"good": GREEN, "refused": YELLOW, "bad": RED, "faint": "bold"}
 MEANINGS: dict[Action, str] = {
-    "kill": "TERM, then KILL after {grace_s:g} s. This cannot be undone.",
-    "pause": "STOP. It keeps its memory and ports until it is resumed.",
-    "resume": "CONT.",
+    "kill": "Sends TERM, then KILL after {grace_s:g} s. This cannot be undone.",
+    "pause": "Sends STOP. It keeps its memory and ports until it is resumed.",
+    "resume": "Sends CONT, so that it runs again.",
     "throttle": "Lowers its CPU and I/O priority.",
     "stop": "Runs the supervisor's own stop command.",
-    "reap": "Asks the parent to collect its zombies. The parent lives on.",
+    "reap": "Asks the parent to collect its zombies. The parent keeps running.",
 }
 PROGRESS_FRAME_S = 0.1
 MOST_LIVE_ROWS = 50  # redrawing more would take the time of the thread that acts
-WAITING = Status("waiting", "faint")
-
-
-def first_action(families: Sequence[Candidate]) -> Action:
-    """The one that the plan suggests for them all, or else kill."""
-    suggested = {family.suggested_action or "kill" for family in families}
-    return suggested.pop() if len(suggested) == 1 else "kill"
+WAITING = Status("waiting")
 
 
 class ActionDialog(ModalScreen[bool]):
@@ -67,7 +59,7 @@ class ActionDialog(ModalScreen[bool]):
         super().__init__()
         self.stage: Stage = "checking"
         self._calls, self._session_id, self._families = calls, session_id, families
-        self._action = first_action(families)
+        self._action = common_action(families)
         self._allowed: list[Candidate] = []
         self._statuses: dict[str, Status] = {}  # by start id
         self._family_of = {member.pid: family.start_id for family in families for member in family.members}
@@ -85,9 +77,6 @@ class ActionDialog(ModalScreen[bool]):
 
     def on_mount(self) -> None:
         self._begin_check()
-
-    def on_resize(self) -> None:
-        self.call_after_refresh(self._draw_rows)
 
     def action_switch(self, step: int) -> None:
         if self.stage == "asking":
@@ -112,7 +101,7 @@ class ActionDialog(ModalScreen[bool]):
 
     def _begin_check(self) -> None:
         self._allowed, self._statuses = [], {}
-        self._enter("checking", f"Checking the gates for {self._action}…")
+        self._enter("checking", f"Checking the safety gates for {self._action}…")
         self._check()
 
     @work
@@ -130,9 +119,9 @@ class ActionDialog(ModalScreen[bool]):
             result = results.get(family.start_id)
             if result and family.start_id in passed:
                 self._allowed.append(family)
-                self._statuses[family.start_id] = Status(self._action, "faint", _warnings(family, result.warnings))
+                self._statuses[family.start_id] = Status(self._action, notes=_warnings(family, result))
             else:
-                self._statuses[family.start_id] = status_of(result) if result else Status("skipped", "faint")
+                self._statuses[family.start_id] = status_of(result) if result else Status("skipped")
         self._enter("asking", self._question())
 
     def _question(self) -> str:
@@ -158,7 +147,7 @@ class ActionDialog(ModalScreen[bool]):
             )
             progress.stop()
             self._statuses |= {result.target.start_id: status_of(result) for result in applied.results}
-            self._enter("verifying", "Watching whether it took hold…")
+            self._enter("verifying", "Checking that it worked…")
             verified = await asyncio.to_thread(self._calls.verify, self._session_id)
         except TriageError as error:
             progress.stop()
@@ -169,7 +158,7 @@ class ActionDialog(ModalScreen[bool]):
         outcomes = {outcome.target.start_id: outcome for outcome in verified.action_outcomes}
         for result in applied.results:
             self._statuses[result.target.start_id] = status_of(result, outcomes.get(result.target.start_id))
-        good = [family for family in self._allowed if self._statuses[family.start_id].tone == "good"]
+        good = [family for family in self._allowed if self._statuses[family.start_id].kind == "good"]
         freed = [outcomes[family.start_id].resources_freed for family in good]
         memory_mb, ports = sum(one.memory_mb or 0 for one in freed), [port for one in freed for port in one.ports]
         gains = f" Freed {_gains(memory_mb, ports)}." if memory_mb or ports else ""
@@ -189,7 +178,7 @@ class ActionDialog(ModalScreen[bool]):
         else:
             return
         for start_id in filter(None, map(self._family_of.get, pids)):
-            self._statuses[start_id] = Status(word, "faint")
+            self._statuses[start_id] = Status(word)
 
     def _draw_progress(self) -> None:
         self._headline.update(f"Running {self._action}: {self._finished_count} of {_families(self._allowed)} done…")
@@ -210,29 +199,22 @@ class ActionDialog(ModalScreen[bool]):
 
     def _draw_rows(self) -> None:
         """What needs reading comes first, since a long list scrolls."""
-        unknown = Status("…", "faint")
-        rows = [(self._statuses.get(family.start_id, unknown), family) for family in self._families]
-        rows.sort(key=lambda row: (row[0].tone not in ("bad", "refused"), not row[0].notes))
-        words_width = max(len(status.word) for status, _ in rows) + 2
-        notes_width = max(20, (self._rows.size.width or self.app.size.width) - words_width)
-        lines = []
-        for status, family in rows:
-            held = ", ".join(filter(None, (size_text(family), ports_text(family.evidence.ports))))
-            word = (status.word.ljust(words_width), TONE_STYLES[status.tone])
-            lines.append(Text.assemble(word, printable(f"{family.pid} {family.cmd_short}"), (f"  {held}", "dim")))
-            notes = textwrap.wrap(printable(" ".join(status.notes)), notes_width, break_on_hyphens=False)
-            lines += [Text(" " * words_width + line) for line in notes]
-        self._rows.update(Text("\n").join(lines))
+        rows = [(self._statuses.get(family.start_id, Status("…")), family) for family in self._families]
+        rows.sort(key=lambda row: (row[0].kind not in ("bad", "warning"), not row[0].notes))
+        self._rows.update(labelled(_row(status, family) for status, family in rows))
 
 
-def _warnings(family: Candidate, from_gates: Sequence[str]) -> tuple[str, ...]:
-    doubt = (
-        [f"Marked {family.recommended_action}. {family.action_rationale}"]
-        if family.recommended_action != "kill"
-        else []
-    )
-    unsaved = [UNSAVED_DATA] if family.reversibility.data_at_risk else []
-    return (*doubt, *unsaved, *(warning for warning in from_gates if not warning.startswith("Dry run")))
+def _row(status: Status, family: Candidate) -> tuple[Text, Text]:
+    held = ", ".join(filter(None, (size_text(family), ports_text(family.evidence.ports))))
+    notes = f"\n{printable(' '.join(status.notes))}" if status.notes else ""
+    text = Text.assemble(printable(f"{family.pid} {family.cmd_short}"), (f"  {held}", "dim"), notes)
+    return Text(status.word, STATUS_STYLES[status.kind]), text
+
+
+def _warnings(family: Candidate, dry_run: Result) -> tuple[str, ...]:
+    verdict = family.recommended_action
+    doubt = [] if verdict == "kill" else [f"Marked {verdict}. {family.action_rationale}"]
+    return (*doubt, *([UNSAVED_DATA] if family.reversibility.data_at_risk else []), *gate_warnings(dry_run))
 
 
 def _families(families: Sequence[Candidate]) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import ClassVar
 
-from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.coordinate import Coordinate
@@ -11,11 +10,12 @@ from textual.widgets import DataTable
 
 from process_triage.model.candidate import Candidate
 from process_triage.model.units import format_size
-from process_triage.render.family import age_text, launcher_text, name_text, ports_text
-from process_triage.render.text import printable
-from process_triage.tui.colours import GREEN, RED, YELLOW
+from process_triage.render.columns import GAP, Column, fit_columns
+from process_triage.render.family import age_text, launcher_text, name_text
+from process_triage.render.outcomes import VERDICTS
+from process_triage.render.text import ports_text, printable
+from process_triage.tui.widgets import STATUS_STYLES
 
-VERDICT_STYLES = {"kill": RED, "review": YELLOW, "spare": GREEN}
 ORDERS: dict[str, Callable[[Candidate], float | str]] = {
     "verdict": lambda _: 0,  # the plan's own ranking
     "memory": lambda family: -(family.blast_radius.memory_mb or 0),
@@ -24,13 +24,9 @@ ORDERS: dict[str, Callable[[Candidate], float | str]] = {
     "name": lambda family: family.cmd_short.casefold(),
     "PID": lambda family: family.pid,
 }
-SCROLLBAR_WIDTH, MARK_WIDTH, GAP = 1, 2, 2
-SHOWN_FROM_WIDTH = {"CPU": 100, "Age": 70, "Ports": 50}
-SHOWN_BESIDE_LAUNCHERS_FROM_WIDTH = {"CPU": 120, "Age": 100, "Started by": 70, "Ports": 70}
-WIDEST_PORTS = 12
-WIDEST_LAUNCHER = 16
-NARROWEST_NAME = 10
-NARROWEST_REASON = 12
+SCROLLBAR_WIDTH, MARK_WIDTH = 1, 2
+NARROWEST_REASON, ROOMY_REASON = 12, 20
+VERDICT, WHY = Column("Verdict"), Column("Why")
 
 
 def matches(family: Candidate, query: str) -> bool:
@@ -55,34 +51,29 @@ def arrange(families: Iterable[Candidate], query: str, order: str) -> list[Candi
     return sorted((family for family in families if matches(family, query)), key=ORDERS[order])
 
 
-def column_widths(families: Sequence[Candidate], width: int) -> dict[str, int]:
-    """Fits the columns into the width. The name and the reason share what the figures leave."""
-
-    def widest(texts: Iterable[str], least: int) -> int:
-        return max(least, max(map(len, texts), default=0))
-
-    pid = widest((str(family.pid) for family in families), 3)
-    ports = min(WIDEST_PORTS, widest((ports_text(family.evidence.ports) for family in families), 5))
-    figures = {"Memory": 7, "CPU": 4, "Age": 3, "Ports": ports}
-    shown_from_width = SHOWN_FROM_WIDTH
-    if any(family.started_by for family in families):
-        figures["Started by"] = min(WIDEST_LAUNCHER, widest(map(launcher_text, families), 10))
-        shown_from_width = SHOWN_BESIDE_LAUNCHERS_FROM_WIDTH
-    figures["Verdict"] = 7
-    for title, least_width in shown_from_width.items():
-        if width < least_width:
-            del figures[title]
-    spare = width - SCROLLBAR_WIDTH - MARK_WIDTH - sum(figure + GAP for figure in (pid, *figures.values())) - GAP
-    reason = widest((family.reason for family in families), 3)
+def column_widths(families: Sequence[Candidate], width: int) -> dict[Column, int]:
+    """The reason gets what the other columns leave, if that is worth showing."""
     has_ports = any(family.evidence.ports for family in families)
-    if "Started by" in figures and (not has_ports or spare < NARROWEST_NAME + reason):
-        spare += figures.pop("Ports") + GAP
-    name = min(widest(map(name_text, families), 7), spare * 3 // 5)
-    if "Started by" in figures:  # it leaves so little that the reason, which is short, comes first
-        name = min(name, max(NARROWEST_NAME, spare - reason))
-    if spare - name < NARROWEST_REASON:
-        return {"PID": pid, "Program": max(spare, NARROWEST_NAME), **figures}
-    return {"PID": pid, "Program": name, **figures, "Why": spare - name}
+    launchers = Column("Started by", widest=16, narrowest=14, drop_order=2, keeps_last_word=True)
+    columns = [
+        Column("PID", is_numeric=True),
+        Column("Program", widest=60, roomy=20, narrowest=10),
+        Column("Memory", is_numeric=True),
+        Column("CPU", is_numeric=True, drop_order=5, is_minor=True),
+        Column("Age", is_numeric=True, drop_order=4, is_minor=True),
+        Column("Ports", widest=12, narrowest=6, drop_order=3 if has_ports else 6, is_minor=not has_ports),
+        *([launchers] if any(family.started_by for family in families) else []),
+        VERDICT,
+    ]
+    rows = [
+        [*(texts[each.title] for each in columns), texts[WHY.title][:ROOMY_REASON]] for texts in map(_texts, families)
+    ]
+    room = width - SCROLLBAR_WIDTH - MARK_WIDTH
+    widths = {
+        columns[at]: cells for at, cells in fit_columns([*columns, WHY], rows, room, is_screen=True).widths.items()
+    }
+    room -= sum(widths.values()) + len(GAP) * len(widths)
+    return widths | {WHY: room} if room >= NARROWEST_REASON else widths
 
 
 class FamilyTable(DataTable[Text]):
@@ -114,11 +105,11 @@ class FamilyTable(DataTable[Text]):
         widths = column_widths(families, self.size.width)
         self.clear(columns=True)
         self.add_column("", width=MARK_WIDTH)
-        for title, width in widths.items():
-            self.add_column(_cell(title, title, width), width=width + GAP)
+        for column, width in widths.items():
+            self.add_column(column.cell(column.title, "", width), width=width + len(GAP))
         for family in families:
-            texts = _texts(family)
-            cells = [_cell(texts[title], title, width) for title, width in widths.items()]
+            texts, styles = _texts(family), {VERDICT: STATUS_STYLES[VERDICTS[family.recommended_action].kind]}
+            cells = [each.cell(texts[each.title], styles.get(each, ""), width) for each, width in widths.items()]
             self.add_row(_mark(family.start_id in selected), *cells)
         self.move_cursor(row=next((row for row, family in enumerate(families) if family.start_id == followed), 0))
 
@@ -142,22 +133,11 @@ def _texts(family: Candidate) -> dict[str, str]:
         "CPU": f"{family.blast_radius.cpu_pct:.0f}%",
         "Age": age_text(family),
         "Ports": ports_text(family.evidence.ports),
-        "Program": name_text(family),
-        "Started by": launcher_text(family),
-        "Why": family.reason,
+        "Program": printable(name_text(family)),
+        "Started by": printable(launcher_text(family)),
+        "Why": printable(family.reason),
     }
 
 
 def _mark(selected: bool) -> Text:
     return Text("*" if selected else "", "bold")
-
-
-def _cell(text: str, title: str, width: int) -> Text:
-    if title in ("PID", "Memory", "CPU", "Age"):
-        text = text.rjust(width)
-    elif title == "Started by" and cell_len(printable(text)) > width:
-        name, _, state = text.rpartition(" ")
-        text = f"{set_cell_size(printable(name), width - len(state) - 2)}… {state}"
-    cell = Text(printable(text), VERDICT_STYLES.get(text, "") if title == "Verdict" else "", no_wrap=True)
-    cell.truncate(width, overflow="ellipsis")
-    return cell

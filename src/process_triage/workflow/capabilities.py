@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from process_triage.context import Context, open_context, stamp, this_moment
 from process_triage.host import abilities, procfs
 from process_triage.model.errors import TriageError, missing_extra
-from process_triage.model.everyday import BudgetBalance, Capabilities, Capability
+from process_triage.model.replies import BudgetBalance, Capabilities, Capability
 from process_triage.model.settings import Config
 from process_triage.model.snapshot import Machine
 from process_triage.model.version import VERSION

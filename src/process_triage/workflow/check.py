@@ -6,8 +6,7 @@ from process_triage.context import Context
 from process_triage.model.replies import Plan
 from process_triage.model.units import count_of, format_size
 from process_triage.options import Selection
-from process_triage.render.blind_spots import scope
-from process_triage.render.text import printable
+from process_triage.render.text import printable, scope
 from process_triage.workflow.plan import make_plan
 
 LONGEST_LINE_BYTES = 79  # node-problem-detector keeps 80, and the newline is one

@@ -9,8 +9,8 @@ from process_triage.context import Context
 from process_triage.host import procfs
 from process_triage.judge.selection import NO_FILTER
 from process_triage.model.candidate import Candidate
+from process_triage.model.combined_replies import Cleaned
 from process_triage.model.errors import ErrorCode, bad_argument
-from process_triage.model.everyday import Cleaned
 from process_triage.model.outcomes import Applied, Result
 from process_triage.workflow import results
 from process_triage.workflow.apply import OnEvent, apply

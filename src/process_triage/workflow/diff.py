@@ -6,8 +6,7 @@ from process_triage.context import Context, stamp
 from process_triage.judge.comparison import differences
 from process_triage.judge.plans import plan_from
 from process_triage.look import observe
-from process_triage.model.history import Diff, DiffSummary
-from process_triage.model.replies import Plan
+from process_triage.model.replies import Diff, DiffSummary, Plan
 from process_triage.options import Selection
 
 

@@ -8,7 +8,7 @@ from process_triage.context import Context, stamp
 from process_triage.host import procfs
 from process_triage.model.candidate import Candidate
 from process_triage.model.errors import TriageError, bad_argument
-from process_triage.model.everyday import Kept, PinnedFamily
+from process_triage.model.replies import Kept, PinnedFamily
 from process_triage.store.invoker_pins import InvokerPins
 from process_triage.store.pins import Pin, Pins
 from process_triage.workflow.explain import explain, pid_of

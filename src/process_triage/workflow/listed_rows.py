@@ -12,7 +12,7 @@ from process_triage.model.replies import Plan
 from process_triage.model.settings import Action
 from process_triage.model.units import count_of, format_duration
 from process_triage.options import Selection
-from process_triage.render.blind_spots import scope
+from process_triage.render.text import scope
 from process_triage.workflow.results import untouched
 
 ANY_AGE = "To reach younger ones, add --min-age 0."

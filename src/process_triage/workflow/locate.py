@@ -5,8 +5,8 @@ import os
 from msgspec import Struct
 
 from process_triage.host import holders, procfs
+from process_triage.model.combined_replies import Holding
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
-from process_triage.model.everyday import Holding
 from process_triage.redact import redact_text
 
 AS_ROOT = "Other users' descriptors are hidden: try it with sudo."

@@ -16,7 +16,7 @@ from process_triage.model.replies import Plan, SnapshotReply, SnapshotSummary
 from process_triage.model.settings import Policy
 from process_triage.model.snapshot import Snapshot
 from process_triage.options import Selection
-from process_triage.render.blind_spots import caveats
+from process_triage.render.text import caveats
 from process_triage.store.sessions import new_session_id
 
 Saving = Literal["required", "if_possible", "never"]

@@ -20,10 +20,10 @@ def newest_record(context: Context, selection: Selection, *, afresh: bool = Fals
 
 def render_report(record: SessionRecord, kind: ReportFormat) -> bytes:
     if kind == "md":
-        from process_triage.render.report_markdown import report_markdown
+        from process_triage.render.report import report_markdown
 
         return report_markdown(compose_report(record)).encode()
-    from process_triage.render.report_html import report_html
+    from process_triage.render.report import report_html
 
     return report_html(compose_report(record)).encode()
 

@@ -8,9 +8,18 @@ from collections.abc import Iterator
 from process_triage.context import Context, open_context, stamp
 from process_triage.model.bundle import SessionRecord
 from process_triage.model.candidate import target_of
-from process_triage.model.history import Sessions, SessionState, SessionStatus, Unfinished
 from process_triage.model.outcomes import Applied, ApplySummary, Result
-from process_triage.model.replies import GATES, Event, PlannedAction, iso_time, make_stamp
+from process_triage.model.replies import (
+    GATES,
+    Event,
+    PlannedAction,
+    Sessions,
+    SessionState,
+    SessionStatus,
+    Unfinished,
+    iso_time,
+    make_stamp,
+)
 from process_triage.store import database, events, locks, paths
 from process_triage.store.sessions import DAY_S, SessionRow
 

@@ -1,7 +1,7 @@
 """`pt why`: the verdict on a process, and its diagnosis."""
 
 from process_triage.context import Context, stamp
-from process_triage.model.everyday import Why
+from process_triage.model.combined_replies import Why
 from process_triage.options import Selection
 from process_triage.workflow.explain import explain
 from process_triage.workflow.introspect import introspect_all

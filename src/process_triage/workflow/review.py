@@ -1,4 +1,4 @@
-"""The TUI's only way to the machine. Each call blocks, and opens its own context, so that any thread may make it."""
+"""What the review screen asks of pt. Each call blocks and opens its own context, so that any thread may make it."""
 
 from collections.abc import Callable, Sequence
 
@@ -38,7 +38,9 @@ class Calls(Struct, frozen=True):
         look = introspect(family.pid, lines=TAIL_LINES)
         if look.start_id not in (None, family.start_id):
             raise TriageError(
-                ErrorCode.IDENTITY_MISMATCH, f"It has ended, and PID {family.pid} is now another's.", "Press r."
+                ErrorCode.IDENTITY_MISMATCH,
+                f"It has ended, and PID {family.pid} now belongs to another process.",
+                "Scan again.",
             )
         return look
 
@@ -82,3 +84,9 @@ class Calls(Struct, frozen=True):
     def verify(self, session_id: str) -> Verified:
         with open_context(self.config_path) as context:
             return verify(context, session_id, settle_s=self.settle_s)
+
+
+def common_action(families: Sequence[Candidate]) -> Action:
+    """The one that the plan suggests for them all, or else kill."""
+    suggested = {family.offered_action for family in families}
+    return suggested.pop() if len(suggested) == 1 else "kill"
