@@ -12,6 +12,7 @@ from process_triage.model.units import format_size
 from process_triage.render import family
 from process_triage.render.columns import Column
 from process_triage.render.page import WIDEST_PROSE, Page, blocks
+from process_triage.render.text import first_few
 
 MOST_MEMBERS_SHOWN = 12
 MOST_HOLDERS_SHOWN = 20
@@ -19,9 +20,8 @@ MOST_TAIL_LINES = 10
 
 
 def why_text(why: Why, page: Page) -> str:
-    holders = [page.paragraph(f"PID {each.pid} {each.how}.") for each in why.holders[:MOST_HOLDERS_SHOWN]]
-    more = len(why.holders) - MOST_HOLDERS_SHOWN
-    parts = ["\n".join([*holders, *([f"And {more} more."] if more > 0 else [])])]
+    holders = first_few([f"PID {each.pid} {each.how}." for each in why.holders], MOST_HOLDERS_SHOWN, "And {} more.")
+    parts = ["\n".join(map(page.paragraph, holders))]
     for candidate in {each.start_id: each for each in why.candidates}.values():
         pids = {candidate.pid, *(member.pid for member in candidate.members)}
         found = [each for each in why.introspections if each.pid in pids]
@@ -46,12 +46,8 @@ def candidate_text(candidate: Candidate, page: Page) -> str:
 def _members(candidate: Candidate, page: Page) -> str:
     if len(candidate.members) < 2:
         return ""
-    tree = family.process_tree(candidate.members)[0][:MOST_MEMBERS_SHOWN]
-    plain = {} if page.has_unicode else str.maketrans("├└│─", "|`|-")
-    lines = [f"{guide.translate(plain)}{member.pid} {member.cmd_short}".replace("\n", " ") for guide, member in tree]
-    if hidden := len(candidate.members) - len(tree):
-        lines.append(f"and {hidden} more")
-    return "Family:\n" + page.verbatim("\n".join(lines))
+    tree = "\n".join(family.tree_lines(candidate.members, MOST_MEMBERS_SHOWN))
+    return "Family:\n" + page.verbatim(tree if page.has_unicode else tree.translate(str.maketrans("├└│─", "|`|-")))
 
 
 def _next_step(candidate: Candidate, follows_other_steps: bool, page: Page) -> str:
@@ -82,7 +78,7 @@ def derivation_text(candidate: Candidate, derivation: Derivation, page: Page) ->
 def introspection_text(found: Introspection | IntrospectReply, page: Page) -> str:
     """The diagnosis, then the facts behind it. Commands, frames and quoted output are never wrapped."""
     if page.is_markdown:
-        return page.verbatim(introspection_text(found, _inside_a_fence(page)))
+        return page.verbatim(introspection_text(found, Page(WIDEST_PROSE, encoding=page.encoding)))
     diagnosis, vitals = found.diagnosis, found.snapshot
     verdict = page.paragraph(diagnosis.summary, first="  "), page.bullets(diagnosis.evidence)
     figures = _vitals(vitals) if vitals else "", _errors(found)
@@ -91,8 +87,7 @@ def introspection_text(found: Introspection | IntrospectReply, page: Page) -> st
         "\n".join(filter(None, (f"Diagnosis: {diagnosis.state}", *verdict))),
         "\n".join(page.paragraph(text) for text in figures if text),
         page.paragraph(f"No output to show. {no_output}") if no_output else "",
-        _tail(f"Output, from {found.stdout_source}:", found.stdout_tail, page),
-        _tail(f"Error output, from {found.stderr_source}:", found.stderr_tail, page),
+        *(_listed(title, _quoted(tail), page) for title, tail in tails(found) if tail),
         *(_listed(f"Stack of PID {each.pid}, thread {each.thread}:", each.frames, page) for each in found.stacks or ()),
         page.paragraph(f"No stack. {found.stacks_unavailable}") if found.stacks_unavailable else "",
         _listed("Next:", diagnosis.next_steps, page) if diagnosis.next_steps else "",
@@ -102,7 +97,7 @@ def introspection_text(found: Introspection | IntrospectReply, page: Page) -> st
 def findings_text(findings: Sequence[Finding], page: Page) -> str:
     """A few lines for each finding, in the order given."""
     if page.is_markdown:
-        return page.verbatim(findings_text(findings, _inside_a_fence(page)))
+        return page.verbatim(findings_text(findings, Page(WIDEST_PROSE, encoding=page.encoding)))
     if not findings:
         return page.paragraph(
             "Nothing found: no agent or matching process runs, and none is stuck. Try --patterns NAME."
@@ -118,10 +113,6 @@ def _finding(found: Finding, page: Page) -> str:
     if diagnosis.severity != "none":
         lines += [page.line(f"  Next: {step}") for step in diagnosis.next_steps[:1]]
     return "\n".join(lines)
-
-
-def _inside_a_fence(page: Page) -> Page:
-    return Page(WIDEST_PROSE, encoding=page.encoding)
 
 
 def _vitals(vitals: Vitals) -> str:
@@ -141,12 +132,14 @@ def _errors(found: Introspection | IntrospectReply) -> str:
     return counts and f"Errors in its latest output: {counts}"
 
 
-def _tail(title: str, tail: str | None, page: Page) -> str:
-    return (
-        _listed(title, [f"| {line.expandtabs(4)}" for line in tail.split("\n")[-MOST_TAIL_LINES:]], page)
-        if tail
-        else ""
-    )
+def tails(found: Introspection | IntrospectReply) -> list[tuple[str, str]]:
+    """A title and the last lines, for each stream that could be read."""
+    both = ("Output", found.stdout_source, found.stdout_tail), ("Error output", found.stderr_source, found.stderr_tail)
+    return [(f"{name}, from {source}:", tail) for name, source, tail in both if tail is not None]
+
+
+def _quoted(tail: str) -> list[str]:
+    return [f"| {line.expandtabs(4)}" for line in tail.split("\n")[-MOST_TAIL_LINES:]]
 
 
 def _listed(title: str, lines: Sequence[str], page: Page) -> str:

@@ -8,7 +8,7 @@ from process_triage.model.candidate import Candidate, LauncherState, Member
 from process_triage.model.settings import Classification, LauncherKind
 from process_triage.model.units import count_of, format_duration, format_size
 from process_triage.render.outcomes import StatusKind
-from process_triage.render.text import ports_text
+from process_triage.render.text import ports_text, printable
 
 MOST_TREE_LINES = 200
 DEEPEST_INDENT = 12
@@ -59,6 +59,12 @@ def process_tree(members: Sequence[Member]) -> tuple[list[TreeLine], int]:
             fork, stem = ("├─ ", "│  ") if place else ("└─ ", "   ")
             waiting.append((child, indent + fork, indent + stem))
     return lines, len(members) - len(lines)
+
+
+def tree_lines(members: Sequence[Member], most: int = MOST_TREE_LINES) -> list[str]:
+    lines = process_tree(members)[0][:most]
+    texts = [f"{guide}{each.pid} {printable(each.cmd_short)} ({format_size(each.memory_mb)})" for guide, each in lines]
+    return [*texts, f"and {len(members) - len(lines)} more"] if len(members) > len(lines) else texts
 
 
 def likelihood(candidate: Candidate) -> str:

@@ -2,21 +2,13 @@
 
 from collections.abc import Sequence
 
-from process_triage.model.fleet import (
-    FleetApplied,
-    FleetPlan,
-    FleetVerified,
-    HostApplied,
-    HostCounts,
-    HostPlan,
-    HostVerified,
-)
+from process_triage.model import fleet
 from process_triage.model.units import count_of, format_size
 from process_triage.render.columns import Column
 from process_triage.render.outcomes import VERDICTS, VERIFIED, Status, gate_warnings, status_of
 from process_triage.render.page import Cell, Page, blocks
 from process_triage.render.table import PID, WHAT
-from process_triage.render.text import scope
+from process_triage.render.text import first_few, scope
 
 MOST_HOSTS_NAMED = 4
 HOST, FAMILIES, MEMORY = Column("HOST"), Column("FAMILIES", is_numeric=True), Column("MEMORY", is_numeric=True)
@@ -25,7 +17,7 @@ RESULT_COLUMNS = (HOST, PID, WHAT, Column("RESULT"), Column("DETAIL"))
 TROUBLE_COLUMNS = (HOST, Column("STATUS"), Column("WHY"))
 
 
-def fleet_plan_text(plan: FleetPlan, page: Page) -> str:
+def fleet_plan_text(plan: fleet.FleetPlan, page: Page) -> str:
     summary = plan.summary
     rows = [
         (
@@ -49,7 +41,7 @@ def fleet_plan_text(plan: FleetPlan, page: Page) -> str:
     )
 
 
-def fleet_apply_text(applied: FleetApplied, page: Page) -> str:
+def fleet_apply_text(applied: fleet.FleetApplied, page: Page) -> str:
     rows: list[tuple[Cell, ...]] = []
     summary = applied.summary
     for host in applied.hosts:
@@ -77,7 +69,7 @@ def fleet_apply_text(applied: FleetApplied, page: Page) -> str:
     )
 
 
-def fleet_verify_text(verified: FleetVerified, page: Page) -> str:
+def fleet_verify_text(verified: fleet.FleetVerified, page: Page) -> str:
     summary = verified.summary
     rows = [
         (host.host, str(each.target.pid), each.target.cmd_short, VERIFIED[each.outcome], each.note or "")
@@ -92,7 +84,7 @@ def fleet_verify_text(verified: FleetVerified, page: Page) -> str:
     )
 
 
-def _troubles(hosts: Sequence[HostPlan | HostApplied | HostVerified], page: Page) -> str:
+def _troubles(hosts: Sequence[fleet.HostPlan | fleet.HostApplied | fleet.HostVerified], page: Page) -> str:
     rows = [
         (host.host, Status(host.status, "bad"), f"{host.error.message} {host.error.recovery_action}")
         for host in hosts
@@ -101,10 +93,9 @@ def _troubles(hosts: Sequence[HostPlan | HostApplied | HostVerified], page: Page
     return page.table(TROUBLE_COLUMNS, rows)
 
 
-def _answered(counts: HostCounts) -> str:
+def _answered(counts: fleet.HostCounts) -> str:
     return f"{counts.hosts_ok} of {count_of(counts.hosts_total, 'host')} answered."
 
 
 def _some(hosts: Sequence[str]) -> str:
-    more = len(hosts) - MOST_HOSTS_NAMED
-    return ", ".join(hosts[:MOST_HOSTS_NAMED]) + (f" and {more} more" if more > 0 else "")
+    return ", ".join(first_few(hosts, MOST_HOSTS_NAMED))

@@ -4,9 +4,8 @@ from typing import Any, Literal, NamedTuple
 
 from process_triage.model.outcomes import ActionOutcome, Result, VerifyOutcome
 from process_triage.model.replies import Event, dry_run_note
-from process_triage.model.units import format_size
 from process_triage.options import Recommendation
-from process_triage.render.text import ports_text
+from process_triage.render.text import first_few, freed_text
 
 StatusKind = Literal["good", "warning", "bad", "neutral"]
 MOST_LISTED = 8
@@ -46,9 +45,7 @@ def status_of(result: Result, verified: ActionOutcome | None = None) -> Status:
         return Status(result.outcome, "bad" if result.outcome == "failed" else "neutral", notes)
     if verified is None:
         return Status("unverified", notes=notes, awaits_verification=True)
-    freed = verified.resources_freed
-    memory = format_size(freed.memory_mb) if freed.memory_mb else ""
-    gains = " and ".join(filter(None, (memory, ports_text(freed.ports))))
+    gains = freed_text(verified.resources_freed.memory_mb, verified.resources_freed.ports)
     found = filter(None, (gains and f"Freed {gains}.", verified.note))
     return VERIFIED[verified.outcome]._replace(notes=(*found, *notes))
 
@@ -58,13 +55,18 @@ def gate_warnings(result: Result) -> list[str]:
     return [warning for warning in result.warnings if warning != dry_run_note(result.action)]
 
 
-def event_name(event: Event) -> str:
-    return event.event.replace("_", " ")
+def status_row(done: Result | ActionOutcome, status: Status) -> tuple[str, str, str, Status, str]:
+    """The PID, program, action, status and notes."""
+    return str(done.target.pid), done.target.cmd_short, done.action, status, " ".join(status.notes)
 
 
-def event_details(event: Event) -> str:
-    """Its details as "name value" pairs, without the empty ones and the long identities."""
-    return _flattened(event.details)
+def verified_row(outcome: ActionOutcome) -> tuple[str, str, str, Status, str]:
+    return status_row(outcome, VERIFIED[outcome.outcome]._replace(notes=(outcome.note or "",)))
+
+
+def event_texts(event: Event) -> tuple[str, str]:
+    """Its name, and its details as "name: value" pairs, without the empty ones and the long identities."""
+    return event.event.replace("_", " "), _flattened(event.details)
 
 
 def _flattened(value: Any) -> str:
@@ -74,8 +76,7 @@ def _flattened(value: Any) -> str:
         pairs = ((name, _flattened(inner)) for name, inner in value.items() if "start_id" not in name)
         return ", ".join(f"{name.replace('_', ' ')}: {text}" for name, text in pairs if text)
     if isinstance(value, list | tuple):
-        more = f" and {len(value) - MOST_LISTED} more" if len(value) > MOST_LISTED else ""
-        return " ".join(map(_flattened, value[:MOST_LISTED])) + more
+        return " ".join(first_few([_flattened(item) for item in value], MOST_LISTED))
     if isinstance(value, float):
         return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
     return "" if value is None else str(value)

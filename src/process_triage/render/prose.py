@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import asdict
+
 from process_triage.model.bundle import BundleReply
 from process_triage.model.candidate import Candidate, Target
 from process_triage.model.introspection import IntrospectReply, InvestigateReply
@@ -21,7 +23,7 @@ from process_triage.model.replies import (
 )
 from process_triage.model.units import count_of, format_size
 from process_triage.render.outcomes import VERIFIED
-from process_triage.render.text import caveats, printable
+from process_triage.render.text import caveats, first_few, printable
 
 MOST_NAMED = 5
 NOTHING_TO_DO = "Nothing to do."
@@ -130,10 +132,7 @@ def verified_sentence(outcomes: Sequence[ActionOutcome]) -> str:
 
 
 def diff_sentence(diff: Diff) -> str:
-    summary = diff.summary
-    return (
-        f"{summary.new} new, {summary.resolved} resolved, {summary.changed} changed, {summary.persisting} persisting."
-    )
+    return ", ".join(f"{count} {name}" for name, count in asdict(diff.summary).items()) + "."
 
 
 def privacy_sentence(bundle: BundleReply) -> str:
@@ -159,6 +158,4 @@ def _rationales(candidates: Sequence[Candidate]) -> str:
 
 
 def _some(sentences: Iterable[str]) -> str:
-    every = list(sentences)
-    more = [f"And {len(every) - MOST_NAMED} more."] if len(every) > MOST_NAMED else []
-    return " ".join((*every[:MOST_NAMED], *more))
+    return " ".join(first_few(list(sentences), MOST_NAMED, "And {} more."))

@@ -15,12 +15,12 @@ from process_triage.render.columns import Column
 from process_triage.render.family import (
     Section,
     all_sections,
-    process_tree,
     size_text,
+    tree_lines,
 )
-from process_triage.render.outcomes import Status, event_details, event_name, status_of
+from process_triage.render.outcomes import Status, event_texts, status_of, status_row
 from process_triage.render.page import Page, blocks
-from process_triage.render.table import candidates_table
+from process_triage.render.table import candidates_table, others_seen
 from process_triage.render.text import blind_spots, ports_text, printable
 
 MOST_BARS = 12
@@ -76,7 +76,7 @@ def compose_report(record: SessionRecord) -> Report:
         actions=actions,
         entries=[_entry(family) for family in families],
         why_empty=_why_empty(record),
-        timeline=[(_time_of(e.generated_at, record), event_name(e), event_details(e)) for e in record.events],
+        timeline=[(_time_of(e.generated_at, record), *event_texts(e)) for e in record.events],
         footnote=f"Made by pt {VERSION}. Memory is proportional set size. Known kinds of secret are masked.",
     )
 
@@ -121,13 +121,9 @@ def _plan_figures(plan: Plan | None) -> list[tuple[str, str]]:
 
 
 def _origin(record: SessionRecord) -> str:
+    others = record.plan and others_seen(record.plan.summary)
     sentence = f"Session {record.session_id}, scanned {_readable(record.created_at)} UTC."
-    if record.plan is None:
-        return sentence
-    summary = record.plan.summary
-    others = {"spared": summary.spare_count, "too new to check": summary.too_young, "unreadable": summary.unreadable}
-    counts = ", ".join(f"{count} {label}" for label, count in others.items() if count)
-    return f"{sentence} Also seen: {counts}." if counts else sentence
+    return f"{sentence} Also seen: {others}." if others else sentence
 
 
 def _action_figures(record: SessionRecord, actions: list[tuple[Result, Status]]) -> list[tuple[str, str]]:
@@ -142,16 +138,9 @@ def _action_figures(record: SessionRecord, actions: list[tuple[Result, Status]])
 
 
 def _entry(family: Candidate) -> FamilyEntry:
-    lines, more = process_tree(family.members)
-    tree = [f"{guide}{member.pid} {member.cmd_short} ({format_size(member.memory_mb)})" for guide, member in lines]
     starter = f"started by {family.started_by.name}" if family.started_by else ""
     subtitle = (f"PID {family.pid}", size_text(family), ports_text(family.evidence.ports), starter)
-    return FamilyEntry(
-        family=family,
-        subtitle=", ".join(filter(None, subtitle)),
-        sections=all_sections(family),
-        tree=[*tree, f"and {more} more"] if more else tree,
-    )
+    return FamilyEntry(family, ", ".join(filter(None, subtitle)), all_sections(family), tree_lines(family.members))
 
 
 def _why_empty(record: SessionRecord) -> str:
@@ -206,10 +195,7 @@ def _markdown_chart(report: Report) -> str | None:
 
 def _markdown_actions(report: Report) -> str:
     columns = [Column("PID", is_numeric=True), *map(Column, ("Program", "Action", "Outcome", "Notes"))]
-    rows = [
-        (str(result.target.pid), result.target.cmd_short, result.action, status.word, " ".join(status.notes))
-        for result, status in report.actions
-    ]
+    rows = [status_row(result, status) for result, status in report.actions]
     return blocks("## Actions", MARKDOWN.table(columns, rows) or "No action was taken in this session.")
 
 
@@ -233,7 +219,7 @@ def _markdown_entry(entry: FamilyEntry) -> str:
     return blocks(
         MARKDOWN.heading(f"{family.recommended_action}: {family.cmd_short} ({entry.subtitle})"),
         MARKDOWN.facts(facts),
-        MARKDOWN.verbatim("\n".join(map(printable, entry.tree))) if entry.tree else None,
+        MARKDOWN.verbatim("\n".join(entry.tree)) if entry.tree else None,
     )
 
 

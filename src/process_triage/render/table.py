@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from process_triage.model.candidate import Candidate, target_of
 from process_triage.model.outcomes import Applied, Result
-from process_triage.model.replies import Plan
+from process_triage.model.replies import Plan, Summary
 from process_triage.model.units import count_of, format_duration, format_size
 from process_triage.render.columns import Column
 from process_triage.render.family import cautions, launcher_text, name_text
@@ -100,14 +100,17 @@ def _nothing_found(plan: Plan, page: Page) -> str:
 
 def totals(plan: Plan) -> str:
     summary = plan.summary
-    counts = {
-        f"to kill ({format_size(summary.total_recoverable_mb)})": summary.kill_recommended,
-        "to review": summary.review_recommended,
-        "spared": summary.spare_count,
-        "too new to check": summary.too_young,
-        "unreadable": summary.unreadable,
-    }
-    return ", ".join(f"{count} {what}" for what, count in counts.items() if count) + "."
+    to_kill = f"to kill ({format_size(summary.total_recoverable_mb)})"
+    listed = _counted({to_kill: summary.kill_recommended, "to review": summary.review_recommended})
+    return ", ".join(filter(None, (listed, others_seen(summary)))) + "."
+
+
+def others_seen(of: Summary) -> str:
+    return _counted({"spared": of.spare_count, "too new to check": of.too_young, "unreadable": of.unreadable})
+
+
+def _counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count} {what}" for what, count in counts.items() if count)
 
 
 def consent_list(families: Sequence[Candidate], preview: Applied, page: Page) -> str:

@@ -1,9 +1,11 @@
-"""Plain text that every medium shares: escaping, and what a scan could not see."""
+"""Plain text that every medium shares: escaping, short lists, and what a scan could not see."""
 
 from collections.abc import Sequence
 
 from process_triage.model.replies import Plan, Summary
+from process_triage.model.units import format_size
 
+MOST_PORTS_NAMED = 4
 SANDBOX = (
     "pt runs in a sandbox or container, and cannot see the processes outside it. "
     "To check the whole machine, run pt outside."
@@ -39,3 +41,13 @@ def scope(summary: Summary) -> str:
 
 def ports_text(ports: Sequence[int]) -> str:
     return " ".join(f":{port}" for port in ports)
+
+
+def freed_text(memory_mb: float | None, ports: Sequence[int]) -> str:
+    """Such as "312 MB and :3000". Empty when there is neither."""
+    numbers = " ".join(first_few([f":{port}" for port in ports], MOST_PORTS_NAMED))
+    return " and ".join(filter(None, (format_size(memory_mb) if memory_mb else "", numbers)))
+
+
+def first_few(items: Sequence[str], most: int, rest: str = "and {} more") -> list[str]:
+    return [*items[:most], rest.format(len(items) - most)] if len(items) > most else list(items)

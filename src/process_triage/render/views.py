@@ -6,7 +6,7 @@ from typing import Any
 from process_triage.model.bundle import BundleReply
 from process_triage.model.combined_replies import Cleaned, Why
 from process_triage.model.introspection import IntrospectReply, InvestigateReply
-from process_triage.model.outcomes import ActionOutcome, Applied, Result, Verified
+from process_triage.model.outcomes import Applied, Verified
 from process_triage.model.replies import (
     Capabilities,
     Diff,
@@ -22,8 +22,15 @@ from process_triage.model.replies import (
 from process_triage.model.units import count_of
 from process_triage.render import explanation, prose
 from process_triage.render.columns import Column
-from process_triage.render.outcomes import VERIFIED, Status, StatusKind, event_details, event_name, status_of
-from process_triage.render.page import Cell, Page, blocks
+from process_triage.render.outcomes import (
+    Status,
+    StatusKind,
+    event_texts,
+    status_of,
+    status_row,
+    verified_row,
+)
+from process_triage.render.page import Page, blocks
 from process_triage.render.shaping import BYTES_PER_TOKEN, ENVELOPE_FIELDS, ROW_FIELDS, Document, Shape, to_document
 from process_triage.render.table import PID, WHAT, candidates_table, plan_text
 from process_triage.render.text import HIDDEN_USERS, SANDBOX
@@ -78,7 +85,7 @@ def _view(reply: Envelope, page: Page) -> str:
         case Applied():
             return _applied(reply, page)
         case Verified():
-            rows = [_outcome_row(outcome) for outcome in reply.action_outcomes]
+            rows = [verified_row(outcome) for outcome in reply.action_outcomes]
             return blocks(page.table(OUTCOME_COLUMNS, rows), page.line(prose.verified_sentence(reply.action_outcomes)))
         case IntrospectReply():
             return explanation.introspection_text(reply, page)
@@ -98,31 +105,20 @@ def _view(reply: Envelope, page: Page) -> str:
         case BundleReply():
             return _bundle(reply, page)
         case Event():
-            return "- " * page.is_markdown + page.line(
-                f"{reply.generated_at}  {event_name(reply)}  {event_details(reply)}"
-            )
+            return "- " * page.is_markdown + page.line("  ".join((reply.generated_at, *event_texts(reply))))
     return _document_text(to_document(reply, Shape()), page)
 
 
 def _applied(applied: Applied, page: Page) -> str:
     verified = {each.target: each for each in applied.action_outcomes} if isinstance(applied, Cleaned) else {}
-    would = {each.target: each for each in applied.actions}
-    rows = [_result_row(each, verified.get(each.target), each.target in would) for each in applied.results]
+    would, rows = {each.target for each in applied.actions}, []
+    for result in applied.results:
+        status = status_of(result, verified.get(result.target))
+        rows.append(status_row(result, status._replace(word="would act") if result.target in would else status))
     sentence = prose.applied_sentence(applied)
     if isinstance(applied, Cleaned) and verified:
         sentence += f" {prose.verified_sentence(applied.action_outcomes)}"
     return blocks(page.table(OUTCOME_COLUMNS, rows), page.paragraph(sentence))
-
-
-def _result_row(result: Result, verified: ActionOutcome | None, would_act: bool) -> tuple[Cell, ...]:
-    status = status_of(result, verified)
-    word = "would act" if would_act else status
-    return str(result.target.pid), result.target.cmd_short, result.action, word, " ".join(status.notes)
-
-
-def _outcome_row(outcome: ActionOutcome) -> tuple[Cell, ...]:
-    target = outcome.target
-    return str(target.pid), target.cmd_short, outcome.action, VERIFIED[outcome.outcome], outcome.note or ""
 
 
 def _diff(diff: Diff, page: Page) -> str:

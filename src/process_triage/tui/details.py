@@ -15,6 +15,7 @@ from process_triage.model.candidate import Candidate
 from process_triage.model.errors import TriageError
 from process_triage.model.introspection import Introspection
 from process_triage.model.units import format_size
+from process_triage.render.explanation import tails
 from process_triage.render.family import Section, all_sections, process_tree
 from process_triage.render.text import printable
 from process_triage.tui.widgets import STATUS_STYLES, labelled
@@ -56,16 +57,15 @@ def diagnosis_page(look: Introspection) -> RenderableType:
 
 
 def output_page(look: Introspection) -> RenderableType:
-    page = Text()
-    if look.stdout_tail is None:
-        page.append(f"No standard output to show. {printable(look.stdout_unavailable or '')}\n")
-    streams = (("Output", look.stdout_source, look.stdout_tail), ("Error output", look.stderr_source, look.stderr_tail))
-    for title, source, tail in streams:
-        if tail is not None:
-            page.append(printable(f"{title}, from {source}:") + "\n", "bold")
-            page.append(printable(tail.rstrip().expandtabs(), keep_newlines=True) or "(empty)").append("\n")
-    page.rstrip()
-    return page
+    lines = (
+        [] if look.stdout_tail is not None else [Text(printable(f"No output to show. {look.stdout_unavailable or ''}"))]
+    )
+    for title, tail in tails(look):
+        lines += [
+            Text(printable(title), "bold"),
+            Text(printable(tail.rstrip().expandtabs(), keep_newlines=True) or "(empty)"),
+        ]
+    return Group(*lines)
 
 
 class DetailPane(Vertical):

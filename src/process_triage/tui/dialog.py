@@ -19,10 +19,10 @@ from process_triage.model.errors import TriageError
 from process_triage.model.outcomes import Result
 from process_triage.model.replies import Event
 from process_triage.model.settings import ACTIONS, Action
-from process_triage.model.units import count_of, format_size
+from process_triage.model.units import count_of
 from process_triage.render.family import UNSAVED_DATA, size_text
 from process_triage.render.outcomes import Status, gate_warnings, status_of
-from process_triage.render.text import ports_text, printable
+from process_triage.render.text import freed_text, ports_text, printable
 from process_triage.tui.widgets import STATUS_STYLES, key_hints, labelled
 from process_triage.workflow.review import Calls, common_action
 
@@ -132,7 +132,7 @@ class ActionDialog(ModalScreen[bool]):
         if self._action in ("kill", "stop"):
             memory_mb = sum(family.blast_radius.memory_mb or 0 for family in self._allowed)
             ports = [port for family in self._allowed for port in family.evidence.ports]
-            question += f" Frees {_gains(memory_mb, ports)}."
+            question += f" Frees {freed_text(memory_mb, ports) or 'no memory that pt can measure'}."
         if left_out:
             question += f" {left_out} more will be left alone."
         return f"{question}\n{MEANINGS[self._action].format(grace_s=self._calls.limits.grace_s)}"
@@ -161,7 +161,7 @@ class ActionDialog(ModalScreen[bool]):
         good = [family for family in self._allowed if self._statuses[family.start_id].kind == "good"]
         freed = [outcomes[family.start_id].resources_freed for family in good]
         memory_mb, ports = sum(one.memory_mb or 0 for one in freed), [port for one in freed for port in one.ports]
-        gains = f" Freed {_gains(memory_mb, ports)}." if memory_mb or ports else ""
+        gains = f" Freed {freed_text(memory_mb, ports)}." if memory_mb or ports else ""
         self._enter("done", f"Verified: {self._action} worked on {len(good)} of {_families(self._allowed)}.{gains}")
 
     def _note(self, event: Event) -> None:
@@ -219,8 +219,3 @@ def _warnings(family: Candidate, dry_run: Result) -> tuple[str, ...]:
 
 def _families(families: Sequence[Candidate]) -> str:
     return count_of(len(families), "family", "families")
-
-
-def _gains(memory_mb: float, ports: Sequence[int]) -> str:
-    more = f" and {len(ports) - 4} more ports" if len(ports) > 4 else ""
-    return format_size(memory_mb) + (f" and {ports_text(ports[:4])}{more}" if ports else "")
