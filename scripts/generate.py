@@ -14,8 +14,7 @@ from process_triage.cli.flags import COMMON_OPTIONS, SETTING_OPTIONS
 from process_triage.cli.tree import root
 from process_triage.model.version import SCHEMA_VERSION
 from process_triage.options import LIMIT_FLAGS, SELECTION_FLAGS
-from process_triage.render.registry import REPLY_TYPES
-from process_triage.render.schema import schema_of
+from process_triage.render.schema import REPLY_TYPES, schema_of
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 BASELINE = CHECKOUT / f"tests/data/schema-{SCHEMA_VERSION}.txt"

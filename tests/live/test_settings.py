@@ -68,7 +68,7 @@ NOT_IN_CONFIG = {
 }
 NOT_TIGHTENED = {"sample": "no length is the stricter one"}
 
-PLANNING, APPLYING = "workflow.plan.observe", "workflow.requests.apply"
+PLANNING, APPLYING = "workflow.plan.observe", "workflow.apply.apply"
 # A command, the section of settings that it takes, and the call that must receive them.
 COMMANDS = [
     *((words, Selection, PLANNING) for words in ("", "clean --yes", "check", "report", "agent plan")),

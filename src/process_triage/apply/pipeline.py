@@ -21,7 +21,7 @@ from process_triage.look import observe
 from process_triage.model.candidate import target_of
 from process_triage.model.errors import ErrorCode, TriageError, problem
 from process_triage.model.outcomes import Applied, ApplyRequest, Consent, Order, Result
-from process_triage.model.replies import Event, Plan
+from process_triage.model.replies import Event, Plan, dry_run_note
 from process_triage.options import Selection
 from process_triage.store.journal import Entry, RunRecord
 
@@ -151,7 +151,7 @@ def _rehearse(
         view = _look_again(context, entries, plan.selection)
     jobs, results = pass_gates(context, session_id, view, entries, consent, is_resumed=False)
     for job in jobs:
-        notes = (*job.warnings, f"Dry run: would {action}.")
+        notes = (*job.warnings, dry_run_note(action))
         results[job.entry.id] = untouched(target_of(job.order.candidate), action, warnings=notes)
     would_do = planned_actions([job.order.candidate for job in jobs], action)
     return applied(context, session_id, [*(results[entry.id] for entry in entries), *passed_over], would_do=would_do)

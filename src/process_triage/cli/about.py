@@ -8,8 +8,7 @@ from process_triage.cli import streams
 from process_triage.cli.flags import current
 from process_triage.cli.output import emit
 from process_triage.cli.tree import COMPLETION_VARIABLE, command, root
-from process_triage.render.registry import ALIASES, REPLY_TYPES, schema_name_of
-from process_triage.render.schema import schema_of
+from process_triage.render.schema import ALIASES, REPLY_TYPES, schema_name_of, schema_of
 from process_triage.workflow.capabilities import capabilities as find_capabilities
 
 SCHEMA_NAMES = sorted({*REPLY_TYPES, *filter(None, ALIASES)})

@@ -10,7 +10,7 @@ from process_triage.cli.apply import action_option, session_tracker
 from process_triage.cli.flags import chosen_selection, configured, current
 from process_triage.cli.output import emit
 from process_triage.cli.plan import LOOKING
-from process_triage.cli.progress import progress
+from process_triage.cli.terminal import progress
 from process_triage.cli.tree import command
 from process_triage.context import Context
 from process_triage.model.candidate import Candidate
@@ -24,8 +24,7 @@ from process_triage.options import (
     parse_port,
     valid_text,
 )
-from process_triage.render.consent import consent_list, consent_question
-from process_triage.render.table import plan_text
+from process_triage.render.table import consent_list, consent_question, plan_text
 from process_triage.workflow import cleanup, locate
 from process_triage.workflow.apply import apply, apply_request
 from process_triage.workflow.keep import keep as change_pins

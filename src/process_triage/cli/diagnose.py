@@ -8,7 +8,7 @@ import click
 from process_triage.cli import flags
 from process_triage.cli.flags import chosen_selection, configured
 from process_triage.cli.output import emit
-from process_triage.cli.progress import progress
+from process_triage.cli.terminal import progress
 from process_triage.cli.tree import command
 from process_triage.options import ONE_PROCESS_FLAGS, parse_pid, parse_port
 from process_triage.workflow.introspect import introspect_reply

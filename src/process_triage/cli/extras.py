@@ -16,6 +16,7 @@ from process_triage.options import (
     SELECTION_FLAGS,
     limits_for_call,
 )
+from process_triage.workflow.review import Calls
 
 
 @command(
@@ -31,7 +32,6 @@ def tui(settle_s: float) -> None:
         raise missing_extra("tui", "pt tui")
     _require_terminal()
     from process_triage.tui.app import ReviewApp  # noqa: PLC0415 - an optional extra
-    from process_triage.tui.calls import Calls  # noqa: PLC0415
 
     with configured() as context:
         limits = limits_for_call(context.config.limits, current().given)

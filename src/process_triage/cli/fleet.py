@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from process_triage.cli import flags
 from process_triage.cli.flags import configured, current
 from process_triage.cli.output import emit
-from process_triage.cli.progress import progress
+from process_triage.cli.terminal import progress
 from process_triage.cli.tree import CommandGroup, command
 from process_triage.fleet import rollout, verbs
 from process_triage.model.errors import bad_argument

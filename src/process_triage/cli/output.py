@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from process_triage.cli import streams
 from process_triage.cli.flags import current
 from process_triage.cli.invocation import Invocation, is_switched_on
+from process_triage.cli.terminal import page_for
 from process_triage.model.errors import ExitCode, Problem, bad_argument
 from process_triage.model.replies import Envelope, make_stamp
-from process_triage.render.registry import reply_type, schema_name_of
-from process_triage.render.shaping import Shape, render_json
+from process_triage.render.schema import reply_type, schema_name_of
+from process_triage.render.shaping import Shape, check_fields, render_json
 from process_triage.render.text import printable
 
 if TYPE_CHECKING:
@@ -33,8 +34,7 @@ def emit(reply: Envelope, text: Callable[["Page"], str] | None = None) -> bool:
     if invocation.format in ("json", "jsonl") or shape.estimate_tokens:
         data = render_json(reply, shape)
     else:
-        from process_triage.cli.terminal import page_for  # noqa: PLC0415 - JSON needs no rich, which is slow to import
-        from process_triage.render.views import render_text, warnings_beside_text  # noqa: PLC0415
+        from process_triage.render.views import render_text, warnings_beside_text  # noqa: PLC0415 - needs rich
 
         data = render_text(reply, shape, page_for(invocation), text).encode(streams.encoding(), "replace")
         for warning in warnings_beside_text(reply, shape):
@@ -74,8 +74,6 @@ def check_output_flags(invocation: Invocation) -> None:
     if invocation.common.get("compact") and invocation.common.get("verbose"):
         raise bad_argument("--compact and --verbose contradict each other.", "Give one of them.")
     if (fields := invocation.common.get("fields")) and (name := _schema_name(invocation)) != "error":
-        from process_triage.render.fields import check_fields  # noqa: PLC0415 - only for --fields
-
         check_fields(reply_type(name), fields)
 
 

@@ -2,7 +2,7 @@
 
 from process_triage.cli.flags import chosen_selection, configured, current, pids_option, session_option, targets_option
 from process_triage.cli.output import emit
-from process_triage.cli.progress import progress
+from process_triage.cli.terminal import progress
 from process_triage.cli.tree import command
 from process_triage.model.errors import bad_argument
 from process_triage.options import ONE_PROCESS_FLAGS, SELECTION_FLAGS

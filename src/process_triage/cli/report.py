@@ -6,7 +6,7 @@ from process_triage.cli import flags, streams
 from process_triage.cli.flags import chosen_selection, configured, current
 from process_triage.cli.invocation import FORMATS
 from process_triage.cli.output import emit
-from process_triage.cli.progress import progress
+from process_triage.cli.terminal import progress
 from process_triage.cli.tree import CommandGroup, command
 from process_triage.model.bundle import ReportFormat, SessionRecord
 from process_triage.model.errors import bad_argument

@@ -5,7 +5,7 @@ import click
 from process_triage.cli import flags
 from process_triage.cli.flags import configured, current
 from process_triage.cli.output import emit
-from process_triage.cli.progress import progress
+from process_triage.cli.terminal import progress
 from process_triage.cli.tree import command
 from process_triage.workflow.diff import diff as compare_sessions
 from process_triage.workflow.sessions import sessions as list_sessions

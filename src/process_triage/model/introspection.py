@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from process_triage.model.replies import Envelope
+from process_triage.model.replies import Envelope, Explanation
 
 State = Literal[
     "working",
@@ -150,3 +150,14 @@ class IntrospectReply(Envelope, frozen=True, kw_only=True):
 
 class InvestigateReply(Envelope, frozen=True, kw_only=True):
     findings: tuple[Finding, ...]
+
+
+class Holding(Struct, frozen=True):
+    pid: int
+    how: str  # such as "listens on :3000"
+
+
+class Why(Explanation, frozen=True, kw_only=True):
+    holders: tuple[Holding, ...]  # of a port or path; only the first few are among the candidates
+    introspections: tuple[Introspection, ...]  # of the process named, or of those first holders
+    diagnosis: Diagnosis  # the first again

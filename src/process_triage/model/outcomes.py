@@ -146,3 +146,11 @@ class ApplyRequest(Struct, frozen=True, kw_only=True):
         if clash := next((pid_of(each) for each in self.start_ids if given[pid_of(each)] != each), None):
             raise bad_argument(f"Two different start ids name PID {clash}.", "Make a new plan, and take its one.")
         return dict.fromkeys(self.pids) | given
+
+
+class Cleaned(Applied, frozen=True, kw_only=True):
+    """The fields of `apply`, then those of `verify`, which are null or empty when nothing was done."""
+
+    verification: VerificationStatus | None = None
+    action_outcomes: tuple[ActionOutcome, ...] = ()
+    resource_summary: ResourceSummary | None = None

@@ -1,30 +1,38 @@
-"""What the report and the TUI say about actions and their outcomes. Plain text, like render.family."""
+"""The word and the colour for each verdict and outcome. Plain text, like render.family."""
 
 from typing import Any, Literal, NamedTuple
 
 from process_triage.model.outcomes import ActionOutcome, Result, VerifyOutcome
-from process_triage.model.replies import Event
-from process_triage.model.units import format_size
-from process_triage.render.family import ports_text
+from process_triage.model.replies import Event, dry_run_note
+from process_triage.options import Recommendation
+from process_triage.render.text import first_few, freed_text
 
-Tone = Literal["good", "refused", "bad", "faint"]
-VERIFIED: dict[VerifyOutcome, tuple[str, Tone]] = {
-    "confirmed_dead": ("gone", "good"),
-    "confirmed_stopped": ("paused", "good"),
-    "confirmed": ("took hold", "good"),
-    "pid_reused": ("gone", "good"),
-    "still_running": ("still running", "bad"),
-    "respawned": ("came back", "bad"),
-    "cascaded": ("restarted", "bad"),
-    "timeout": ("still dying", "bad"),
-}
+StatusKind = Literal["good", "warning", "bad", "neutral"]
 MOST_LISTED = 8
 
 
 class Status(NamedTuple):
     word: str
-    tone: Tone
+    kind: StatusKind = "neutral"
     notes: tuple[str, ...] = ()
+    awaits_verification: bool = False
+
+
+VERDICTS: dict[Recommendation, Status] = {
+    "kill": Status("kill", "bad"),
+    "review": Status("review", "warning"),
+    "spare": Status("spare", "good"),
+}
+VERIFIED: dict[VerifyOutcome, Status] = {
+    "confirmed_dead": Status("gone", "good"),
+    "confirmed_stopped": Status("paused", "good"),
+    "confirmed": Status("worked", "good"),
+    "pid_reused": Status("gone", "good"),
+    "still_running": Status("still running", "bad"),
+    "respawned": Status("came back", "bad"),
+    "cascaded": Status("restarted", "bad"),
+    "timeout": Status("still exiting", "bad"),
+}
 
 
 def status_of(result: Result, verified: ActionOutcome | None = None) -> Status:
@@ -32,27 +40,33 @@ def status_of(result: Result, verified: ActionOutcome | None = None) -> Status:
     trouble = (f"{result.error.message} {result.error.recovery_action}",) if result.error else ()
     notes = (*trouble, *result.warnings)
     if result.gate:
-        return Status("refused", "refused", (f"Gate {result.gate}.", *notes))
-    if result.outcome == "failed":
-        return Status("failed", "bad", notes)
-    if result.outcome == "skipped":
-        return Status("skipped", "faint", notes)
+        return Status("refused", "warning", (f"Safety gate: {result.gate}.", *notes))
+    if result.outcome != "success":
+        return Status(result.outcome, "bad" if result.outcome == "failed" else "neutral", notes)
     if verified is None:
-        return Status("unverified", "faint", notes)
-    freed = verified.resources_freed
-    memory = format_size(freed.memory_mb) if freed.memory_mb else ""
-    gains = " and ".join(filter(None, (memory, ports_text(freed.ports))))
+        return Status("unverified", notes=notes, awaits_verification=True)
+    gains = freed_text(verified.resources_freed.memory_mb, verified.resources_freed.ports)
     found = filter(None, (gains and f"Freed {gains}.", verified.note))
-    return Status(*VERIFIED[verified.outcome], (*found, *notes))
+    return VERIFIED[verified.outcome]._replace(notes=(*found, *notes))
 
 
-def event_name(event: Event) -> str:
-    return event.event.replace("_", " ")
+def gate_warnings(result: Result) -> list[str]:
+    """A dry run's warnings, without the one that only says that it is a dry run."""
+    return [warning for warning in result.warnings if warning != dry_run_note(result.action)]
 
 
-def event_details(event: Event) -> str:
-    """Its details as "name value" pairs, without the empty ones and the long identities."""
-    return _flattened(event.details)
+def status_row(done: Result | ActionOutcome, status: Status) -> tuple[str, str, str, Status, str]:
+    """The PID, program, action, status and notes."""
+    return str(done.target.pid), done.target.cmd_short, done.action, status, " ".join(status.notes)
+
+
+def verified_row(outcome: ActionOutcome) -> tuple[str, str, str, Status, str]:
+    return status_row(outcome, VERIFIED[outcome.outcome]._replace(notes=(outcome.note or "",)))
+
+
+def event_texts(event: Event) -> tuple[str, str]:
+    """Its name, and its details as "name: value" pairs, without the empty ones and the long identities."""
+    return event.event.replace("_", " "), _flattened(event.details)
 
 
 def _flattened(value: Any) -> str:
@@ -62,8 +76,7 @@ def _flattened(value: Any) -> str:
         pairs = ((name, _flattened(inner)) for name, inner in value.items() if "start_id" not in name)
         return ", ".join(f"{name.replace('_', ' ')}: {text}" for name, text in pairs if text)
     if isinstance(value, list | tuple):
-        more = f" and {len(value) - MOST_LISTED} more" if len(value) > MOST_LISTED else ""
-        return " ".join(map(_flattened, value[:MOST_LISTED])) + more
+        return " ".join(first_few([_flattened(item) for item in value], MOST_LISTED))
     if isinstance(value, float):
         return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
     return "" if value is None else str(value)

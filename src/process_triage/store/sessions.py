@@ -1,4 +1,4 @@
-"""Sessions: a snapshot, its plan, and how long they are kept."""
+"""SessionStore: a snapshot, its plan, and how long they are kept."""
 
 import os
 import re
@@ -40,7 +40,7 @@ def _not_found(message: str) -> TriageError:
     return TriageError(ErrorCode.SESSION_NOT_FOUND, message, "List them with: pt agent sessions")
 
 
-class Sessions:
+class SessionStore:
     def __init__(self, database: Database, retention_days: float) -> None:
         self._database, self._retention_s = database, retention_days * DAY_S
 

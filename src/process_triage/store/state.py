@@ -12,7 +12,7 @@ from process_triage.model.snapshot import Baseline
 from process_triage.options import Budget
 from process_triage.store.database import Database, pack, unpack
 from process_triage.store.journal import Journal
-from process_triage.store.sessions import DAY_S, Sessions
+from process_triage.store.sessions import DAY_S, SessionStore
 
 
 class Moment(NamedTuple):
@@ -88,7 +88,7 @@ class Store:
     def __init__(self, folder: str, config: Config) -> None:
         self.folder = folder
         self.database = Database(folder)
-        self.sessions = Sessions(self.database, config.retention_days)
+        self.sessions = SessionStore(self.database, config.retention_days)
         self.journal = Journal(self.database)
         self.ledger = Ledger(self.database, config.budget)
         self.pins = Pins(self.database)

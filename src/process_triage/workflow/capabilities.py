@@ -10,7 +10,7 @@ from process_triage.host import HOST
 from process_triage.host.interface import checked
 from process_triage.host.outside_tools import find_py_spy
 from process_triage.model.errors import TriageError, missing_extra
-from process_triage.model.everyday import BudgetBalance, Capabilities, Capability
+from process_triage.model.replies import BudgetBalance, Capabilities, Capability
 from process_triage.model.settings import Config
 from process_triage.model.version import VERSION
 

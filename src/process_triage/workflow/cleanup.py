@@ -23,13 +23,12 @@ from process_triage.judge.selection import (
 from process_triage.look import not_there
 from process_triage.model.candidate import Candidate, target_of
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument, problem
-from process_triage.model.everyday import Cleaned
-from process_triage.model.outcomes import Applied, ApplyRequest, Result
+from process_triage.model.outcomes import Applied, ApplyRequest, Cleaned, Result
 from process_triage.model.replies import Plan
 from process_triage.model.settings import Action
 from process_triage.model.units import count_of, format_duration
 from process_triage.options import Selection
-from process_triage.render.blind_spots import scope
+from process_triage.render.text import scope
 from process_triage.workflow.apply import apply
 from process_triage.workflow.explain import explain
 from process_triage.workflow.locate import Subject, holders_of, topmost

@@ -6,8 +6,7 @@ from process_triage.context import Context, stamp
 from process_triage.judge.plans import plan_from
 from process_triage.look import observe
 from process_triage.model.candidate import Candidate, target_of
-from process_triage.model.history import Diff, Difference, DiffSummary
-from process_triage.model.replies import Plan
+from process_triage.model.replies import Diff, Difference, DiffSummary, Plan
 from process_triage.model.units import format_size
 from process_triage.options import Selection
 

@@ -22,9 +22,7 @@ from process_triage.model.bundle import (
 from process_triage.model.version import VERSION
 from process_triage.options import Selection, valid_text
 from process_triage.redact import redact_text
-from process_triage.render.report import compose_report
-from process_triage.render.report_html import report_html
-from process_triage.render.report_markdown import report_markdown
+from process_triage.render.report import compose_report, report_html, report_markdown
 from process_triage.store import bundle_file
 from process_triage.store.files import write_output
 from process_triage.store.sessions import checked_id

@@ -17,8 +17,8 @@ from process_triage.model.replies import Plan
 from process_triage.model.units import format_size
 from process_triage.model.watch import Change, SeenCandidate, Tally, WatchMemory, WatchRound
 from process_triage.options import Given, Limits, Selection, laid_over, limits_for_call
-from process_triage.render.blind_spots import blind_spots
 from process_triage.render.metrics import metrics_text
+from process_triage.render.text import blind_spots
 from process_triage.store import files
 from process_triage.workflow.apply import apply
 from process_triage.workflow.plan import make_plan

@@ -2,7 +2,7 @@
 
 from process_triage.context import Context, stamp
 from process_triage.look import begin_look, not_there
-from process_triage.model.everyday import Why
+from process_triage.model.introspection import Why
 from process_triage.options import Selection
 from process_triage.workflow.explain import judge_each
 from process_triage.workflow.introspect import SAMPLE_S, Introspector

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from process_triage.host.interface import checked
 from process_triage.host.linux import pidfd, procfs, sockets, waits
-from process_triage.model.everyday import Capability
+from process_triage.model.replies import Capability
 from process_triage.model.snapshot import Machine
 
 CAP_KILL, CAP_SYS_PTRACE = 5, 19
