@@ -1,3 +1,4 @@
+import pkgutil
 import re
 import subprocess
 import sys
@@ -33,3 +34,8 @@ def test_no_pattern_repeats_a_group_possessively():
 def test_an_unknown_name_is_an_attribute_error():
     with pytest.raises(AttributeError, match="aply"):
         _ = process_triage.aply
+
+
+def test_no_module_has_a_public_name():
+    """Importing it would put the module in that name's place."""
+    assert {module.name for module in pkgutil.iter_modules(process_triage.__path__)}.isdisjoint(process_triage.__all__)

@@ -1,4 +1,4 @@
-"""The part of the host that changes a process. Only `apply` may import it."""
+"""The part of the host that changes a process. Only `workflow.apply` may import it."""
 
 from typing import Literal, Protocol
 

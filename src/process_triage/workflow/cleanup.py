@@ -5,10 +5,6 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from process_triage.apply import results
-from process_triage.apply.pipeline import OnEvent
-from process_triage.apply.results import untouched
-from process_triage.apply.targets import orders_for
 from process_triage.context import Context
 from process_triage.host import HOST
 from process_triage.judge.selection import (
@@ -29,7 +25,10 @@ from process_triage.model.settings import Action
 from process_triage.model.units import count_of, format_duration
 from process_triage.options import Selection
 from process_triage.render.text import scope
-from process_triage.workflow.apply import apply
+from process_triage.workflow.apply import apply, results
+from process_triage.workflow.apply.pipeline import OnEvent
+from process_triage.workflow.apply.results import untouched
+from process_triage.workflow.apply.targets import orders_for
 from process_triage.workflow.explain import explain
 from process_triage.workflow.locate import Subject, holders_of, topmost
 from process_triage.workflow.plan import make_plan, plan_session

@@ -7,11 +7,6 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from process_triage.apply.actions import PERFORM
-from process_triage.apply.gating import pass_gates
-from process_triage.apply.jobs import Signaller
-from process_triage.apply.results import applied, untouched
-from process_triage.apply.targets import orders_for
 from process_triage.context import Context, stamp, this_moment
 from process_triage.host import HOST
 from process_triage.interruption import Interrupted, deferred_interruption
@@ -24,6 +19,11 @@ from process_triage.model.outcomes import Applied, ApplyRequest, Consent, Order,
 from process_triage.model.replies import Event, Plan, dry_run_note
 from process_triage.options import Selection
 from process_triage.store.journal import Entry, RunRecord
+from process_triage.workflow.apply.actions import PERFORM
+from process_triage.workflow.apply.gating import pass_gates
+from process_triage.workflow.apply.jobs import Signaller
+from process_triage.workflow.apply.results import applied, untouched
+from process_triage.workflow.apply.targets import orders_for
 
 SHORTEST_SAMPLE_S = 0.2  # whatever the plan used: with no sample, work in progress would not show
 

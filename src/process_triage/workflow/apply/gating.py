@@ -5,8 +5,6 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from process_triage.apply.jobs import Job, may_signal
-from process_triage.apply.results import untouched
 from process_triage.context import Context, this_moment
 from process_triage.host import HOST
 from process_triage.judge import gates
@@ -16,6 +14,8 @@ from process_triage.model.candidate import target_of
 from process_triage.model.errors import ErrorCode, Problem, problem
 from process_triage.model.outcomes import Consent, Order, Result
 from process_triage.store.journal import Entry
+from process_triage.workflow.apply.jobs import Job, may_signal
+from process_triage.workflow.apply.results import untouched
 
 logger = logging.getLogger(__name__)
 

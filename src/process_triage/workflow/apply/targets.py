@@ -4,7 +4,6 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from process_triage.apply.results import untouched
 from process_triage.context import Context
 from process_triage.judge.candidates import Judgement, candidate_of
 from process_triage.judge.selection import select
@@ -13,6 +12,7 @@ from process_triage.look import not_there, thread_mistake
 from process_triage.model.candidate import Target, target_of
 from process_triage.model.outcomes import ApplyRequest, Order, Result
 from process_triage.model.replies import Plan
+from process_triage.workflow.apply.results import untouched
 
 
 def orders_for(context: Context, request: ApplyRequest, plan: Plan) -> tuple[list[Order], list[Result]]:

@@ -1,17 +1,20 @@
-"""`apply` and its resumption: takes the locks, finds or makes the plan, and hands it to the pipeline."""
+"""From named targets to journalled signals: the only package that changes a process.
+
+This file checks the request, takes the locks and finds the plan. `pipeline` does the rest.
+"""
 
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from process_triage.apply import pipeline
-from process_triage.apply.pipeline import OnEvent
-from process_triage.apply.results import applied
 from process_triage.context import Context
 from process_triage.model.errors import bad_argument
 from process_triage.model.outcomes import Applied, ApplyRequest
 from process_triage.options import Given, laid_over, limits_for_call
 from process_triage.store import locks
+from process_triage.workflow.apply import pipeline
+from process_triage.workflow.apply.pipeline import OnEvent
+from process_triage.workflow.apply.results import applied
 from process_triage.workflow.plan import make_plan, narrow_plan, narrowing_of, plan_session
 from process_triage.workflow.sessions import preview_resume
 

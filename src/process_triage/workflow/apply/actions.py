@@ -11,7 +11,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from process_triage.apply.jobs import Job, Signaller, steps
 from process_triage.host import HOST
 from process_triage.host.control import CONTROL
 from process_triage.judge.supervisors import Supervision, supervision_of
@@ -20,6 +19,7 @@ from process_triage.model.errors import ErrorCode, Problem, problem
 from process_triage.model.settings import Action
 from process_triage.model.snapshot import start_id_of
 from process_triage.redact import redact_text
+from process_triage.workflow.apply.jobs import Job, Signaller, steps
 
 DYING_S = 5.0
 MOST_FREEZE_ROUNDS = 200
