@@ -3,16 +3,22 @@
 import json
 import os
 import shutil
+import sqlite3
+import zlib
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from process_triage.store.database import FORMAT_VERSION
+from process_triage.model.errors import TriageError
+from process_triage.model.snapshot import Baseline, Snapshot
+from process_triage.store.database import FORMAT_VERSION, pack, unpack
 from tests.support import sandbox
 from tests.support.cli import apply, plan, pt
 from tests.support.processes import alive, leak
 
 DATA = sandbox.CHECKOUT / "tests/data"
+FIRST_SNAPSHOT, BASELINES = "SELECT snapshot FROM sessions", "SELECT baselines FROM baselines"
 
 
 def test_each_format_has_a_folder():
@@ -20,8 +26,9 @@ def test_each_format_has_a_folder():
 
 
 @pytest.mark.live
-def test_format_1_opens_whole():
-    shutil.copytree(DATA / "state-1", "stored")
+@pytest.mark.parametrize(("version", "replayed_as"), [(1, "review"), (2, "kill")])  # format 1 lacks some evidence
+def test_each_format_opens_whole(version, replayed_as):
+    shutil.copytree(DATA / f"state-{version}", "stored")
     os.environ.update(PT_DATA_DIR=os.path.abspath("stored/state"), PT_CONFIG=os.path.abspath("stored/config.toml"))
     ids = json.loads(Path("stored/sessions.json").read_text())
 
@@ -38,7 +45,7 @@ def test_format_1_opens_whole():
     verified = pt("agent", "verify", "--session", ids["applied"], "--settle", "0", expect=0)
     assert [each["target"]["pid"] for each in verified["action_outcomes"]] == [stored[0]["pid"]]
     replayed = pt("agent", "plan", "--session", ids["snapshot_only"], expect=1)["candidates"]
-    assert [each["recommended_action"] for each in replayed] == ["review", "spare"]  # judged by today's rules
+    assert [each["recommended_action"] for each in replayed] == [replayed_as, "spare"]
     assert replayed[1]["protected"].endswith("is pinned")
     assert pt("agent", "apply", "--session", ids["interrupted"], "--resume", expect=2)["summary"]["total"] == 1
 
@@ -50,3 +57,27 @@ def test_format_1_opens_whole():
     pid = leak()
     apply(plan(), "--recommended", expect=2)
     assert not alive(pid)
+
+
+def test_format_1s_ticks_pages_and_flags_keep_their_meaning():
+    with closing(sqlite3.connect(f"file:{DATA}/state-1/state/state.db?immutable=1", uri=True)) as database:
+        (blob,), (baselines,) = (database.execute(sql).fetchone() for sql in (FIRST_SNAPSHOT, BASELINES))
+    old, new = json.loads(zlib.decompress(blob)), unpack(blob, Snapshot)
+    assert len(new.processes) == len(old["processes"]) > 0
+    for row, process in zip(old["processes"], new.processes, strict=True):
+        assert (process.pid, process.start_stamp, process.foreground_pgid) == (row[0], row[8], row[15])
+        assert (process.started_uptime_s, process.cpu_s, process.rss_bytes) == (
+            row[8] / 100,
+            row[9] / 100,
+            row[11] * 4096,
+        )
+        assert process.forked_without_exec == bool(row[6] & 0x40)
+    assert new.details.keys() == set(map(int, old["closeups"]))
+    starts = {int(pid): each["start_ticks"] for pid, each in json.loads(zlib.decompress(baselines)).items()}
+    assert {pid: each.start_stamp for pid, each in unpack(baselines, dict[int, Baseline]).items()} == starts != {}
+
+
+@pytest.mark.parametrize("rest", [{}, {"processes": [[1]]}, {"processes": [], "closeups": 5}])
+def test_a_damaged_snapshot_of_format_1_is_reported_as_damaged(rest):
+    with pytest.raises(TriageError, match="damaged"):
+        unpack(pack({"machine": {"ticks_per_s": 100}, **rest}), Snapshot)

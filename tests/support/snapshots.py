@@ -2,10 +2,12 @@
 
 import gzip
 import sys
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
+from process_triage.host.linux.procfs import parse_cgroup
 from process_triage.look import Look
 from process_triage.model.settings import Policy
 from process_triage.options import Selection
@@ -31,6 +33,8 @@ def save(file, recordings):
     text = msgspec.json.encode(recordings).decode()
     for prefix, neutral in LOCAL_PREFIXES.items():
         text = text.replace(f"{prefix}/", f"{neutral}/")
+    own_cgroup = parse_cgroup(Path("/proc/self/cgroup").read_bytes())
+    text = text.replace(f'"cgroup":"{own_cgroup}"', '"cgroup":"/"')
     file.write_bytes(gzip.compress(text.encode(), mtime=0))
 
 

@@ -2,7 +2,6 @@
 
 import gc
 import sys
-from contextlib import suppress
 
 from process_triage.cli.streams import write_text
 from process_triage.model.version import VERSION
@@ -11,8 +10,11 @@ from process_triage.model.version import VERSION
 def main() -> None:
     gc.disable()
     if sys.argv[1:] == ["--version"]:
-        with suppress(OSError):  # the long way reports it
+        try:
             write_text(f"pt {VERSION}")
+        except OSError:
+            pass  # the long way reports it
+        else:
             return
     from process_triage.cli.boundary import run  # noqa: PLC0415 - `pt --version` needs none of it
 

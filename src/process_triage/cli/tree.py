@@ -85,6 +85,12 @@ class CommandGroup(Command, click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return _load(self.table[cmd_name]) if cmd_name in self.table else self.commands.get(cmd_name)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """click takes milliseconds to find that none of the group's flags was given, so it is spared the search."""
+        if args and args[0] in self.list_commands(ctx):
+            return click.Group(add_help_option=False).parse_args(ctx, args)
+        return super().parse_args(ctx, args)
+
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from process_triage.judge import scripts
 from process_triage.judge.families import Family
@@ -18,7 +19,7 @@ TICKING_CPU_SHARE = 0.005  # a program that only wakes on a timer stays under th
 EVENTFD_WRITE_BYTES = 8
 
 
-class Traffic(NamedTuple):
+class Traffic(Struct, frozen=True):
     cpu_s: float
     read_bytes: int
     written_bytes: int

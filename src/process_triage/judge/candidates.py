@@ -1,11 +1,11 @@
 """From a snapshot to its candidates."""
 
-import logging
 from functools import cached_property
 from itertools import islice
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
+from process_triage import debug
 from process_triage.judge import consequences, families, owners, posterior, wording
 from process_triage.judge.assessment import Assessment
 from process_triage.judge.families import Family
@@ -17,8 +17,6 @@ from process_triage.judge.view import MOST_ANCESTORS, View
 from process_triage.model.candidate import Candidate, Evidence, Fact, Member, Supervisor
 from process_triage.model.settings import Action
 from process_triage.options import Recommendation
-
-logger = logging.getLogger(__name__)
 
 
 class Judgement:
@@ -45,7 +43,7 @@ class Judgement:
             if pid not in taken and self.view.can_see(pid):
                 family = self._below(pid)
                 living = tuple(member for member in family.members if not self.view.table[member].is_zombie)
-                found.append(self.assess(family._replace(members=living)))
+                found.append(self.assess(replace(family, members=living)))
                 taken.update(living)
         return found + [self.assess(family) for family in zombies]
 
@@ -90,9 +88,9 @@ class Judgement:
     def assess(self, family: Family) -> Assessment:
         trouble = self._troubles.get(family.top) or self._troubles.get(families.real_program(self.view, family))
         found = Assessment(self.view, family, self._markers, trouble, self._piles.get(family.top, 0))
-        if logger.isEnabledFor(logging.DEBUG):
+        if debug.is_listened_to():
             for line in wording.rules_that_fired(found):
-                logger.debug("%s: %s", self.view.describe(family.top), line)
+                debug.log(f"{self.view.describe(family.top)}: {line}")
         return found
 
 

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from process_triage.judge import owners
 from process_triage.judge.markers import Markers
@@ -13,7 +14,7 @@ from process_triage.model.snapshot import Descriptor
 PILE_OF_KNOWN_DAEMONS, PILE_OF_UNKNOWN_DAEMONS = 3, 5
 
 
-class Family(NamedTuple):
+class Family(Struct, frozen=True):
     roots: tuple[int, ...]  # the top first, then its tied siblings
     members: tuple[int, ...]  # the top first, and parents before their children
     owner: owners.Owner

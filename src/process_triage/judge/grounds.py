@@ -1,7 +1,9 @@
 """The grounds for a kill. Each names the signs of being wanted that it outweighs; any other sign vetoes it."""
 
 from collections.abc import Collection
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from process_triage.judge.profile import Profile
 from process_triage.judge.signs import VETO_OF, Sign, SignKind
@@ -18,7 +20,7 @@ DETACHMENT: tuple[SignKind, ...] = ("detached", "double_fork", "ignores_hangup",
 NEVER_OUTWEIGHED: tuple[SignKind, ...] = ("client", "unsaved_work", "kept", "second_hand", "hidden")
 
 
-class Ground(NamedTuple):
+class Ground(Struct, frozen=True):
     name: GroundName
     detail: str
     outweighs: Collection[SignKind] = ()  # on any member

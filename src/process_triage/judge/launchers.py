@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from process_triage.judge.markers import Mark, Markers, elders_of, is_second_hand, markers_in
 from process_triage.judge.view import MOST_ANCESTORS, View
 from process_triage.model.candidate import LauncherState, StartedBy
 from process_triage.model.snapshot import LauncherFiles
 
 
-class Origin(NamedTuple):
+class Origin(Struct, frozen=True):
     """All the launchers above a family, the nearest first."""
 
     marks: tuple[Mark, ...] = ()
@@ -69,7 +71,7 @@ def _distance(markers: Markers, mark: Mark, states: dict[Mark, StartedBy]) -> tu
     return -1 if all(markers.bears(found.pid, other) for other in states if other != mark) else 1, 0
 
 
-class _State(NamedTuple):
+class _Conclusion(NamedTuple):
     state: LauncherState
     pid: int | None
     why: str
@@ -99,24 +101,26 @@ def _files_of(view: View, mark: Mark) -> LauncherFiles:
     return view.snapshot.launcher_files.get(mark.bearer, {}).get(mark.launcher.name, LauncherFiles())
 
 
-def _state(markers: Markers, mark: Mark, members: Sequence[int]) -> _State:
+def _state(markers: Markers, mark: Mark, members: Sequence[int]) -> _Conclusion:
     view, launcher, recorded_pid = markers.view, mark.launcher, next(iter(mark.pids), None)
     if markers.is_own_job(mark):
         if view.policy.job_over:
-            return _State("ended", None, "--job-over says that this job has ended")
-        return _State("running", None, "pt runs in the same job")
+            return _Conclusion("ended", None, "--job-over says that this job has ended")
+        return _Conclusion("running", None, "pt runs in the same job")
     found = _by_pid(markers, mark, members[0]) if mark.pids else _by_kind(markers, mark, members)
     if found.state != "ended":
         return found
     if resumer := _files_of(view, mark).resumed_by:
-        return _State("running", resumer, f"{view.describe(resumer)} has resumed its session")
+        return _Conclusion("running", resumer, f"{view.describe(resumer)} has resumed its session")
     if doubt := _possible_successor(markers, mark) or _blind_spot(markers, mark):
-        return _State("unknown", recorded_pid, doubt)
+        return _Conclusion("unknown", recorded_pid, doubt)
     if (handed_on := was_handed_on(view, mark)) is None:
-        return _State("unknown", recorded_pid, f"{found.why}, but {launcher.name}'s session files cannot be read")
+        return _Conclusion("unknown", recorded_pid, f"{found.why}, but {launcher.name}'s session files cannot be read")
     if handed_on:
         is_alive = any(pid not in members for pid in markers.running(launcher.programs))
-        return _State("running" if is_alive else "unknown", recorded_pid, "its session was moved to the background")
+        return _Conclusion(
+            "running" if is_alive else "unknown", recorded_pid, "its session was moved to the background"
+        )
     return found._replace(pid=recorded_pid)
 
 
@@ -124,40 +128,40 @@ def _is_as_old(view: View, pid: int, top: int) -> bool:
     return view.table[pid].start_stamp <= view.table[top].start_stamp and not view.table[pid].is_zombie
 
 
-def _by_pid(markers: Markers, mark: Mark, top: int) -> _State:
+def _by_pid(markers: Markers, mark: Mark, top: int) -> _Conclusion:
     view, launcher = markers.view, mark.launcher
     if view.identity(mark.bearer).inner_pids:  # the number may be from its own PID namespace, or from pt's
         for pid in markers.running(launcher.programs):
             if set(view.identity(pid).inner_pids) & set(mark.pids) and _is_as_old(view, pid, top):
-                return _State("running", pid, f"{view.describe(pid)} is running")
+                return _Conclusion("running", pid, f"{view.describe(pid)} is running")
         if launcher.name not in view.snapshot.launchers_sought or not launcher.programs:
-            return _State("unknown", None, "its launcher's PID belongs to another PID namespace")
+            return _Conclusion("unknown", None, "its launcher's PID belongs to another PID namespace")
     for pid in mark.pids:
         if pid not in view.table or not _is_as_old(view, pid, top):
             continue
         is_recorded = _files_of(view, mark).owns_its_pid if pid == mark.pids[0] else None
         if is_recorded or not launcher.programs or markers.runs(pid, launcher.programs):
-            return _State("running", pid, f"{view.describe(pid)} is running")
+            return _Conclusion("running", pid, f"{view.describe(pid)} is running")
         if is_recorded is None and view.program(pid).role in (None, "agent", "wrapper"):
-            return _State("unknown", pid, f"{view.describe(pid)} may be {launcher.name} under another name")
-    return _State("ended", None, f"its launcher, PID {mark.pids[0]}, has exited")
+            return _Conclusion("unknown", pid, f"{view.describe(pid)} may be {launcher.name} under another name")
+    return _Conclusion("ended", None, f"its launcher, PID {mark.pids[0]}, has exited")
 
 
-def _by_kind(markers: Markers, mark: Mark, members: Sequence[int]) -> _State:
+def _by_kind(markers: Markers, mark: Mark, members: Sequence[int]) -> _Conclusion:
     view, launcher = markers.view, mark.launcher
     if not launcher.programs:
-        return _State("unknown", None, f"nothing shows when {launcher.name} has finished")
+        return _Conclusion("unknown", None, f"nothing shows when {launcher.name} has finished")
     older = [pid for pid in markers.running(launcher.programs) if _is_as_old(view, pid, members[0])]
     if others := [pid for pid in older if pid not in members]:
-        return _State("running", others[-1], f"{view.describe(others[-1])}, which is older, is running")
+        return _Conclusion("running", others[-1], f"{view.describe(others[-1])}, which is older, is running")
     if launcher.name not in view.snapshot.launchers_sought:
-        return _State("unknown", None, f"not every process could be checked for being {launcher.name}")
+        return _Conclusion("unknown", None, f"not every process could be checked for being {launcher.name}")
     if launcher.kind == "test" and launcher.id_variables and mark.id is None:
-        return _State("unknown", None, "it names no test, so the variable may be someone's own setting")
+        return _Conclusion("unknown", None, "it names no test, so the variable may be someone's own setting")
     for elder in elders_of(view, members[0]) if launcher.kind == "test" else ():
         if all(its.launcher != launcher for its in markers.on(elder)):
-            return _State("unknown", elder, f"{view.describe(elder)} may be running {launcher.name} as a library")
-    return _State("ended", None, f"no running {launcher.name} is old enough to have started it")
+            return _Conclusion("unknown", elder, f"{view.describe(elder)} may be running {launcher.name} as a library")
+    return _Conclusion("ended", None, f"no running {launcher.name} is old enough to have started it")
 
 
 def _possible_successor(markers: Markers, mark: Mark) -> str | None:

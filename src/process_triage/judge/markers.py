@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice, pairwise, takewhile
 from signal import SIGHUP
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from process_triage.judge.programs import catalog_of
 from process_triage.judge.view import View
@@ -17,7 +18,7 @@ LAST_COMMAND = "_"  # bash and zsh set it to the path of the command that they s
 LONGEST_NAME = 32
 
 
-class Mark(NamedTuple):
+class Mark(Struct, frozen=True):
     """One launcher's marker on one process."""
 
     bearer: int

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import dropwhile
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from process_triage.model.patterns import longest_literal
 from process_triage.model.settings import Role, Signature
@@ -34,7 +35,7 @@ GENERIC_FOLDERS = frozenset(("dist", "build", "bin", "lib", "src", "out", ".", "
 LONGEST_LABEL = 60
 
 
-class Program(NamedTuple):
+class Program(Struct, frozen=True):
     label: str
     names: tuple[str, ...]  # short names, then full paths; never other arguments
     arguments: tuple[str, ...]

@@ -1,7 +1,9 @@
 """What no action may touch."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from process_triage.judge.programs import catalog_of
 from process_triage.judge.view import View
@@ -9,7 +11,7 @@ from process_triage.model.patterns import checksum, protecting_pattern
 from process_triage.model.snapshot import Identity
 
 
-class Protection(NamedTuple):
+class Protection(Struct, frozen=True):
     kind: Literal["system", "observer", "pinned", "pattern", "program", "root"]
     reason: str
     remedy: str

@@ -4,7 +4,8 @@ import re
 import shlex
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from process_triage.model.settings import Launcher
 
@@ -24,7 +25,7 @@ PREFIXES = frozenset(("{", "!", "exec", "command", "env", "nohup", "setsid", "ni
 PIPES = ("|", "|&")
 
 
-class Step(NamedTuple):
+class Step(Struct, frozen=True):
     words: tuple[str, ...]  # without redirections, variable settings and prefixes such as `exec`
     then: str  # the operator that follows it; empty at the end
     writes_a_file: bool

@@ -1,6 +1,8 @@
 """Signs that a family may be wanted. Each is an observation; one that no ground outweighs is a veto."""
 
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, get_args
+
+from msgspec import Struct
 
 Veto = Literal["launcher_lives", "in_use", "producing", "computing", "waiting_for_work", "meant_to_stay", "unexplained"]
 SignKind = Literal[  # the most telling first
@@ -66,7 +68,7 @@ VETO_OF = {kind: veto for veto, kinds in SIGNS_OF.items() for kind in kinds}
 WEIGHT = {kind: place for place, kind in enumerate(get_args(SignKind))}
 
 
-class Sign(NamedTuple):
+class Sign(Struct, frozen=True):
     kind: SignKind
     pid: int  # the member that shows it
     detail: str

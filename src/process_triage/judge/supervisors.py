@@ -3,7 +3,8 @@
 import re
 import shlex
 from itertools import pairwise
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from process_triage.judge.view import View
 from process_triage.model.candidate import SupervisorType
@@ -11,7 +12,7 @@ from process_triage.model.candidate import SupervisorType
 CONTAINER_CGROUP = r"(?:/docker[-/]|/libpod-|/cri-containerd-|/crio-|/pod[0-9a-f_-]{36}/)([0-9a-f]{64})(?:\.scope|/|$)"
 
 
-class Supervision(NamedTuple):
+class Supervision(Struct, frozen=True):
     type: SupervisorType
     stop_argv: tuple[str, ...] | None  # None when what it needs could not be read
     owner_uid: int | None

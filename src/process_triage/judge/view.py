@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from process_triage.judge import scripts
 from process_triage.judge.programs import PERSONAL_ROLES, Program, catalog_of
 from process_triage.model.settings import Policy
@@ -94,7 +96,7 @@ class View:
             program = self._catalog.identify(self.table[pid].comm, self.snapshot.identities.get(pid))
             if any(signature.holds for signature in program.signatures):
                 fitting = (each for each in program.signatures if not each.holds or self._holds(pid, each.holds))
-                program = program._replace(signatures=tuple(fitting))
+                program = replace(program, signatures=tuple(fitting))
             self._programs[pid] = program
         return self._programs[pid]
 

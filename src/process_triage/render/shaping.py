@@ -12,7 +12,6 @@ from msgspec.structs import asdict, replace
 from process_triage.model.candidate import Candidate
 from process_triage.model.errors import ErrorCode, TriageError
 from process_triage.model.replies import Envelope
-from process_triage.render.prose import prose_summary
 
 Document = dict[str, Any]
 FieldTree = dict[str, "FieldTree"]  # an empty branch keeps all that lies under it
@@ -92,6 +91,8 @@ def _shallow_document(reply: Envelope, shape: Shape) -> Document:
     if reply.error is None:
         del document["error"]
     if shape.include_prose:
+        from process_triage.render.prose import prose_summary  # noqa: PLC0415 - it loads the type of every reply
+
         document["prose_summary"] = prose_summary(reply)
     return {name: value for name, value in document.items() if value is not UNSET}
 

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from process_triage.model.errors import TriageError, bad_argument
@@ -13,7 +13,7 @@ from process_triage.store import paths
 from process_triage.store.invoker import Invoker, find_invoker
 
 
-class Source(NamedTuple):
+class Source(Struct, frozen=True):
     path: str
     homes: tuple[str, ...]  # what ~ stands for in it
     invoker: Invoker | None = None  # the file is this user's, and root does not trust it

@@ -6,7 +6,8 @@ import pwd
 import stat
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from process_triage.host import HOST
 
@@ -15,7 +16,7 @@ LOCATING_VARIABLES = ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "PT_CONFIG", "
 MOST_ANCESTORS = 64
 
 
-class Invoker(NamedTuple):
+class Invoker(Struct, frozen=True):
     uid: int
     gid: int
     name: str

@@ -4,7 +4,6 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
-from urllib.parse import quote
 
 import msgspec
 
@@ -53,7 +52,7 @@ class InvokerPins:
 
 def _read(path: str, mode: str) -> list[Pin]:
     require_plain_file(os.stat(path))
-    address = f"file://{quote(os.fsencode(path))}?mode={mode}"
+    address = f"file:%{os.fsencode(path).hex('%')}?mode={mode}"  # every byte is escaped
     with closing(sqlite3.connect(address, timeout=BUSY_TIMEOUT_S, uri=True)) as connection:
         connection.set_progress_handler(lambda: 1, MOST_STEPS)
         connection.execute("PRAGMA trusted_schema = OFF")

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from process_triage.model.candidate import Member
 from process_triage.model.outcomes import Consent, Order, Result
@@ -12,14 +14,14 @@ from process_triage.store.database import Database, pack, unpack
 ActionState = Literal["pending", "begun", "done"]
 
 
-class RunRecord(NamedTuple):
+class RunRecord(Struct, frozen=True):
     id: int
     consent: Consent
     started_at: float
     finished_at: float | None  # None while it runs, and after an interruption
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True):
     id: int
     order: Order
     state: ActionState = "pending"
@@ -30,7 +32,7 @@ class Entry(NamedTuple):
     ended_uptime_s: float | None = None
 
 
-class SignalRecord(NamedTuple):
+class SignalRecord(Struct, frozen=True):
     start_id: str
     name: str
     at: float

@@ -2,9 +2,9 @@
 
 import os
 import re
-import shutil
 import time
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from process_triage.model.errors import ErrorCode, TriageError
 from process_triage.model.outcomes import Verified
@@ -17,7 +17,7 @@ DAY_S = 86400
 EXPIRED_IDS_KEPT_S = 90 * DAY_S  # so that an expired session can be told from one that never was
 
 
-class SessionRow(NamedTuple):
+class SessionRow(Struct, frozen=True):
     id: str
     created_at: float
     summary: Summary | None  # None until it has a plan
@@ -129,4 +129,6 @@ class SessionStore:
         self._remove_folder(session_id)
 
     def _remove_folder(self, session_id: str) -> None:
+        import shutil  # noqa: PLC0415 - slow to import, and most plans remove nothing
+
         shutil.rmtree(self.folder(session_id), ignore_errors=True)

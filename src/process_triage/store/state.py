@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec import Struct
 
 from process_triage.model.errors import TriageError
 from process_triage.model.settings import Config
@@ -48,7 +49,7 @@ class Ledger:
 ALL_PINS = "SELECT top_start_id, cmd_short, MIN(at), GROUP_CONCAT(start_id) FROM pins GROUP BY 1 ORDER BY 3"
 
 
-class Pin(NamedTuple):
+class Pin(Struct, frozen=True):
     top_start_id: str
     cmd_short: str
     pinned_at: float

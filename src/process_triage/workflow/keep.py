@@ -67,7 +67,7 @@ def _live_pins(context: Context) -> list[Pin]:
     by_top: dict[str, Pin] = {}
     for pin in (*context.store.pins.all(), *(context.invoker_pins.all() if context.invoker_pins else ())):
         first = by_top.get(pin.top_start_id, pin)
-        by_top[pin.top_start_id] = first._replace(start_ids=tuple(dict.fromkeys(first.start_ids + pin.start_ids)))
+        by_top[pin.top_start_id] = replace(first, start_ids=tuple(dict.fromkeys(first.start_ids + pin.start_ids)))
     return [pin for pin in by_top.values() if any(map(HOST.find, pin.start_ids))]
 
 

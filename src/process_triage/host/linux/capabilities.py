@@ -1,8 +1,9 @@
 """Which of the kernel's facilities pt can use here. Each is tried on pt itself, never on another process."""
 
+import _socket
 import os
-import socket
 from collections.abc import Callable, Iterator
+from contextlib import closing
 
 from process_triage.host.interface import checked
 from process_triage.host.linux import pidfd, procfs, sockets, waits
@@ -38,7 +39,7 @@ def can_copy_descriptors() -> bool:
 
 def can_dump_unix_sockets() -> bool:
     try:
-        with socket.socket(socket.AF_UNIX) as probe:
+        with closing(_socket.socket(_socket.AF_UNIX)) as probe:
             probe.bind("")  # the kernel picks an abstract name; the dump leaves out no bound socket
             return os.fstat(probe.fileno()).st_ino in sockets.dump_unix_sockets()
     except OSError:

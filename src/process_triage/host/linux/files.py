@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import filter as matching_names
 from itertools import islice
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
+
+from msgspec import Struct
 
 from process_triage.host.linux import pidfd, procfs
 from process_triage.model.snapshot import Descriptor, Identity
@@ -68,12 +70,12 @@ USUAL_FOLDERS = (".", "run", "tmp", "tmp/pids", "/run", "/tmp", "/var/tmp")
 MOST_FILES_IN_A_FOLDER, LONGEST_FILE_BYTES, CLOCK_SLACK_S = 4096, 32, 2.0
 
 
-class Search(NamedTuple):
+class PidFileSearch(Struct, frozen=True):
     path: str | None = None
     was_cut: bool = False
 
 
-class _Entry(NamedTuple):
+class _PidFile(Struct, frozen=True):
     name: str
     written_at: float
 
@@ -82,9 +84,9 @@ class PidFiles:
     """Each folder is read once."""
 
     def __init__(self) -> None:
-        self._folders: dict[tuple[int, int], dict[int, _Entry] | None] = {}
+        self._folders: dict[tuple[int, int], dict[int, _PidFile] | None] = {}
 
-    def naming(self, pid: int, identity: Identity, held: tuple[Descriptor, ...], started_at: float) -> Search:
+    def naming(self, pid: int, identity: Identity, held: tuple[Descriptor, ...], started_at: float) -> PidFileSearch:
         """Looks in its folder, beside its logs, where its arguments point, and in the system's usual places."""
         named = (word.rpartition("=")[2] for word in identity.argv or () if word.endswith(".pid"))
         logs = (log.path for log in held[:3] if log.kind == "file")
@@ -97,10 +99,10 @@ class PidFiles:
                 # An older file was meant for an earlier holder of the number.
                 if entries and number in entries and entries[number].written_at >= started_at - CLOCK_SLACK_S:
                     name = procfs.decode(os.fsencode(entries[number].name))
-                    return Search(redact_text(os.path.normpath(os.path.join(folder, name))))
-        return Search(None, was_cut)
+                    return PidFileSearch(redact_text(os.path.normpath(os.path.join(folder, name))))
+        return PidFileSearch(None, was_cut)
 
-    def _entries(self, folder: str) -> dict[int, _Entry] | None:
+    def _entries(self, folder: str) -> dict[int, _PidFile] | None:
         try:
             status = os.stat(folder)
         except OSError:
@@ -111,7 +113,7 @@ class PidFiles:
         return self._folders[key]
 
 
-def _read_folder(folder: str) -> dict[int, _Entry] | None:
+def _read_folder(folder: str) -> dict[int, _PidFile] | None:
     """By the PID that each file holds. None if there is too much to read."""
     try:
         names = list_matching(folder, "*.pid")
@@ -121,11 +123,11 @@ def _read_folder(folder: str) -> dict[int, _Entry] | None:
         return None
     if len(names) > MOST_FILES_IN_A_FOLDER:
         return None
-    entries: dict[int, _Entry] = {}
+    entries: dict[int, _PidFile] = {}
     for name in names:
         with suppress(OSError, ValueError, IndexError):
             text, written_at = read_plain_file(f"{folder}/{name}", LONGEST_FILE_BYTES)
-            number, entry = int(text.split()[0]), _Entry(name, written_at)
+            number, entry = int(text.split()[0]), _PidFile(name, written_at)
             entries[number] = max(entry, entries.get(number, entry), key=lambda each: each.written_at)
     return entries
 
@@ -133,8 +135,7 @@ def _read_folder(folder: str) -> dict[int, _Entry] | None:
 @contextmanager
 def file_rights_of(uid: int, gid: int) -> Iterator[bool]:
     """Unlike seteuid, setfsuid leaves the other threads of the review screen or the MCP server as they are."""
-    if (libc := pidfd.LIBC) is None:
-        raise OSError(errno.ENOSYS, "this Python has no ctypes")
+    _, libc = pidfd.ctypes_and_libc()
     own_gid, own_uid = libc.setfsgid(gid), libc.setfsuid(uid)
     try:
         yield libc.setfsuid(uid) == uid  # it reports no failure, only the id that it found

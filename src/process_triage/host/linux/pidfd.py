@@ -1,22 +1,25 @@
 """The pidfd system calls, made directly where this Python build lacks them."""
 
 import errno
+import functools
 import os
-
-try:
-    import ctypes
-except ImportError:  # a Python that was built without libffi
-    LIBC = None
-else:
-    LIBC = ctypes.CDLL(None, use_errno=True)
+from typing import Any
 
 SEND_SIGNAL_CALL, OPEN_CALL, GETFD_CALL = 424, 434, 438  # the same on every common architecture
 
 
+@functools.cache
+def ctypes_and_libc() -> tuple[Any, Any]:
+    try:
+        import ctypes  # noqa: PLC0415 - slow to import, and some builds of Python lack it
+    except ImportError:
+        raise OSError(errno.ENOSYS, "this Python has no ctypes") from None
+    return ctypes, ctypes.CDLL(None, use_errno=True)
+
+
 def system_call(number: int, *arguments: int) -> int:
-    if LIBC is None:
-        raise OSError(errno.ENOSYS, "this Python has no ctypes")
-    result: int = LIBC.syscall(*map(ctypes.c_long, (number, *arguments)))
+    ctypes, libc = ctypes_and_libc()
+    result: int = libc.syscall(*map(ctypes.c_long, (number, *arguments)))
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result

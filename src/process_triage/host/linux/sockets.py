@@ -1,9 +1,10 @@
 """Who is on the other end of a socket: the TCP and UDP tables of its namespace, and a dump of Unix sockets."""
 
+import _socket  # `socket` adds nothing that is needed here, and is slow to import
 import os
-import socket
 import struct
 from collections import defaultdict
+from contextlib import closing
 from functools import cached_property
 from typing import NamedTuple
 
@@ -119,10 +120,10 @@ def _integers(raw: bytes) -> tuple[int, ...]:
 
 def dump_unix_sockets() -> dict[int, UnixSocket]:
     """Every Unix socket of pt's own network namespace; none where netlink is denied."""
-    request = struct.pack("BBxxIII8x", socket.AF_UNIX, 0, 0xFFFFFFFF, 0, SHOW_NAME_PEER_AND_WAITING)
+    request = struct.pack("BBxxIII8x", _socket.AF_UNIX, 0, 0xFFFFFFFF, 0, SHOW_NAME_PEER_AND_WAITING)
     sockets: dict[int, UnixSocket] = {}
     try:
-        with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_SOCK_DIAG) as line:
+        with closing(_socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW, NETLINK_SOCK_DIAG)) as line:
             line.settimeout(2)
             line.send(struct.pack("IHHII", 16 + len(request), SOCK_DIAG_BY_FAMILY, DUMP_REQUEST, 1, 0) + request)
             finished = False

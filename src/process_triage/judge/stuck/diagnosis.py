@@ -3,11 +3,11 @@
 Each process is diagnosed by itself, leaves first. One that waits for a stuck descendant takes over its diagnosis.
 """
 
-import logging
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from process_triage import debug
 from process_triage.judge import activity
 from process_triage.judge.stuck.waits import Need, Observed, Waiting, endless_waits, with_descendants
 from process_triage.judge.stuck.wording import DiagnosisWriter, Draft, finished
@@ -24,8 +24,6 @@ WAKEUP_BYTES = 64  # an event loop moves a few bytes just to wake itself
 # These read stdin to ask a question. Any other child that reads its parent's pipe may be a server at rest.
 ASKERS = frozenset({"sh", "bash", "dash", "zsh", "git", "ssh", "sudo", "apt", "apt-get", "dpkg", "rm", "cp", "mv"})
 
-logger = logging.getLogger(__name__)
-
 
 def diagnose(view: View, pid: int, logs: Mapping[int, Sequence[LogReading]]) -> Diagnosis:
     """`logs` holds each log once, under the topmost process that writes to it."""
@@ -33,7 +31,7 @@ def diagnose(view: View, pid: int, logs: Mapping[int, Sequence[LogReading]]) -> 
     for member in reversed(with_descendants(view, pid)):
         seen = Observed(view, member, logs.get(member, ()))
         draft = found[member] = _diagnose_one(seen, [found[each] for each in seen.children if each in found], endless)
-        logger.debug("PID %d is %s: %s %s", member, draft.state, draft.summary, " ".join(draft.evidence))
+        debug.log(f"PID {member} is {draft.state}: {draft.summary} {' '.join(draft.evidence)}")
     return finished(found[pid])
 
 

@@ -1,6 +1,6 @@
 """Processes that are in use, but grow without end or have been stuck for long enough to be listed."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from process_triage.judge import activity
 from process_triage.judge.programs import PERSONAL_ROLES
@@ -15,7 +15,7 @@ RUNAWAY_DESCRIPTORS_PER_S, RUNAWAY_FEWEST_DESCRIPTORS = 10.0, 64
 RUNAWAY_CHILDREN_PER_S, RUNAWAY_FEWEST_CHILDREN, FEWEST_PILED_ZOMBIES = 5.0, 20, 10
 
 
-class Trouble(NamedTuple):
+class Trouble(Struct, frozen=True):
     name: str
     brief: str
     detail: str

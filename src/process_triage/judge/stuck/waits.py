@@ -5,7 +5,10 @@ from contextlib import suppress
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from signal import SIGCHLD
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from process_triage.judge import activity
 from process_triage.judge.view import View
@@ -17,7 +20,7 @@ PLAIN_NEEDS: dict[WaitKind, Need] = {"file_lock": "lock", "mutex": "mutex", "chi
 MOST_DESCENDANTS = 256
 
 
-class Waiting(NamedTuple):
+class Waiting(Struct, frozen=True):
     need: Need
     wait: Wait
     on: Descriptor | None = None
@@ -108,7 +111,7 @@ def _waiting_of(wait: Wait, seen: Observed) -> Waiting:
             return on_descriptor("output", [one for one in sockets if one.fd > 0])
         case "socket":
             found = on_descriptor("input", sockets)
-            return found._replace(need="network") if found.on and found.on.fd > 0 and found.on.path else found
+            return replace(found, need="network") if found.on and found.on.fd > 0 and found.on.path else found
         case "network":
             return on_descriptor("network", _connections_made(seen))
         case "stream":

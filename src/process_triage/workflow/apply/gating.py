@@ -1,10 +1,10 @@
 """Takes a run's entries through the gates of `judge.gates`, and checks that the action can work at all."""
 
-import logging
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from process_triage import debug
 from process_triage.context import Context, this_moment
 from process_triage.host import HOST
 from process_triage.judge import gates
@@ -16,8 +16,6 @@ from process_triage.model.outcomes import Consent, Order, Result
 from process_triage.store.journal import Entry
 from process_triage.workflow.apply.jobs import Job, may_signal
 from process_triage.workflow.apply.results import untouched
-
-logger = logging.getLogger(__name__)
 
 
 def pass_gates(
@@ -44,12 +42,12 @@ def pass_gates(
         if result := _result_without_acting(view, order, decision, is_under_way=is_under_way):
             results[entry.id] = result
             reason = result.error.message if result.error else " ".join(result.warnings)
-            logger.debug("PID %d stops at %s: %s", result.target.pid, result.gate or "no gate", reason)
+            debug.log(f"PID {result.target.pid} is left alone, by {result.gate or 'no gate'}: {reason}")
             continue
-        logger.debug("PID %d passes the gates, and costs %g of the risk budget", order.candidate.pid, decision.charge)
+        debug.log(f"PID {order.candidate.pid} passes the gates, and costs {decision.charge:g} of the risk budget")
         if not is_under_way:
             keeper.count(order, decision.members, decision.charge)
-        described = entry._replace(order=_described(order, decision))
+        described = replace(entry, order=_described(order, decision))
         jobs.append(Job(described, list(decision.members), decision.charge, list(decision.warnings)))
     return jobs, results
 
@@ -76,7 +74,7 @@ def _refuse_all_on_a_mismatch(
     results = {}
     for entry in entries if refusals else ():
         gate, error = refusals.get(entry.id) or next(iter(refusals.values()))
-        logger.debug("PID %d stops at %s: %s", entry.order.candidate.pid, gate, error.message)
+        debug.log(f"PID {entry.order.candidate.pid} is left alone, by {gate}: {error.message}")
         results[entry.id] = untouched(target_of(entry.order.candidate), entry.order.action, gate=gate, error=error)
     return results
 
