@@ -252,3 +252,19 @@ def test_short_commands_import_little():
 def test_the_module_runs_as_the_command():
     done = subprocess.run([sys.executable, "-m", "process_triage", "--version"], capture_output=True, text=True)
     assert done.stdout == pt("--version", expect=0).stdout == pt("--verbose", "--version").stdout == "pt 1.0.0\n"
+
+
+def test_debugging_says_why_each_rule_fired():
+    def debugged(*arguments):
+        done = subprocess.run([PT, *map(str, arguments)], env=os.environ | {"PT_DEBUG": "1"}, text=True, **PIPES)
+        assert json.loads(done.stdout)["schema_version"]
+        return done.stderr
+
+    clear, server = leak(), leak("s = socket.create_server(('127.0.0.1', 3000)); print('ready'); s.accept()")
+    planning = debugged("agent", "plan", *QUICK)
+    assert f"(PID {clear}): ground can_never_wake: nobody reads its output" in planning
+    assert f"(PID {server}): veto waiting_for_work, sign listener: it listens on tcp port 3000" in planning
+    acting = ("agent", "apply", *QUICK, "--recommended", "--dry-run")
+    assert f"PID {clear} passes the gates" in debugged(*acting)
+    assert f"PID {clear} is left alone, by blast_radius_limit" in debugged(*acting, "--max-kills", "0")
+    assert f"PID {server} is idle" in debugged("agent", "introspect", "--pid", server)

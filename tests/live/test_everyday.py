@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from process_triage.cli import boundary
+from process_triage.host import HOST
 from tests.support import sandbox, seccomp
 from tests.support.cli import PT, QUICK, plan, pt, write_config
 from tests.support.processes import (
@@ -323,3 +325,13 @@ def test_completion(shell):
     assert not (sandbox.HOME / ".local/share/process_triage").exists()
     assert "capabilities" in complete("agent cap")
     assert plan()["session_id"] in complete("agent verify --session pt-")
+
+
+@pytest.mark.parametrize(
+    ("words", "scans"), [("why {}", 1), ("investigate", 1), ("kill {} --dry-run", 1), ("kill {} -y", 2)]
+)
+def test_how_often_a_command_scans(words, scans, monkeypatch):
+    """A kill scans for its plan, and again just before the signal."""
+    made, scan = [], HOST.scan
+    monkeypatch.setattr(HOST, "scan", lambda *arguments: made.append(arguments) or scan(*arguments))
+    assert (boundary.run(words.format(leak()).split()), len(made)) == (0, scans)

@@ -34,20 +34,17 @@ def reapers(view: View) -> set[int]:
 
 def suspects(view: View, reaping: set[int]) -> list[int]:
     """Processes that may have lost their owner, going by the process table alone."""
+    table = view.table
+    # Leading its own session hides adoption by a subreaper that nothing else gives away, as with a browser.
     return [
-        process.pid
-        for process in view.snapshot.processes
-        if (process.ppid in reaping or process.ppid not in view.table or _may_be_adopted_browser(process))
-        and process.pid != 1
-        and not process.is_kernel_thread
-        and not process.is_zombie
-        and process.pid not in view.observer_line
+        row.pid
+        for row in view.snapshot.processes
+        if (row.ppid in reaping or row.ppid not in table or (row.threads > 1 and row.sid == row.pid and not row.tty))
+        and row.pid != 1
+        and not row.is_kernel_thread
+        and not row.is_zombie
+        and row.pid not in view.observer_line
     ]
-
-
-def _may_be_adopted_browser(process: Process) -> bool:
-    # Leading its own session hides adoption by a subreaper that nothing else gives away.
-    return process.sid == process.pid and process.threads > 1 and not process.tty
 
 
 def needed_to_tell_owners(view: View, roots: list[int]) -> list[int]:

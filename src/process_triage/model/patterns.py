@@ -1,6 +1,5 @@
 """The one meaning of a user's pattern: a substring, or a glob if it has * or ?, blind to case and Unicode form."""
 
-import re
 import zlib
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
@@ -45,5 +44,5 @@ def checksum(patterns: Iterable[str]) -> int:
 
 
 def longest_literal(pattern: str) -> str:
-    """Any text that the glob matches contains this."""
-    return max(re.split(r"[*?]|\[.*\]", pattern), key=len)
+    """Any text that the glob matches contains this. It may be empty."""
+    return max(pattern.partition("[")[0].replace("?", "*").split("*"), key=len)
