@@ -21,7 +21,7 @@ action_option = click.option(
     type=click.Choice(ACTIONS, case_sensitive=False),
     default="kill",
     help="What to do. throttle lowers the priority, stop runs the supervisor's stop command, and reap asks a zombie's "
-    "parent to collect it. Default: kill.",
+    "parent to remove it. Default: kill.",
 )
 
 
@@ -49,7 +49,7 @@ def session_tracker() -> Callable[[Event], None]:
 @action_option
 @flags.consent_option
 @flags.dry_run_option
-@click.option("--resume", is_flag=True, help="Finish an interrupted run, with the consent and limits that it had.")
+@click.option("--resume", is_flag=True, help="Finish an interrupted run, with the targets and limits that it had.")
 def apply(session_id: str | None, targets: tuple[str, ...], yes: bool, resume: bool, **fields: Any) -> None:
     """Kill or otherwise act on families that pass the safety checks.
 

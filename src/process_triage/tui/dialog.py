@@ -33,7 +33,7 @@ MEANINGS: dict[Action, str] = {
     "resume": "Sends CONT, so that it runs again.",
     "throttle": "Lowers its CPU and I/O priority.",
     "stop": "Runs the supervisor's own stop command.",
-    "reap": "Asks the parent to collect its zombies. The parent keeps running.",
+    "reap": "Asks the parent to reap its zombies. The parent keeps running.",
 }
 PROGRESS_FRAME_S = 0.1
 MOST_LIVE_ROWS = 50  # redrawing more would take the time of the thread that acts

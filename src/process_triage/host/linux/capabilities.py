@@ -76,7 +76,7 @@ def check_all(machine: Machine) -> Iterator[Capability]:
         "other_users",
         has_capability(CAP_SYS_PTRACE) and has_capability(CAP_KILL),
         "every user's processes can be read and signalled",
-        "only your own processes can be judged in full",
+        "only your own processes can be read in full",
         "For other users' processes, run pt as root, with CAP_SYS_PTRACE and CAP_KILL.",
     )
     hidepid = procfs.hidepid()
