@@ -76,7 +76,7 @@ def main(selection: list[str]) -> int:
         say("Nothing was touched.")
         return 0
 
-    # The answer covers these start ids and no others. --min-posterior has a named target judged again too.
+    # The answer covers these start ids and no others. --min-posterior makes pt check their probability again.
     targets = ",".join(target["start_id"] for target in allowed)
     status, applied = pt("apply", "--session", session, "--targets", targets, "--min-posterior", "0.95", "--yes")
     show_problems(applied)  # the machine may have changed while the question was open

@@ -20,7 +20,7 @@ case $status in
 esac
 session=$(jq -r .session_id <<<"$plan")
 
-# A dry run faces the real gates and sends no signal. Exit 4 says that a clean-up would be refused, which is news too.
+# A dry run makes the real safety checks and sends no signal. Exit 4 means that one refused, which is worth posting too.
 status=0
 preview=$(pt agent apply --session "$session" --recommended --dry-run) || status=$?
 case $status in

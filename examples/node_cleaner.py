@@ -29,7 +29,7 @@ def clean(min_age: str, max_kills: int, max_total: str) -> ExitCode:
     if not chosen:
         return ExitCode.OK_CLEAN
 
-    # The same bounds go to the gates, which judge each family again just before the signal.
+    # Pass the same limits to apply, which checks each target again just before the signal.
     applied = process_triage.apply(
         session=plan,
         recommended=True,

@@ -1,5 +1,5 @@
 #!/bin/sh
-# A coding agent's exit hook: once the agent has ended, ends the clear leaks that work under DIR.
+# A coding agent's exit hook: once the agent has ended, ends the clear leaks whose working folder is under DIR.
 # Usage: agent-exit.sh AGENT_PID [DIR]
 set -eu
 agent_pid=${1:?give the PID of the agent}

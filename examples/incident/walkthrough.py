@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Works through a staged incident as an MCP client: three agents are running, and two have stopped delivering.
+"""Works through a staged incident as an MCP client: three agents are running, and two have stopped making progress.
 
 Needs git, and `pt` with the mcp extra on PATH. It ends the processes that it stages, and touches no others.
 """
