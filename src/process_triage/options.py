@@ -246,7 +246,9 @@ class Selection(Struct, frozen=True):
     exclude_patterns: Annotated[
         tuple[str, ...], _per_call(NAMES_OR_NONE, "Leave out programs whose name, script or module matches.")
     ] = ()
-    cwd: Annotated[str | None, _per_call(FOLDER, "Only families that work under this folder, even if deleted.")] = None
+    cwd: Annotated[
+        str | None, _per_call(FOLDER, "Only families whose working folder is under DIR, even if deleted.")
+    ] = None
     port: Annotated[int | None, _per_call(PORT, "Only families that listen on this port.")] = None
     uid: Annotated[int | None, _per_call(USER, "Only families that this user owns: a name or id.", name="user")] = None
     only: Annotated[
@@ -262,9 +264,10 @@ class Selection(Struct, frozen=True):
         float | None,
         Setting(DURATION, "How long to measure CPU and I/O. Default: 0.5s.", in_mcp=False, for_one_process=True),
     ] = None
-    deep: Annotated[bool, _per_call(SWITCH, "Measure for 3s, and run the slower checks too.", for_one_process=True)] = (
-        False
-    )
+    deep: Annotated[
+        bool,
+        _per_call(SWITCH, "Measure for 3s, name who is on each pipe, and read Python stacks.", for_one_process=True),
+    ] = False
     goal: Annotated[
         Goal | None, _per_call(GOAL, "Recommend only the kills needed to free this: memory=2GB or port=3000.")
     ] = None

@@ -157,7 +157,8 @@ def root(ctx: click.Context) -> None:
     A family is a process with its descendants and any orphans piped to it.
 
     With no command, pt lists the suspect families and marks each one: kill (clearly abandoned), review (for you to
-    decide) or spare. That list is the plan, and making it touches no process.
+    decide) or spare. That list is the plan, and making it touches no process. A session is a stored plan,
+    with what was done about it.
     """
     if ctx.invoked_subcommand is None:
         _begin(ctx)

@@ -75,7 +75,9 @@ def client_gone(seen: Profile) -> Ground | None:
     usual = (*ANY_LAUNCHER, "log", "watch", "error_terminal", "own_session", "double_fork", "pid_file")
     if seen.filters_have_no_reader:
         return Ground(
-            "client_gone", "all it does is write output, and nothing reads that any more", (*usual, "cpu", "writing")
+            "client_gone",
+            "it is a simple command, like cat or sleep, whose output nobody reads",
+            (*usual, "cpu", "writing"),
         )
     usual += ("own_log", "growing_log")
     if seen.is_starved_pool:

@@ -56,7 +56,7 @@ SIGNS_OF: dict[Veto, tuple[SignKind, ...]] = {
 }
 # What the table of candidates says of a family that this veto saves.
 VETO_IN_BRIEF: dict[Veto, str] = {
-    "launcher_lives": "launcher may be up",
+    "launcher_lives": "launcher may run",
     "in_use": "still connected",
     "producing": "writes a file",
     "computing": "may be computing",

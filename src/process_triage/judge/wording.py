@@ -52,10 +52,10 @@ def observations(found: Assessment) -> tuple[Fact, ...]:
 def rules_that_fired(found: Assessment) -> Iterator[str]:
     """For PT_DEBUG, which also shows the families that are not listed."""
     yield f"its parent is {found.family.owner or 'out of sight'}"
-    yield from (f"launcher {each.name} is {each.state}: {each.evidence}" for each in found.origin.chain)
+    yield from (f"launcher {each.name}, state {each.state}: {each.evidence}" for each in found.origin.chain)
     yield from (f"ground {ground.name}: {ground.detail}" for ground in found.grounds)
     for sign in found.seen.signs:
-        fate = f"veto {VETO_OF[sign.kind]}" if sign in found.objections else "outweighed"
+        fate = f"veto {VETO_OF[sign.kind]}" if sign in found.objections else "overridden"
         yield f"{fate}, sign {sign.kind}: {sign.detail}"
     if found.trouble:
         yield f"misbehaves, {found.trouble.name}: {found.trouble.detail}"

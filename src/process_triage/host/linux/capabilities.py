@@ -92,7 +92,7 @@ def check_all(machine: Machine) -> Iterator[Capability]:
         "yama",
         scope == 0 or (scope < 3 and has_capability(CAP_SYS_PTRACE)),
         "system calls and stacks can be read",
-        f"ptrace_scope is {scope}: pipes are probed by reopening; system calls and stacks are hidden",
+        f"ptrace_scope is {scope}: pipes are checked by reopening them; system calls and stacks are hidden",
         "Run pt as root for stacks and exact waits." if scope < 3 else "Only a reboot lowers ptrace_scope from 3.",
     )
     yield checked(
@@ -105,7 +105,7 @@ def check_all(machine: Machine) -> Iterator[Capability]:
     yield checked(
         "pidfd_getfd",
         can_copy_descriptors(),
-        "pipes are probed through a copy, where Yama allows",
+        "pt can copy a descriptor to see whether its pipe is closed, where Yama allows",
         "falls back to reopening pipes; one with O_ASYNC stays unknown",
         "Use Linux 5.6 or later, and allow pidfd_getfd in the seccomp profile.",
     )
