@@ -63,12 +63,15 @@ class Look:
         self._scan.sample_counters(watched)
         return self.view()
 
-    def finish(self, sample_s: float, *, with_ports: bool = False) -> View:
+    def finish(self, sample_s: float, *, with_ports: bool = False, watches_busy: bool = False) -> View:
+        """`watches_busy` is for diagnosing processes that only the sample itself will point to."""
         scan, started_s = self._scan, self._scan.elapsed_s()
         busy: list[int] = []
         for mark in SAMPLE_MARKS if self._selection else ():
             time.sleep(max(0.0, started_s + sample_s * mark - scan.elapsed_s()))
-            busy = scan.pids_that_ran() if mark == SAMPLE_MARKS[0] else busy
+            if mark == SAMPLE_MARKS[0]:
+                busy = scan.pids_that_ran()
+                scan.watch_threads(busy if watches_busy else ())
             scan.sample_counters(busy)
         time.sleep(max(0.0, started_s + sample_s - scan.elapsed_s()))
         scan.look_again()

@@ -1,6 +1,7 @@
 """`pt agent investigate` and `introspect`, through the installed command."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -61,3 +62,19 @@ def test_introspecting_a_missing_process_succeeds_and_leaves_no_state():
     reply = pt("agent", "introspect", "--pid", 4242, expect=0)
     assert (reply["snapshot"], reply["diagnosis"]["state"]) == (None, "gone")
     assert not Path(".local").exists()
+
+
+def test_a_process_that_only_the_sample_points_to_is_diagnosed_as_if_it_had_been_named():
+    code = """
+        import threading
+        threading.Thread(target=os.write, args=(1, bytes(1 << 20))).start()
+        for _ in range(900): os.open(os.devnull, os.O_RDONLY); time.sleep(0.01)
+    """
+    pid = start(python(code), stdout=subprocess.PIPE).pid
+    wait_until(lambda: len(os.listdir(f"/proc/{pid}/fd")) > 64, "its descriptors to pile up")
+    (finding,) = pt("agent", "investigate", expect=0)["findings"]
+    assert (finding["pid"], finding["found_as"], finding["diagnosis"]["state"]) == (
+        pid,
+        "useful_bad",
+        "blocked_on_output",
+    )

@@ -121,3 +121,12 @@ def test_a_type_checker_sees_the_api():
     )
     done = subprocess.run([sys.executable, "-m", "mypy", "--strict", program.name], capture_output=True, text=True)
     assert [line.split(":")[1] for line in done.stdout.splitlines() if ": error:" in line] == ["3", "4"], done.stdout
+
+
+def test_neither_resume_nor_a_keyword_widens_what_a_session_reaches():
+    leak = processes.leak()
+    never_applied = process_triage.plan(**QUICK)
+    assert process_triage.apply(session=never_applied, recommended=True, resume=True, yes=True).summary.total == 0
+    unplanned = cli.pt("agent", "snapshot", "--sample", "0.2")["session_id"]
+    assert process_triage.apply(session=unplanned, recommended=True, min_age=0, yes=True).summary.total == 0
+    assert alive(leak)

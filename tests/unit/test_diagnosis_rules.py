@@ -147,3 +147,12 @@ def test_another_thread_may_release_a_lock_that_its_own_process_holds(threads, s
     scene = sleeper(Wait("x", kind="file_lock"), threads=threads)
     scene.change(lock_waits={scene.top.pid: (scene.top.pid,)})
     assert diagnosis(scene).state == state
+
+
+def test_a_spin_that_sleeps_between_its_calls_is_no_reason_to_advise_a_kill():
+    scene = RecordedScene("owned_spin_at_end_of_input")
+    first, *_, last = scene.view().details(scene.top.pid).counters
+    slowly = replace(last, cpu_s=first.cpu_s + 0.015, read_calls=first.read_calls + 500)
+    scene.change_details(scene.top.pid, counters=(first, slowly), waits=(Wait("x", kind="timer"),))
+    found = diagnosis(scene)
+    assert (found.state, found.severity, "pt kill" in " ".join(found.next_steps)) == ("spinning", "low", False)

@@ -14,6 +14,7 @@ from process_triage.judge.selection import names_match
 from process_triage.model.patterns import longest_literal
 from process_triage.options import parse_duration_s, parse_size_mb
 
+FUTEX, FUTEX_WAITV = waits.FUTEX_CALL, 449
 STAT_TAIL = (
     b" S 1 20 30 0 -1 4194368 0 0 0 0 7 3 2 1 20 0 1 0 4242 1000 55 1 0 0 0 0 0 0 0 1 65536 0 0 0 17 0 0 0 0 0 0"
     b" 0 0 0 0 0 0 0 768\n"
@@ -137,8 +138,17 @@ def test_patterns(names, patterns, exclusions, is_kept):
         ("pipe_read", [], {"kind": "pipe", "fd": None, "is_writing": False, "call_is_hidden": True}),
         ("sock_alloc_send_pskb", [], {"kind": "socket", "is_writing": True}),
         ("wait_woken", [], {"kind": "stream", "is_writing": False}),
-        ("futex_wait", [0, 0x7F00, 137, 0, 0, 0, 0], {"has_timeout": False, "is_private": True, "is_shared": False}),
-        ("futex_wait", [0, 0x7F00, 9, 0, 0x7FFF, 0, 0], {"has_timeout": True, "is_private": False, "is_shared": True}),
+        (
+            "futex_wait",
+            [FUTEX, 0x7F00, 137, 0, 0, 0, 0],
+            {"has_timeout": False, "is_private": True, "is_shared": False},
+        ),
+        (
+            "futex_wait",
+            [FUTEX, 0x7F00, 9, 0, 0x7FFF, 0, 0],
+            {"has_timeout": True, "is_private": False, "is_shared": True},
+        ),
+        ("futex_wait_multiple", [FUTEX_WAITV, 0x1000, 1, 0, 0, 0, 0], {"has_timeout": None, "is_shared": None}),
         ("ep_poll", [], {"kind": "events", "is_event_loop": True, "has_timeout": None}),
         ("do_select", [-1, 0, 0, 0, 0, 0, 0], {"polls_only": "nothing", "has_timeout": None}),
         ("wait_for_partner", [0, 0xFFFFFF9C, 0x7F00, 0o1101, 0, 0, 0], {"kind": "fifo", "is_writing": True}),

@@ -13,7 +13,7 @@ from process_triage.cli.tree import command
 from process_triage.model.replies import Event
 from process_triage.model.settings import ACTIONS
 from process_triage.options import LIMIT_FLAGS, SELECTION_FLAGS, flag_of
-from process_triage.workflow.apply import apply_as_asked, apply_request
+from process_triage.workflow.apply import apply_as_asked, apply_request, must_start_again
 from process_triage.workflow.verify import verify as verify_session
 
 action_option = click.option(
@@ -57,6 +57,7 @@ def apply(session_id: str | None, targets: tuple[str, ...], yes: bool, resume: b
     """
     with configured() as context, progress("Applying"):
         request = apply_request(context, current().given, session_id, start_ids=targets, **fields)
+        resume = resume and not (yes and must_start_again(context, request))
         reply = apply_as_asked(context, request, yes=yes, resumes=resume, spell=flag_of, on_event=session_tracker())
     emit(reply)
 

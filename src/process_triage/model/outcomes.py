@@ -140,6 +140,10 @@ class ApplyRequest(Struct, frozen=True, kw_only=True):
     confirmed_at_terminal: bool = False
 
     @property
+    def has_targets(self) -> bool:
+        return bool(self.recommended or self.pids or self.start_ids)
+
+    @property
     def named(self) -> dict[int, str | None]:
         """Each named PID, with the start id that it must have if one was given."""
         given = {pid_of(start_id): start_id for start_id in self.start_ids}

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from process_triage.model.bundle import BUNDLE_FORMAT_VERSION, BundledFile, Manifest, SessionRecord
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
 from process_triage.model.snapshot import Snapshot
+from process_triage.store.files import Versioned
 from process_triage.store.upgrades import upgraded
 
 MANIFEST = "manifest.json"
@@ -33,10 +34,6 @@ class Bundle(NamedTuple):
     record: SessionRecord
     size_bytes: int
     sha256: str
-
-
-class _Versioned(msgspec.Struct):
-    format_version: int
 
 
 def record_files(record: dict[str, Any]) -> dict[str, bytes]:
@@ -71,7 +68,7 @@ def unpack(data: bytes, path: str) -> Bundle:
         if MANIFEST not in files:
             raise _damaged(path, "it has no manifest")
         raw_manifest = files.pop(MANIFEST)
-        if (version := msgspec.json.decode(raw_manifest, type=_Versioned).format_version) > BUNDLE_FORMAT_VERSION:
+        if (version := msgspec.json.decode(raw_manifest, type=Versioned).format_version) > BUNDLE_FORMAT_VERSION:
             message = (
                 f"{path} comes from a newer pt: its format is {version}, and this pt reads {BUNDLE_FORMAT_VERSION}."
             )

@@ -152,7 +152,7 @@ class Database:
             return storage_error(self.folder, error)
         return DamagedError(
             ErrorCode.IO_ERROR,
-            f"The database was damaged and is set aside as {kept}. SessionStore and pins were lost, "
+            f"The database was damaged and is set aside as {kept}. Sessions and pins were lost, "
             "and the risk budget restarts with nothing to spend.",
             "Pin again with pt keep what must stay.",
         )

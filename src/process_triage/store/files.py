@@ -28,7 +28,7 @@ SELECTION_FIELDS_OF_1_0_0 = (
 )
 
 
-class _Versioned(msgspec.Struct):
+class Versioned(msgspec.Struct):
     format_version: int
 
 
@@ -79,7 +79,7 @@ def read_record(path: str, kind: type[Record], newest_format: int) -> Record | N
     try:
         with open(path, "rb") as file:
             data = file.read()
-        if (version := msgspec.json.decode(data, type=_Versioned).format_version) > newest_format:
+        if (version := msgspec.json.decode(data, type=Versioned).format_version) > newest_format:
             message = f"{path} was written by a newer pt (format {version}; this one reads up to {newest_format})."
             raise TriageError(ErrorCode.VERSION_MISMATCH, message, "Upgrade pt.")
         return msgspec.json.decode(data, type=kind)

@@ -1,4 +1,4 @@
-"""SessionStore: a snapshot, its plan, and how long they are kept."""
+"""Sessions: a snapshot, its plan, and how long they are kept."""
 
 import os
 import re

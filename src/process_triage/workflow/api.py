@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Unpack
 
+from msgspec.structs import replace
+
 from process_triage import options
 from process_triage.context import Context, open_context
 from process_triage.model.errors import bad_argument, nearest
@@ -108,6 +110,8 @@ def apply(
             action=checked("action", partial(options.parse_choice, ACTIONS), action),
             dry_run=dry_run,
         )
+        if session is not None:  # keywords only narrow a session, even one that has no plan yet
+            request = replace(request, selection=None)
         return apply_as_asked(context, request, yes=yes, resumes=resume, spell=spell, on_event=on_event)
 
 

@@ -147,7 +147,10 @@ class Introspector:
         totals = (view.details(member).counters[-1:] for member in with_descendants(view, pid))
         written_bytes = sum(last.written_bytes or 0 for counters in totals for last in counters)
         offset_s = _utc_offset_s((view.identity(pid).environment or {}).get(TIME_ZONE, "").lstrip(":"))
-        return read_log(output, Writer(started_at, view.snapshot.sample_s, written_bytes, offset_s), time.time(), lines)
+        log = read_log(output, Writer(started_at, view.snapshot.sample_s, written_bytes, offset_s), time.time(), lines)
+        if first_size is None and place.kind == "file":  # it was not watched from the start, so its time must tell
+            return replace(log, grew=log.quiet_s is not None and log.quiet_s < view.snapshot.sample_s)
+        return log
 
 
 def _places(view: View, pid: int) -> list[OutputPlace]:

@@ -25,7 +25,7 @@ def investigate(
     look = begin_look(context, selection)
     matched = _matching_pids(look.identify_everyone(), patterns)
     introspector = Introspector(look, matched[:MOST_FINDINGS], lines=lines, deep=deep)
-    view = look.finish(DEEP_SAMPLE_S if deep else selection.wait_s)
+    view = look.finish(DEEP_SAMPLE_S if deep else selection.wait_s, watches_busy=True)
     candidates = plan_from(view.snapshot, view.policy, selection, stamp("plan")).candidates
     rationales = {one.pid: one.action_rationale for one in candidates if one.classification == "useful_bad"}
     pids = list(dict.fromkeys([*rationales, *matched]))

@@ -79,7 +79,8 @@ class LinuxScan:
 
     def watch_threads(self, pids: Iterable[int]) -> None:
         """So that the second look can tell which of their threads slept all through the sample."""
-        self._first_thread_marks.update((pid, waits.read_thread_marks(self.table[pid])) for pid in pids)
+        new = (self.table[pid] for pid in pids if pid in self.table and pid not in self._first_thread_marks)
+        self._first_thread_marks.update({process.pid: waits.read_thread_marks(process) for process in new})
 
     def look_again(self) -> None:
         """A process that has not run has not changed, so only the others are read a second time."""

@@ -64,7 +64,8 @@ TIMEOUT_ARGUMENTS = {
     "x86_64": {7: _POLL, 23: _SELECT, 232: _EPOLL, 270: _SELECT, 271: _PPOLL, 281: _EPOLL, 441: _EPOLL_PWAIT2},
     "aarch64": {22: _EPOLL, 72: _SELECT, 73: _PPOLL, 441: _EPOLL_PWAIT2},
 }.get(os.uname().machine, {})
-# write and writev. Other 64-bit architectures share the kernel's generic numbers.
+# Other 64-bit architectures share the kernel's generic numbers.
+FUTEX_CALL = {"x86_64": 202, "ppc64le": 221, "s390x": 238, "armv7l": 240, "i686": 240}.get(os.uname().machine, 98)
 WRITE_CALLS = {"x86_64": (1, 20), **dict.fromkeys(("ppc64le", "s390x", "armv7l", "i686"), (4, 146))}.get(
     os.uname().machine, (64, 66)
 )
@@ -113,7 +114,10 @@ def wait_in(channel: str, call: list[int], shared_memory: Sequence[range] | None
     wait = Wait(channel, None, TIMED_BY_KIND.get(kind), kind, is_writing, is_event_loop=is_event_loop)
     if not call:
         return replace(wait, call_is_hidden=_call_tells_more(kind))
-    if kind == "mutex":  # the timeout stays in its register when a stop interrupts the call
+    if kind == "mutex" and call[0] != FUTEX_CALL:
+        # futex_waitv has other arguments. A timed wait that was resumed after a stop still has its timeout here.
+        return replace(wait, has_timeout=call[4] != NO_POINTER or None)
+    if kind == "mutex":
         is_private = bool(call[2] & FUTEX_PRIVATE)
         is_shared = None if shared_memory is None else not is_private and any(call[1] in each for each in shared_memory)
         return replace(wait, has_timeout=call[4] != NO_POINTER, is_shared=is_shared, is_private=is_private)

@@ -59,7 +59,7 @@ def _diagnose_one(seen: Observed, below: list[Draft], endless: Mapping[int, int]
     if looping:
         return say.looping(looping)
     if activity.spins_without_progress(seen.view, seen.pid):
-        return say.futile_spin()
+        return say.futile_spin(is_busy=_is_busy(seen))
     if _is_busy(seen):
         return say.silent_spin() if _only_computes(seen) else say.working()
     if prompt and (not _is_talking(seen) or seen.shows_prompt):

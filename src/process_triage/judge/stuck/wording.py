@@ -228,9 +228,12 @@ class DiagnosisWriter:
         steps = *advice, "Interrupt it and remove the cause of that step.", self._end_it
         return self._say("looping", "high", what, [f"It keeps writing: {log.loop_line}", *evidence], *steps)
 
-    def futile_spin(self) -> Draft:
+    def futile_spin(self, *, is_busy: bool) -> Draft:
         dead = [str(one.fd) for one in self._seen.held if one.far_end == "dead"]
         evidence = self._activity() + ([f"Descriptors whose other end is closed: {', '.join(dead)}."] if dead else [])
+        if not is_busy:
+            what = "keeps making reads or writes that move no data; a program that polls looks the same"
+            return self._say("spinning", "low", what, evidence, self._look_deeper)
         what = "burns CPU on reads or writes that move no data"
         return self._say("spinning", "high", what, evidence, f"End it: pt kill {self._pid}")
 

@@ -21,7 +21,7 @@ from process_triage.workflow.sessions import preview_resume
 
 def apply(context: Context, request: ApplyRequest, on_event: OnEvent = None) -> Applied:
     named = request.named
-    if not request.recommended and not named:
+    if not request.has_targets:
         raise bad_argument("No targets.", "Pass --recommended, --pids or --targets.")
     selection = request.selection or context.config.selection
     with ExitStack() as held:
@@ -55,9 +55,10 @@ def resume(context: Context, session_id: str, on_event: OnEvent = None) -> Appli
         return pipeline.resume(context, plan, unfinished, on_event)
 
 
-def was_applied(context: Context, session_id: str) -> bool:
-    """Whether any run got as far as the journal."""
-    return bool(context.store.journal.runs(session_id))
+def must_start_again(context: Context, request: ApplyRequest) -> bool:
+    """A run cut off before it was journalled left nothing to resume, so a script's same arguments start it again."""
+    session_id = request.session_id
+    return session_id is not None and request.has_targets and not context.store.journal.runs(session_id)
 
 
 Spelling = Callable[[str], str]  # how the caller writes an argument: "yes" is --yes, or yes=True
@@ -85,16 +86,13 @@ def apply_as_asked(
     context: Context, request: ApplyRequest, *, yes: bool, resumes: bool, spell: Spelling, on_event: OnEvent = None
 ) -> Applied:
     """`pt agent apply`, and the API's `apply`."""
-    session_id, has_targets = request.session_id, request.recommended or request.pids or request.start_ids
     if resumes:
-        if session_id is None:
+        if (session_id := request.session_id) is None:
             remedy = f"Add {spell('session')}; `pt agent sessions` lists the interrupted ones."
             raise bad_argument("Resuming needs a session.", remedy)
-        # A run cut off before its consent was journalled left nothing to resume; the same arguments start it again.
-        if not (yes and has_targets) or was_applied(context, session_id):
-            return preview_resume(context, session_id) if request.dry_run else resume(context, session_id, on_event)
+        return preview_resume(context, session_id) if request.dry_run else resume(context, session_id, on_event)
     require_consent(yes or request.dry_run, spell)
-    if not has_targets:
+    if not request.has_targets:
         raise bad_argument(
             "No target is named.", f"Give {spell('recommended')}, {spell('pids')} or {spell('targets')}."
         )
