@@ -14,10 +14,10 @@ from process_triage.judge.markers import TERMINAL_VARIABLES, Markers, terminal_v
 from process_triage.judge.stuck import misbehaviour
 from process_triage.judge.stuck.waits import endless_waits, with_descendants
 from process_triage.judge.ties import channels_to_trace
-from process_triage.judge.view import MOST_ANCESTORS, View
+from process_triage.judge.view import MOST_ANCESTORS, ProcessTable, View
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
 from process_triage.model.settings import Policy
-from process_triage.model.snapshot import TIME_ZONE, Baseline, Snapshot
+from process_triage.model.snapshot import TIME_ZONE, Baseline, Process, Snapshot
 from process_triage.options import Selection
 from process_triage.store.database import DamagedError
 
@@ -40,6 +40,8 @@ class Look:
         baselines: dict[int, Baseline] | None = None,
     ) -> None:
         self._policy, self._selection, self._named, self._baselines = policy, selection, named, baselines or {}
+        self._processes: list[Process] = []
+        self._rows = ProcessTable([])
         variables = variables_of(policy.launchers) | TERMINAL_VARIABLES | {TIME_ZONE}
         self._scan = HOST.scan(policy.protected_patterns, variables)
         if selection:
@@ -47,7 +49,10 @@ class Look:
 
     def view(self) -> View:
         """What is known so far."""
-        return View(self._scan.snapshot(), self._policy)
+        snapshot = self._scan.snapshot()
+        if snapshot.processes != self._processes:  # compared by identity first, which is quick
+            self._processes, self._rows = snapshot.processes, ProcessTable(snapshot.processes)
+        return View(snapshot, self._policy, self._rows)
 
     def identify_everyone(self) -> View:
         self._scan.read_identities(row.pid for row in self._scan.snapshot().processes if not row.is_kernel_thread)
@@ -77,10 +82,10 @@ class Look:
         scan.look_again()
         if self._selection:
             self._read_candidates(name_peers=self._selection.deep or bool(self._named))
-        snapshot = scan.snapshot()
+        snapshot = self.view().snapshot
         baselines = {pid: earlier for pid, earlier in self._baselines.items() if pid in snapshot.details}
         ports = HOST.listening_ports() if with_ports else ()
-        return View(replace(snapshot, baselines=baselines, listening_ports=ports), self._policy)
+        return View(replace(snapshot, baselines=baselines, listening_ports=ports), self._policy, self._rows)
 
     def examine(self, pids: Iterable[int]) -> View:
         """After `finish`: what a diagnosis needs of these, their descendants, and whoever holds a lock against them."""

@@ -10,11 +10,6 @@ from process_triage.model.snapshot import Descriptor, Process
 
 Owner = Literal["gone", "present"] | None
 
-# The kernel does not say who is a subreaper. `comm` is cut at 15 bytes.
-KNOWN_REAPERS = frozenset(
-    ("systemd", "init", "tini", "docker-init", "dumb-init", "catatonit", "containerd-shim", "conmon", "s6-svscan")
-)
-
 
 def was_adopted(process: Process, parent: Process) -> bool:
     """A child starts in its parent's session, and can leave it only to lead its own."""
@@ -22,14 +17,7 @@ def was_adopted(process: Process, parent: Process) -> bool:
 
 
 def reapers(view: View) -> set[int]:
-    table = view.table
-    found = {1} | {pid for pid, identity in view.snapshot.identities.items() if identity.is_namespace_init}
-    for process in view.snapshot.processes:
-        if process.comm in KNOWN_REAPERS:
-            found.add(process.pid)
-        if process.sid != process.pid and (parent := table.get(process.ppid)) and parent.sid != process.sid:
-            found.add(parent.pid)
-    return found
+    return view.rows.reapers | {pid for pid, identity in view.snapshot.identities.items() if identity.is_namespace_init}
 
 
 def suspects(view: View, reaping: set[int]) -> list[int]:

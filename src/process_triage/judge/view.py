@@ -15,22 +15,48 @@ from process_triage.model.snapshot import Descriptor, Details, Holder, Identity,
 NO_IDENTITY, NO_DETAILS = Identity(), Details()
 MOST_ANCESTORS = 64
 CHANNEL_KINDS = ("pipe", "unix", "tcp", "udp")
+# The kernel does not say who is a subreaper. `comm` is cut at 15 bytes.
+KNOWN_REAPERS = frozenset(
+    ("systemd", "init", "tini", "docker-init", "dumb-init", "catatonit", "containerd-shim", "conmon", "s6-svscan")
+)
+
+
+class ProcessTable:
+    """What follows from the rows alone. A scan shares one among its views until the rows change."""
+
+    def __init__(self, processes: list[Process]) -> None:
+        self.by_pid = {process.pid: process for process in processes}
+
+    @cached_property
+    def children(self) -> dict[int, list[int]]:
+        children: dict[int, list[int]] = defaultdict(list)
+        for process in self.by_pid.values():
+            children[process.ppid].append(process.pid)
+        return dict(children)
+
+    @cached_property
+    def reapers(self) -> set[int]:
+        """Those that adopt orphans, by their name or by having a child from another session."""
+        found, parent_of = {1}, self.by_pid.get
+        for process in self.by_pid.values():
+            if process.comm in KNOWN_REAPERS:
+                found.add(process.pid)
+            if process.sid != process.pid and (parent := parent_of(process.ppid)) and parent.sid != process.sid:
+                found.add(parent.pid)
+        return found
 
 
 class View:
-    def __init__(self, snapshot: Snapshot, policy: Policy) -> None:
-        self.snapshot = snapshot
-        self.policy = policy
-        self.table = {process.pid: process for process in snapshot.processes}
+    def __init__(self, snapshot: Snapshot, policy: Policy, rows: ProcessTable | None = None) -> None:
+        self.snapshot, self.policy = snapshot, policy
+        self.rows = rows or ProcessTable(snapshot.processes)
+        self.table = self.rows.by_pid
         self._catalog = catalog_of(policy.signatures)
         self._programs: dict[int, Program] = {}
 
     @cached_property
     def children(self) -> dict[int, list[int]]:
-        children: dict[int, list[int]] = defaultdict(list)
-        for process in self.snapshot.processes:
-            children[process.ppid].append(process.pid)
-        return dict(children)
+        return self.rows.children
 
     @cached_property
     def observer_line(self) -> frozenset[int]:
