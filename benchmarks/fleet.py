@@ -12,7 +12,7 @@ from process_triage.model.fleet import HostAccess
 from process_triage.render.fleet import fleet_plan_text
 from process_triage.render.page import Page
 from process_triage.render.shaping import Shape, render_json
-from process_triage.store.files import FleetSessions
+from process_triage.store.fleet_sessions import FleetSessions
 from process_triage.store.sessions import new_session_id
 from tests.support import sandbox
 from tests.support.ssh_hosts import Fleet

@@ -12,7 +12,7 @@ from process_triage.judge import families, launchers, owners, supervisors
 from process_triage.judge.families import Family
 from process_triage.judge.markers import TERMINAL_VARIABLES, Markers, terminal_variables, variables_of
 from process_triage.judge.stuck import misbehaviour
-from process_triage.judge.stuck.waits import endless_waits, with_descendants
+from process_triage.judge.stuck.waits import diagnosed_with, endless_waits
 from process_triage.judge.ties import channels_to_trace
 from process_triage.judge.view import MOST_ANCESTORS, ProcessTable, View
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
@@ -22,7 +22,7 @@ from process_triage.options import Selection
 from process_triage.store.database import DamagedError
 
 # Growth is measured over two stretches, from the moment when the busy processes are known.
-SAMPLE_MARKS = (0.2, 0.6)
+FIRST_MARK, SECOND_MARK = 0.2, 0.6  # shares of the sample
 
 
 class Look:
@@ -61,7 +61,7 @@ class Look:
     def watch(self, pids: Iterable[int]) -> View:
         """Before `finish`, for processes that will be diagnosed: reads what the end of the sample is compared with."""
         view = self.view()
-        watched = {member for pid in pids if pid in view.table for member in with_descendants(view, pid)}
+        watched = diagnosed_with(view, pids)
         self._scan.read_descriptors(watched)
         self._trace_channels(watched, (1, 2))
         self._scan.watch_threads(watched)
@@ -71,14 +71,18 @@ class Look:
     def finish(self, sample_s: float, *, with_ports: bool = False, watches_busy: bool = False) -> View:
         """`watches_busy` is for diagnosing processes that only the sample itself will point to."""
         scan, started_s = self._scan, self._scan.elapsed_s()
-        busy: list[int] = []
-        for mark in SAMPLE_MARKS if self._selection else ():
-            time.sleep(max(0.0, started_s + sample_s * mark - scan.elapsed_s()))
-            if mark == SAMPLE_MARKS[0]:
-                busy = scan.pids_that_ran()
-                scan.watch_threads(busy if watches_busy else ())
+
+        def wait_until(share: float) -> None:
+            time.sleep(max(0.0, started_s + sample_s * share - scan.elapsed_s()))
+
+        if self._selection:
+            wait_until(FIRST_MARK)
+            busy = scan.pids_that_ran()
+            scan.watch_threads(busy if watches_busy else ())
             scan.sample_counters(busy)
-        time.sleep(max(0.0, started_s + sample_s - scan.elapsed_s()))
+            wait_until(SECOND_MARK)
+            scan.sample_counters(busy)
+        wait_until(1)
         scan.look_again()
         if self._selection:
             self._read_candidates(name_peers=self._selection.deep or bool(self._named))
@@ -90,7 +94,7 @@ class Look:
     def examine(self, pids: Iterable[int]) -> View:
         """After `finish`: what a diagnosis needs of these, their descendants, and whoever holds a lock against them."""
         view, examined = self.view(), set[int]()
-        while new := {each for pid in pids if pid in view.table for each in with_descendants(view, pid)} - examined:
+        while new := diagnosed_with(view, pids) - examined:
             examined |= new
             self._scan.read_descriptors(new)
             self._scan.read_details(new)

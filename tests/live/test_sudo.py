@@ -104,13 +104,13 @@ def test_protections_added_after_the_plan_hold_at_the_gates():
 
 def test_they_hold_over_mcp_and_in_the_review_screen():
     from process_triage.options import Limits, Selection
-    from process_triage.workflow.review import Calls
+    from process_triage.workflow.review import ReviewCalls
 
     give_dev_a_home()
     pid = job()
     as_dev("keep", pid, expect=0)
     os.environ.update(SUDO)
-    calls = Calls(Selection(min_age_s=0, sample_s=0.2), Limits())
+    calls = ReviewCalls(Selection(min_age_s=0, sample_s=0.2), Limits())
     (family,) = calls.plan().candidates
     assert family.recommended_action == "spare"
     assert calls.toggle_pin(family) is False

@@ -5,7 +5,7 @@ import time
 
 from process_triage.options import Limits, Selection
 from process_triage.tui.app import ReviewApp
-from process_triage.workflow.review import Calls
+from process_triage.workflow.review import ReviewCalls
 from tests.support import sandbox
 
 
@@ -45,7 +45,7 @@ class Person:
 def review(script, *, size=(80, 24), **limits):
     """Runs `await script(person)` once the first scan is on the screen, and returns the app."""
     sandbox.require_inside()
-    app = ReviewApp(Calls(Selection(min_age_s=0, sample_s=0.2), Limits(**limits), settle_s=0.1))
+    app = ReviewApp(ReviewCalls(Selection(min_age_s=0, sample_s=0.2), Limits(**limits), settle_s=0.1))
 
     async def run():
         async with app.run_test(size=size, notifications=True) as pilot:

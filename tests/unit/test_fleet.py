@@ -16,7 +16,7 @@ from process_triage.model.errors import ErrorCode, TriageError, problem
 from process_triage.model.fleet import FleetSession, HostAccess, HostRecord, PlannedKill
 from process_triage.model.outcomes import Applied, ApplySummary, Result, Verification
 from process_triage.model.replies import Envelope, make_stamp
-from process_triage.store.files import FleetSessions
+from process_triage.store.fleet_sessions import FleetSessions
 
 STAMP = make_stamp("apply", "pt-20260301-091500-abcd", 0, "build1")
 

@@ -16,7 +16,7 @@ from process_triage.options import (
     SELECTION_FLAGS,
     limits_for_call,
 )
-from process_triage.workflow.review import Calls
+from process_triage.workflow.review import ReviewCalls
 
 
 @command(
@@ -35,7 +35,7 @@ def tui(settle_s: float) -> None:
 
     with configured() as context:
         limits = limits_for_call(context.config.limits, current().given)
-        app = ReviewApp(Calls(chosen_selection(context), limits, current().config_path, settle_s))
+        app = ReviewApp(ReviewCalls(chosen_selection(context), limits, current().config_path, settle_s))
     # The usual handlers raise, which would leave the terminal raw.
     with noting_signals((*ENDING_SIGNALS, signal.SIGALRM), app.leave_soon) as received:
         app.run()

@@ -24,7 +24,7 @@ from process_triage.options import (
     valid_text,
 )
 from process_triage.render.fleet import fleet_apply_text, fleet_plan_text, fleet_verify_text
-from process_triage.store.files import FleetSessions
+from process_triage.store.fleet_sessions import FleetSessions
 from process_triage.workflow.apply import require_consent
 
 MOST_FORKS = 10_000

@@ -10,7 +10,7 @@ from process_triage.model.errors import ErrorCode, ExitCode, Problem, bad_argume
 from process_triage.model.fleet import Canary, FleetApplied, FleetApplySummary, FleetSession, HostAccess, HostApplied
 from process_triage.model.outcomes import Applied
 from process_triage.model.units import count_of
-from process_triage.store.files import FleetSessions
+from process_triage.store.fleet_sessions import FleetSessions
 
 
 class RolloutRequest(Struct, frozen=True):

@@ -33,7 +33,7 @@ from process_triage.model.replies import Plan, Stamp
 from process_triage.model.settings import Classification
 from process_triage.model.units import count_of
 from process_triage.options import Recommendation
-from process_triage.store.files import FleetSessions
+from process_triage.store.fleet_sessions import FleetSessions
 from process_triage.store.sessions import new_session_id
 
 

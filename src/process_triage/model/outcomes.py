@@ -139,6 +139,9 @@ class ApplyRequest(Struct, frozen=True, kw_only=True):
     include_root: bool | None = None  # None: as the plan was made
     confirmed_at_terminal: bool = False
 
+    def includes_root(self, planned: Selection) -> bool:
+        return planned.include_root if self.include_root is None else self.include_root
+
     @property
     def has_targets(self) -> bool:
         return bool(self.recommended or self.pids or self.start_ids)

@@ -1,8 +1,8 @@
 """A reply as JSON, under the output flags: `--fields`, `--max-tokens`, `--format jsonl` and the rest."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -17,7 +17,6 @@ Document = dict[str, Any]
 FieldTree = dict[str, "FieldTree"]  # an empty branch keeps all that lies under it
 
 BYTES_PER_TOKEN = 4
-SURROGATES = "surrogatepass"
 STAMP_FIELDS = ("schema_version", "command", "session_id", "generated_at", "host_id")
 ENVELOPE_FIELDS = (*STAMP_FIELDS, "warnings", "error")
 VERBOSE_FIELDS = ("members", "ancestor_names")
@@ -67,7 +66,7 @@ def render_json(reply: Envelope, shape: Shape) -> bytes:
 
 def to_document(reply: Envelope, shape: Shape) -> Document:
     """The reply as plain dicts and lists, as `render_json` would print it."""
-    document: Document = _plain(msgspec.to_builtins(_shallow_document(reply, shape), str_keys=True))
+    document: Document = map_strings(msgspec.to_builtins(_shallow_document(reply, shape), str_keys=True))
     if shape.fields:
         document = keep_fields(document, check_fields(type(reply), shape.fields))
     if (max_tokens := shape.max_tokens) is not None:
@@ -75,12 +74,12 @@ def to_document(reply: Envelope, shape: Shape) -> Document:
     return document
 
 
-def _plain(value: Any, convert: Callable[[str], str] = str) -> Any:
-    """With lists for tuples, and each string converted."""
+def map_strings(value: Any, convert: Callable[[str], str] = str) -> Any:
+    """With lists for tuples, and each string converted but the keys."""
     if isinstance(value, dict):
-        return {_plain(name, convert): _plain(inner, convert) for name, inner in value.items()}
+        return {name: map_strings(inner, convert) for name, inner in value.items()}
     if isinstance(value, tuple | list):
-        return [_plain(inner, convert) for inner in value]
+        return [map_strings(inner, convert) for inner in value]
     return convert(value) if isinstance(value, str) else value
 
 
@@ -129,18 +128,13 @@ def _lines(document: Document) -> list[Document]:
 
 
 def _ascii_json(value: Any) -> bytes:
-    try:
+    with suppress(UnicodeEncodeError):  # a file name that is not UTF-8
         data = msgspec.json.encode(value)
         if data.isascii() and b"\x7f" not in data:
             return data
-    except UnicodeEncodeError:  # a file name that is not UTF-8 has surrogates, which msgspec takes only as Latin-1
-        as_latin_1 = _plain(msgspec.to_builtins(value), lambda text: text.encode(errors=SURROGATES).decode("latin-1"))
-        data = msgspec.json.encode(as_latin_1).decode().encode("latin-1")
-    return re.sub(r"[^\x00-\x7e]", _escape, data.decode(errors=SURROGATES)).encode()
+    import json  # noqa: PLC0415 - slow to load, and msgspec cannot escape
 
-
-def _escape(match: re.Match[str]) -> str:
-    return "\\u" + match[0].encode("utf-16-be", SURROGATES).hex(" ", 2).replace(" ", "\\u")
+    return json.dumps(msgspec.to_builtins(value, str_keys=True), separators=(",", ":")).encode()
 
 
 def check_fields(reply_type: type[Envelope], paths: Iterable[str]) -> tuple[str, ...]:

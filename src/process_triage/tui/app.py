@@ -21,7 +21,7 @@ from process_triage.tui.details import DetailPane
 from process_triage.tui.dialog import ActionDialog
 from process_triage.tui.table import ORDERS, FamilyTable, arrange
 from process_triage.tui.widgets import HelpDialog, key_hints
-from process_triage.workflow.review import Calls
+from process_triage.workflow.review import ReviewCalls
 
 HINTS = {"space": "select", "a": "all kills", "x": "act", "←→": "details", "/": "filter", "?": "keys", "q": "quit"}
 TYPING_PAUSE_S = 0.1
@@ -54,7 +54,7 @@ class ReviewScreen(Screen[None]):
         Binding("q", "app.quit"),
     ]
 
-    def __init__(self, calls: Calls) -> None:
+    def __init__(self, calls: ReviewCalls) -> None:
         super().__init__()
         self.calls = calls
         self.plan: Plan | None = None
@@ -244,7 +244,7 @@ class ReviewApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", priority=True)]
 
-    def __init__(self, calls: Calls) -> None:
+    def __init__(self, calls: ReviewCalls) -> None:
         super().__init__()
         self.review = ReviewScreen(calls)
         self.acted_in: list[str] = []  # session ids

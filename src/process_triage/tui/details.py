@@ -19,7 +19,7 @@ from process_triage.render.explanation import tails
 from process_triage.render.family import Section, all_sections, process_tree
 from process_triage.render.text import printable
 from process_triage.tui.widgets import STATUS_STYLES, labelled
-from process_triage.workflow.review import Calls
+from process_triage.workflow.review import ReviewCalls
 
 PAGES = ("Evidence", "Tree", "Diagnosis", "Output")
 LOOK_DELAY_S = 0.15  # a held arrow key must not start a look at every row
@@ -69,7 +69,7 @@ def output_page(look: Introspection) -> RenderableType:
 
 
 class DetailPane(Vertical):
-    def __init__(self, calls: Calls) -> None:
+    def __init__(self, calls: ReviewCalls) -> None:
         super().__init__()
         self._calls = calls
         self._family: Candidate | None = None

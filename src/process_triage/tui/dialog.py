@@ -24,7 +24,7 @@ from process_triage.render.family import UNSAVED_DATA, size_text
 from process_triage.render.outcomes import Status, gate_warnings, status_of
 from process_triage.render.text import freed_text, ports_text, printable
 from process_triage.tui.widgets import STATUS_STYLES, key_hints, labelled
-from process_triage.workflow.review import Calls, common_action
+from process_triage.workflow.review import ReviewCalls, common_action
 
 Stage = Literal["checking", "asking", "acting", "verifying", "done"]
 MEANINGS: dict[Action, str] = {
@@ -55,7 +55,7 @@ class ActionDialog(ModalScreen[bool]):
     class Started(Message):
         session_id: str
 
-    def __init__(self, calls: Calls, session_id: str, families: Sequence[Candidate]) -> None:
+    def __init__(self, calls: ReviewCalls, session_id: str, families: Sequence[Candidate]) -> None:
         super().__init__()
         self.stage: Stage = "checking"
         self._calls, self._session_id, self._families = calls, session_id, families

@@ -71,7 +71,7 @@ def aim(context: Context, request: ApplyRequest, subjects: Sequence[Subject]) ->
     if listeners:
         pids += [family.pid for family in explain(context, pids=listeners, session_id=session_id).candidates]
     passed_over, typed = [], set(pids)
-    include_root = plan.selection.include_root if request.include_root is None else request.include_root
+    include_root = request.includes_root(plan.selection)
     for row in find_rows(plan, names, narrow, context.warn) if picks_rows else ():
         if row.pid not in typed and (result := reason_to_pass_over(row, request.action, include_root=include_root)):
             passed_over.append(result)

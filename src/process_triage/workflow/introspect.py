@@ -19,7 +19,7 @@ from process_triage.judge import activity
 from process_triage.judge.logs.reading import read_log
 from process_triage.judge.stuck import wording
 from process_triage.judge.stuck.diagnosis import diagnose
-from process_triage.judge.stuck.waits import with_descendants
+from process_triage.judge.stuck.waits import diagnosed_with, with_descendants
 from process_triage.judge.view import View
 from process_triage.look import Look
 from process_triage.model.errors import bad_argument
@@ -93,7 +93,7 @@ class Introspector:
         self._look, self._lines, self._deep = look, lines, deep
         view = look.watch(pids)
         self._start_ids = {pid: view.start_id(pid) if pid in view.table else None for pid in pids}
-        watched = {member for pid in pids if pid in view.table for member in with_descendants(view, pid)}
+        watched = diagnosed_with(view, pids)
         self._first_sizes = {place.key: place.size_bytes for pid in watched for place in _places(view, pid)}
 
     def report(self, pids: Sequence[int]) -> list[Introspection]:

@@ -4,8 +4,6 @@ import functools
 import os
 import pwd
 import re
-from collections.abc import Callable
-from typing import Any
 
 import msgspec
 
@@ -23,6 +21,7 @@ from process_triage.model.version import VERSION
 from process_triage.options import Selection, valid_text
 from process_triage.redact import redact_text
 from process_triage.render.report import compose_report, report_html, report_markdown
+from process_triage.render.shaping import map_strings
 from process_triage.store import bundle_file
 from process_triage.store.files import write_output
 from process_triage.store.sessions import checked_id
@@ -89,16 +88,8 @@ def inspect(path: str) -> BundleReply:
 
 def _masked(record: SessionRecord) -> SessionRecord:
     """A second pass over every string, since a record is made to be sent to someone else."""
-    plain = _map_strings(msgspec.to_builtins(record), functools.cache(redact_text))
+    plain = map_strings(msgspec.to_builtins(record), functools.cache(redact_text))
     return msgspec.convert(plain, SessionRecord)
-
-
-def _map_strings(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _map_strings(inner, change) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [_map_strings(inner, change) for inner in value]
-    return change(value) if isinstance(value, str) else value
 
 
 def _names_a_user(record: SessionRecord, content: bytes) -> bool:

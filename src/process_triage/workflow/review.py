@@ -23,7 +23,9 @@ from process_triage.workflow.verify import verify
 TAIL_LINES = 200
 
 
-class Calls(Struct, frozen=True):
+class ReviewCalls(Struct, frozen=True):
+    """All that the review screen may ask for, under the settings that it was started with."""
+
     selection: Selection
     limits: Limits
     config_path: str | None = None

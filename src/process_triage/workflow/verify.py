@@ -68,13 +68,14 @@ def _watch_for_comebacks(entries: list[Entry], settle_s: float) -> dict[int, int
         if entry.begun_uptime_s and entry.order.candidate.start_id.startswith(machine.boot_id)
     ]
     begun_s = {entry.id: (entry.begun_uptime_s or 0) - START_TIME_PRECISION_S for entry in watched}
+    earliest_s = min(begun_s.values(), default=0)
     own = {member.start_id for entry in entries for member in _members(entry)}
     too_old: set[int] = set()
     comebacks: dict[int, int] = {}
     while watched:
         pids = set(HOST.pids()) - {machine.observer_pid}
         rows = [process for pid in pids - too_old if (process := HOST.process(pid))]
-        young = {row.pid: row for row in rows if row.started_uptime_s > min(begun_s.values()) and not row.is_zombie}
+        young = {row.pid: row for row in rows if row.started_uptime_s > earliest_s and not row.is_zombie}
         too_old = pids - young.keys()
         for pid, identity in HOST.identities(young.values()).items():
             for entry in watched:

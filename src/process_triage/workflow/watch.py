@@ -19,7 +19,7 @@ from process_triage.model.watch import Change, SeenCandidate, Tally, WatchMemory
 from process_triage.options import Given, Limits, Selection, laid_over, limits_for_call
 from process_triage.render.metrics import metrics_text
 from process_triage.render.text import blind_spots
-from process_triage.store import files
+from process_triage.store import watch_files
 from process_triage.workflow.apply import apply
 from process_triage.workflow.plan import make_plan
 
@@ -117,9 +117,9 @@ def _round(
 
 
 def _remembered_round(context: Context, selection: Selection, limits: Limits | None) -> WatchRound:
-    round_, memory = _round(context, selection, limits, files.load_memory(selection))
+    round_, memory = _round(context, selection, limits, watch_files.load_memory(selection))
     try:
-        files.save_memory(selection, memory, context.config.retention_days)
+        watch_files.save_memory(selection, memory, context.config.retention_days)
     except TriageError as failure:
         if limits is not None:
             return replace(round_, error=round_.error or failure.problem)
@@ -143,7 +143,7 @@ def _publish(round_: WatchRound, metrics_path: str | None) -> WatchRound:
     """Writes the metrics. Failing to becomes the round's error, so that its changes are still logged."""
     try:
         if metrics_path:
-            files.write_metrics(metrics_path, metrics_text(round_, time.time()))
+            watch_files.write_metrics(metrics_path, metrics_text(round_, time.time()))
     except TriageError as failure:
         return replace(round_, error=round_.error or failure.problem)
     return round_
@@ -175,9 +175,9 @@ def _kill(context: Context, selection: Selection, limits: Limits, due: frozenset
     except TriageError as failure:
         if failure.session_id:
             with suppress(TriageError):
-                files.discard_unless_acted(context.store, failure.session_id)
+                watch_files.discard_unless_acted(context.store, failure.session_id)
         raise
-    if applied.session_id and files.discard_unless_acted(context.store, applied.session_id):
+    if applied.session_id and watch_files.discard_unless_acted(context.store, applied.session_id):
         error = applied.error
         if error and error.code is ErrorCode.INTERRUPTED:
             error = replace(error, recovery_action="Nothing had been signalled.")

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from process_triage.host.linux import procfs
 from process_triage.model.snapshot import Descriptor, DescriptorKind
 
-ESTABLISHED, TIME_WAIT, CLOSE, CLOSE_WAIT, LISTEN = 1, 6, 7, 8, 10
+ESTABLISHED, TIME_WAIT, CLOSE_WAIT, LISTEN = 1, 6, 8, 10
 IPV4_IN_IPV6 = "0000000000000000FFFF0000"
 IPV6_LOOPBACK = "00000000000000000000000001000000"
 SOCK_DGRAM, BOTH_DIRECTIONS = 2, 3

@@ -1,6 +1,6 @@
 """What each thread of a process is waiting for, and on which descriptor. The plan and the diagnosis both ask here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -59,6 +59,11 @@ def with_descendants(view: View, pid: int) -> list[int]:
     for member in found:
         found += [child for child in _children(view, member) if child != pid][: MOST_DESCENDANTS + 1 - len(found)]
     return found
+
+
+def diagnosed_with(view: View, pids: Iterable[int]) -> set[int]:
+    """Every process that the diagnoses of these rest on. Those that have ended are left out."""
+    return {member for pid in pids if pid in view.table for member in with_descendants(view, pid)}
 
 
 def endless_waits(view: View) -> dict[int, int]:

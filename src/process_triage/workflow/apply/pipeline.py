@@ -34,7 +34,7 @@ def apply(context: Context, plan: Plan, request: ApplyRequest, on_event: OnEvent
     """The caller holds the lock that keeps other runs out."""
     session_id = str(plan.session_id)
     orders, passed_over = orders_for(context, request, plan)
-    include_root = plan.selection.include_root if request.include_root is None else request.include_root
+    include_root = request.includes_root(plan.selection)
     consent = Consent(request.limits or context.config.limits, include_root, request.confirmed_at_terminal)
     if not orders:
         return applied(context, session_id, passed_over, would_do=() if request.dry_run else None)
