@@ -5,6 +5,7 @@ import pytest
 from tests.support import cli, processes, sandbox
 from tests.zoo import scoring, staging
 from tests.zoo.scenes import SCENES
+from tests.zoo.stage import Stage
 
 SAMPLED_KINDS = {"cut off", "homeless", "unexplained", "server", "shim"}
 SAMPLE = [scene for scene in SCENES.values() if scene.kind in SAMPLED_KINDS]
@@ -27,6 +28,14 @@ def test_scenes_are_judged_as_labelled(mode, batch):
         assert not visit.bystanders_killed
     if left_out := [scene.name for scene in batch if scene not in runnable]:
         pytest.skip(f"{', '.join(left_out)} need programs that .ci/install-programs installs")
+
+
+@pytest.mark.live
+def test_a_program_has_not_settled_while_it_has_yet_to_reap_a_child(tmp_path):
+    stage = Stage(tmp_path / "scene", staging.FIRST_PORT)
+    program = stage.owned(stage.python("os.fork() or os._exit(0); ready(); time.sleep(1.5); os.wait(); hang()"))
+    stage.settle(program)
+    assert processes.children(program) == []
 
 
 @pytest.mark.live

@@ -168,14 +168,23 @@ class Stage:
         processes.wait_for_exit(orphan, PATIENCE_S)
 
     def settle(self, *tops):
-        """Waits until a large program has finished starting: no member runs for many looks in a row."""
-        pids = [pid for top in tops for pid in (top, *processes.descendants(top))]
-        history = []
+        """Waits until a large program has finished starting: for many looks no member runs, and none is new."""
+
+        def members():
+            return [pid for top in tops for pid in (top, *processes.descendants(top))]
+
+        pids, history = members(), []
 
         def quiet():
+            nonlocal pids
             history.append(cpu_ticks(pids) if not any(map(_any_thread_runs, pids)) else None)
             recent = history[-30:]
-            return len(recent) == 30 and recent.count(None) <= 3 and len(set(recent) - {None}) == 1
+            if len(recent) < 30 or recent.count(None) > 3 or len(set(recent) - {None}) != 1:
+                return False
+            history.clear()
+            watched, pids = pids, members()
+            # A busy machine's Chromium sleeps for two seconds before it reaps a renderer.
+            return set(pids) <= set(watched) and "Z" not in map(processes.state, pids)
 
         wait_until(quiet, "the program to settle", PATIENCE_S)
 
