@@ -1,5 +1,7 @@
 """Each rule of the diagnosis, on recorded scenes and on one of which a single fact is changed."""
 
+from itertools import accumulate
+
 import pytest
 from msgspec.structs import replace
 
@@ -7,7 +9,7 @@ from process_triage.judge.stuck.diagnosis import diagnose
 from process_triage.judge.stuck.misbehaviour import find_troubles
 from process_triage.judge.stuck.waits import endless_waits
 from process_triage.model.introspection import LogReading
-from process_triage.model.snapshot import Descriptor, Wait
+from process_triage.model.snapshot import Counters, Descriptor, Wait
 from tests.zoo import recordings
 from tests.zoo.recordings import RecordedScene
 
@@ -49,6 +51,25 @@ def sleeper(*waits, held=(), threads=1, **details):
 def test_recorded_scenes(name, state, severity):
     found = diagnosis(RecordedScene(name))
     assert (found.state, found.severity) == (state, severity)
+
+
+@pytest.mark.parametrize(
+    ("gains_mb", "stretch_s", "is_runaway"),
+    [
+        ((1.2, 1.9), 0.2, False),
+        ((40, 1.2), 0.2, False),
+        ((2.2, 2.2), 0.2, True),
+        ((7, 7), 1.2, True),
+        ((5, 5), 1.2, False),
+    ],
+)
+def test_memory_runs_away_only_if_each_stretch_gains_more_than_a_garbage_collection(gains_mb, stretch_s, is_runaway):
+    scene = RecordedScene("runaway_memory")
+    sizes_mb = accumulate(gains_mb, initial=80)
+    counters = (Counters(step * stretch_s, 0, int(mb * 2**20), 3, 0, 0, 0, 0) for step, mb in enumerate(sizes_mb))
+    scene.change_details(scene.top.pid, counters=tuple(counters))
+    scene.change(cpu_used_s=scene.snapshot.cpu_used_s | {scene.top.pid: 0.001})
+    assert (scene.top.pid in find_troubles(scene.view())) == is_runaway
 
 
 def test_what_the_plan_calls_stuck_the_diagnosis_calls_the_same():

@@ -55,10 +55,10 @@ def own_cpu_pct(view: View, pid: int) -> float:
     return 100 * (counters[-1].cpu_s - counters[0].cpu_s) / max(counters[-1].at_s - counters[0].at_s, 0.001)
 
 
-def steady_growth_per_s(view: View, pid: int, measure: Callable[[Counters], int | None]) -> float:
-    """The slower of the sample's last two stretches, so that one jump is not a trend."""
+def steady_growth_per_s(view: View, pid: int, measure: Callable[[Counters], int | None], least_gain: int = 0) -> float:
+    """The slower of the sample's last two stretches, so that one jump is not a trend. Each must gain `least_gain`."""
     points = [(c.at_s, value) for c in view.details(pid).counters[-3:] if (value := measure(c)) is not None]
-    if len(points) < 3:
+    if len(points) < 3 or any(new - old < least_gain for (_, old), (_, new) in pairwise(points)):
         return 0.0
     return min((new - old) / max(end_s - start_s, 0.001) for (start_s, old), (end_s, new) in pairwise(points))
 

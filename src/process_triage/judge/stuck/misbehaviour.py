@@ -11,6 +11,7 @@ from process_triage.model.units import format_duration
 
 RUNAWAY_MB_PER_S, RUNAWAY_SMALLEST_MB, BUSY_CPU_SHARE, CROWDING_MEMORY_SHARE = 5.0, 32.0, 0.6, 0.25
 BARE_ALLOCATION_MB_PER_CPU_S = 300.0
+MEMORY_NOISE_BYTES = 2 * 2**20  # an idle Node gains a megabyte or so whenever it collects garbage
 RUNAWAY_DESCRIPTORS_PER_S, RUNAWAY_FEWEST_DESCRIPTORS = 10.0, 64
 RUNAWAY_CHILDREN_PER_S, RUNAWAY_FEWEST_CHILDREN, FEWEST_PILED_ZOMBIES = 5.0, 20, 10
 
@@ -41,7 +42,7 @@ def _futile_spin(view: View, pid: int) -> Trouble | None:
 
 
 def _runaway_memory(view: View, pid: int) -> Trouble | None:
-    growth_mb_per_s = activity.steady_growth_per_s(view, pid, lambda counters: counters.rss_bytes) / 2**20
+    growth_mb_per_s = activity.steady_growth_per_s(view, pid, lambda each: each.rss_bytes, MEMORY_NOISE_BYTES) / 2**20
     size_mb = view.table[pid].rss_bytes / 2**20
     if (
         growth_mb_per_s < RUNAWAY_MB_PER_S
