@@ -152,6 +152,10 @@ def descendants(pid):
     return found
 
 
+def with_descendants(pids):
+    return list(dict.fromkeys([*pids, *(below for pid in pids for below in descendants(pid))]))
+
+
 def wait_channel(pid):
     return Path(f"/proc/{pid}/wchan").read_text()
 

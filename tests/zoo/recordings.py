@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from process_triage.judge.candidates import Judgement
 from process_triage.judge.view import View
 from process_triage.model.snapshot import Snapshot
-from tests.support import sandbox, snapshots
+from tests.support import processes, sandbox, snapshots
 from tests.zoo import staging
 from tests.zoo.scenes import SCENES
 
@@ -62,7 +62,7 @@ def record():
 
 
 def _record(batch):
-    members = {name: staging.with_descendants(pids) for name, pids in staging.stage_all(batch).items()}
+    members = {name: processes.with_descendants(pids) for name, pids in staging.stage_all(batch).items()}
     return Recording(snapshots.take([pids[0] for pids in members.values()], policy_of(members)), members)
 
 

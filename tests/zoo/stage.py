@@ -169,11 +169,7 @@ class Stage:
 
     def settle(self, *tops):
         """Waits until a large program has finished starting: for many looks no member runs, and none is new."""
-
-        def members():
-            return [pid for top in tops for pid in (top, *processes.descendants(top))]
-
-        pids, history = members(), []
+        pids, history = processes.with_descendants(tops), []
 
         def quiet():
             nonlocal pids
@@ -182,7 +178,7 @@ class Stage:
             if len(recent) < 30 or recent.count(None) > 3 or len(set(recent) - {None}) != 1:
                 return False
             history.clear()
-            watched, pids = pids, members()
+            watched, pids = pids, processes.with_descendants(tops)
             # A busy machine's Chromium sleeps for two seconds before it reaps a renderer.
             return set(pids) <= set(watched) and "Z" not in map(processes.state, pids)
 

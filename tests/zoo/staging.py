@@ -116,10 +116,6 @@ def _make_sshd_folder():
     os.mkdir("/run/sshd", 0o755)
 
 
-def with_descendants(pids):
-    return list(dict.fromkeys([*pids, *(below for pid in pids for below in processes.descendants(pid))]))
-
-
 def pids_of(row):
     return {row["pid"], *(member["pid"] for member in row["blast_radius"]["dependent_processes"])}
 
@@ -130,7 +126,7 @@ def _visit(batch, mode):
     waits = msgspec.structs.asdict(batch[0].patience).items()
     cli.write_config("".join(f'{name.removesuffix("_s")} = "{seconds}s"\n' for name, seconds in waits if seconds))
     staged = stage_all(batch)
-    members = {name: with_descendants(pids) for name, pids in staged.items()}
+    members = {name: processes.with_descendants(pids) for name, pids in staged.items()}
     if mode == "no pidfd_getfd":
         seccomp.deny(seccomp.PIDFD_GETFD)
 
