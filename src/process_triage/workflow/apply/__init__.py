@@ -3,12 +3,13 @@
 This file checks the request, takes the locks and finds the plan. `pipeline` does the rest.
 """
 
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
 from process_triage.context import Context
-from process_triage.model.errors import bad_argument
+from process_triage.model.errors import ErrorCode, TriageError, bad_argument
 from process_triage.model.outcomes import Applied, ApplyRequest
 from process_triage.options import Given, laid_over, limits_for_call
 from process_triage.store import locks
@@ -17,6 +18,8 @@ from process_triage.workflow.apply.pipeline import OnEvent
 from process_triage.workflow.apply.results import applied
 from process_triage.workflow.plan import make_plan, narrow_plan, narrowing_of, plan_session
 from process_triage.workflow.sessions import preview_resume
+
+TURN_POLL_S = 0.05
 
 
 def apply(context: Context, request: ApplyRequest, on_event: OnEvent = None) -> Applied:
@@ -41,6 +44,17 @@ def apply(context: Context, request: ApplyRequest, on_event: OnEvent = None) -> 
             return applied(context, session_id, (), would_do=() if request.dry_run else None, error=plan.error)
         held.enter_context(locks.running_on(context.store.sessions.folder(session_id)))
         return pipeline.apply(context, plan, request, on_event)
+
+
+def apply_in_turn(context: Context, request: ApplyRequest, gives_up: Callable[[], bool] = lambda: False) -> Applied:
+    """For a caller that nobody can run again: it waits while another apply holds the lock."""
+    while True:
+        try:
+            return apply(context, request)
+        except TriageError as error:
+            if error.problem.code is not ErrorCode.LOCK_HELD or gives_up():
+                raise
+        time.sleep(TURN_POLL_S)
 
 
 def resume(context: Context, session_id: str, on_event: OnEvent = None) -> Applied:
