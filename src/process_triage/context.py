@@ -3,18 +3,22 @@
 import os
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
 from process_triage.host import HOST
+from process_triage.model.errors import TriageError
 from process_triage.model.replies import Event, Stamp, make_stamp
+from process_triage.model.runs import Run
 from process_triage.model.settings import Config, Launcher, Policy
 from process_triage.options import Selection
-from process_triage.store import events, model_data, paths
+from process_triage.store import events, locations, model_data, paths
 from process_triage.store.config import load_config
 from process_triage.store.database import DamagedError
 from process_triage.store.invoker import find_invoker
 from process_triage.store.invoker_pins import InvokerPins
+from process_triage.store.runs import RunRecords
 from process_triage.store.state import Moment, Store
 
 
@@ -25,6 +29,7 @@ class Context:
         self.config = config
         self.warnings = list(warnings)
         self.opened_at = time.time()
+        self.own_run: Run | None = None  # in `pt run`, whose record may not have been stored
         self._store: Store | None = None
 
     @property
@@ -32,7 +37,7 @@ class Context:
         """Opened on first use. Raises a TriageError where it cannot be."""
         if self._store is None:
             folder = paths.data_folder()
-            if os.environ.get("PT_DATA_DIR") and folder != paths.data_folder_in(paths.own_environment()):
+            if os.environ.get("PT_DATA_DIR") and folder != locations.data_folder_in(locations.own_environment()):
                 self.warn(f"PT_DATA_DIR is the folder of the user who called sudo, so root's state is in {folder}.")
             try:
                 self._store = Store(folder, self.config)
@@ -51,6 +56,16 @@ class Context:
         """Read afresh each time, so that the gates see a pin made since the plan."""
         theirs = self.invoker_pins.all() if self.invoker_pins else ()
         return (self.store.pins.start_ids() if own is None else own).union(*(pin.start_ids for pin in theirs))
+
+    def run_records(self) -> RunRecords:
+        """Raises OSError, or a TriageError."""
+        return RunRecords(paths.data_folder(), HOST.process_table_id())
+
+    def runs(self) -> tuple[Run, ...]:
+        found = {}
+        with suppress(OSError, TriageError):
+            found = {run.id: run for run in self.run_records().all()}
+        return tuple((found | ({self.own_run.id: self.own_run} if self.own_run else {})).values())
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:

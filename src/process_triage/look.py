@@ -10,12 +10,13 @@ from process_triage.context import Context
 from process_triage.host import HOST
 from process_triage.judge import families, launchers, owners, supervisors
 from process_triage.judge.families import Family
-from process_triage.judge.markers import TERMINAL_VARIABLES, Markers, terminal_variables, variables_of
+from process_triage.judge.markers import Markers, terminal_variables, variables_of
 from process_triage.judge.stuck import misbehaviour
 from process_triage.judge.stuck.waits import diagnosed_with, endless_waits
 from process_triage.judge.ties import channels_to_trace
 from process_triage.judge.view import MOST_ANCESTORS, ProcessTable, View
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
+from process_triage.model.runs import Run
 from process_triage.model.settings import Policy
 from process_triage.model.snapshot import TIME_ZONE, Baseline, Process, Snapshot
 from process_triage.options import Selection
@@ -38,18 +39,20 @@ class Look:
         selection: Selection | None = None,
         named: Collection[int] = (),
         baselines: dict[int, Baseline] | None = None,
+        runs: tuple[Run, ...] = (),
     ) -> None:
+        self._runs = runs
         self._policy, self._selection, self._named, self._baselines = policy, selection, named, baselines or {}
         self._processes: list[Process] = []
         self._rows = ProcessTable([])
-        variables = variables_of(policy.launchers) | TERMINAL_VARIABLES | {TIME_ZONE}
+        variables = variables_of(policy.launchers) | {TIME_ZONE}
         self._scan = HOST.scan(policy.protected_patterns, variables)
         if selection:
             self._scan.sample_counters(_members(self._read_suspects()), reread=False)
 
     def view(self) -> View:
         """What is known so far."""
-        snapshot = self._scan.snapshot()
+        snapshot = replace(self._scan.snapshot(), runs=self._runs)
         if snapshot.processes != self._processes:  # compared by identity first, which is quick
             self._processes, self._rows = snapshot.processes, ProcessTable(snapshot.processes)
         return View(snapshot, self._policy, self._rows)
@@ -212,7 +215,7 @@ def begin_look(
         context.warn(f"Pins are not shown. {error}")
         context.close()
         pinned, baselines = frozenset(), {}
-    return Look(context.policy(selection, pinned=pinned), selection, named, baselines)
+    return Look(context.policy(selection, pinned=pinned), selection, named, baselines, context.runs())
 
 
 def observe(

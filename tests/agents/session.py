@@ -9,7 +9,7 @@ import signal
 from tests.agents import jobs, project
 from tests.agents.agents import NODE_MODULES
 from tests.agents.mock_model import LAST_WORDS, MockModel
-from tests.support import processes, sandbox
+from tests.support import cli, processes, sandbox
 from tests.support.tmux import Pane
 
 PATIENCE_S = 90
@@ -21,7 +21,7 @@ POINTER = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}"
 class Session:
     """Once made, the agent has started every job and is still running."""
 
-    def __init__(self, agent, started, *, headless=False):
+    def __init__(self, agent, started, *, headless=False, under_run=False):
         self.agent, self.jobs, self._headless = agent, started, headless
         project.create()
         self._model = MockModel([agent.call(job.command, as_task=job.is_task) for job in started if job.command])
@@ -34,19 +34,21 @@ class Session:
         self.pane = Pane(160, 50)
         os.chdir("/")
         self._shell = int(self.pane.tmux("display-message", "-p", "#{pane_pid}"))
-        self.pane.run(shlex.join(agent.headless if headless else agent.interactive))
+        command = agent.headless if headless else agent.interactive
+        self.pane.run(shlex.join((cli.PT, "run", "--", *command) if under_run else command))
         self.wait_until(self._model.finished.is_set, "the last tool call")
         if not headless:
             self.wait_for(LAST_WORDS)
         for job in started:
             self.wait_until(job.is_ready, job.name)
-        self.pids = self._own_pids()
+        (top,) = processes.children(self._shell)
+        self.run_pid = top if under_run else None
+        self.pids = self._own_pids(min(processes.children(top)) if under_run else top)
 
-    def _own_pids(self):
+    def _own_pids(self, top):
         """Some agents are a wrapper and a child, both in the terminal's foreground."""
         of_jobs = {pid for job in self.jobs for pid in job.pids()}
-        (top,) = processes.children(self._shell)
-        below = [pid for pid in processes.children(top) if pid not in of_jobs and _group(pid) == str(top)]
+        below = [pid for pid in processes.children(top) if pid not in of_jobs and _group(pid) == _group(top)]
         return [top, *below]
 
     def wait_until(self, condition, what):

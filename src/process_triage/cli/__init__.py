@@ -2,6 +2,7 @@
 
 EVERYDAY_COMMANDS = {
     "clean": "clean:clean",
+    "run": "run:run",
     "kill": "clean:kill",
     "why": "diagnose:why",
     "keep": "clean:keep",
@@ -40,3 +41,4 @@ AGENT_COMMANDS = {
 AGENT_GROUPS = ("agent", "robot")
 # The rest end before collecting cycles could pay for itself.
 LONG_RUNNING = frozenset({"tui", "mcp", "watch", "fleet", "tail"})
+EXIT_RUN_FAILED = 125  # as env has it: the lower codes are the command's

@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from process_triage.cli import streams
+from process_triage.cli import EXIT_RUN_FAILED, streams
 from process_triage.cli.invocation import Invocation, is_switched_on
 from process_triage.interruption import ENDING_SIGNALS, Interrupted, TimedOut, interrupt
 from process_triage.model.version import SCHEMA_VERSION
@@ -29,8 +29,9 @@ def run(arguments: list[str]) -> int:
     try:
         try:
             streams.prepare()
+            invocation.ignored_signals = [each for each in ENDING_SIGNALS if signal.getsignal(each) == signal.SIG_IGN]
             for number in ENDING_SIGNALS:
-                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is obeyed
+                if number != signal.SIGHUP or number not in invocation.ignored_signals:  # nohup is obeyed
                     signal.signal(number, interrupt)
             if is_switched_on("PT_DEBUG"):
                 from process_triage.workflow.crashes import log_to_standard_error
@@ -49,6 +50,8 @@ def run(arguments: list[str]) -> int:
             _report(invocation, failure)
         except BaseException:
             _report_without_libraries(invocation, failure)
+        if invocation.first_word == "run":
+            invocation.exit_code = EXIT_RUN_FAILED
     streams.flush()
     return invocation.exit_code
 

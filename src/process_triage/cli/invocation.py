@@ -26,6 +26,7 @@ class Invocation:
         self.session_id: str | None = None  # for the envelope of a failure
         self.has_replied = False
         self.exit_code = 0
+        self.ignored_signals: list[int] = []  # by the caller, before pt set its own handlers
 
     @property
     def is_for_programs(self) -> bool:

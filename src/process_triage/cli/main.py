@@ -16,6 +16,11 @@ def main() -> None:
             pass  # the long way reports it
         else:
             return
+    if sys.argv[1:2] == ["run"]:
+        from process_triage.cli import running  # noqa: PLC0415 - without click, which is slow to import
+
+        if request := running.plain_request(sys.argv[2:]):
+            sys.exit(running.run_command(request))
     from process_triage.cli.boundary import run  # noqa: PLC0415 - `pt --version` needs none of it
 
     exit_code = run(sys.argv[1:])

@@ -38,12 +38,19 @@ def _path_of(ctx: click.Context) -> tuple[str, ...]:
 class Command(click.Command):
     """Has a flag for each of its settings, and each common flag that it does not declare itself."""
 
-    def __init__(self, *args: Any, examples: Sequence[str], settings: Sequence[Setting] = (), **more: Any) -> None:
+    def __init__(
+        self,
+        *args: Any,
+        examples: Sequence[str],
+        settings: Sequence[Setting] = (),
+        common: Sequence[click.Option] = COMMON_OPTIONS,
+        **more: Any,
+    ) -> None:
         super().__init__(*args, **more)
         self.examples = examples
         self.params += [SETTING_OPTIONS[setting.field] for setting in settings]
         taken = {flag for param in self.params for flag in param.opts}
-        self.params += [option for option in COMMON_OPTIONS if taken.isdisjoint(option.opts)]
+        self.params += [option for option in common if taken.isdisjoint(option.opts)]
 
     def invoke(self, ctx: click.Context) -> Any:
         if not isinstance(self, click.Group):

@@ -4,8 +4,7 @@ from functools import cached_property
 
 from process_triage.judge import factors, families, grounds
 from process_triage.judge.families import Family
-from process_triage.judge.launchers import origin_of
-from process_triage.judge.markers import Markers
+from process_triage.judge.launchers import Origin
 from process_triage.judge.profile import Profile
 from process_triage.judge.programs import DISPOSABLE_ROLES, PERSONAL_ROLES
 from process_triage.judge.protection import protection_of
@@ -22,7 +21,7 @@ MOST_EXAMPLES = 3
 
 class Assessment:
     def __init__(
-        self, view: View, family: Family, markers: Markers, trouble: Trouble | None = None, pile_size: int = 0
+        self, view: View, family: Family, origin: Origin, trouble: Trouble | None = None, pile_size: int = 0
     ) -> None:
         self.view, self.family, self.trouble, self.pile_size = view, family, trouble, pile_size
         self.is_zombie = view.table[family.top].is_zombie
@@ -31,7 +30,7 @@ class Assessment:
         self.dead_output = families.dead_output(view, family)
         self.supervision = supervision_of(view, family.top)
         self.protection = protection_of(view, family.members, include_root=view.policy.include_root)
-        self.seen = Profile(view, family, origin_of(markers, family.members))
+        self.seen = Profile(view, family, origin)
         self.origin, self.ties = self.seen.origin, self.seen.ties
         found = grounds.find_grounds(self.seen) if self.is_orphan and not self.is_zombie else []
         # One ground must outweigh every sign by itself. The one that comes nearest leads.
@@ -66,14 +65,15 @@ class Assessment:
         """Its launcher is not seen to run, and it is nothing that a launcher opens for a person or asks to keep."""
         is_for_a_person = self.view.program(self.real_pid).role in PERSONAL_ROLES
         is_fixed = self.protection is not None and self.protection.kind in ("system", "observer", "program")
-        return bool(self.origin.chain) and not (
+        return self.origin.started_by is not None and not (
             self.origin.is_running or self.origin.is_kept or is_for_a_person or is_fixed
         )
 
     @cached_property
     def is_leftover(self) -> bool:
         origin = self.origin
-        return self.may_be_leftover and (origin.has_ended or origin.was_handed_on or origin.declared_over is not None)
+        has_ended = origin.has_ended or any(run.state == "ended" for run in origin.claim.runs)
+        return self.may_be_leftover and (has_ended or origin.was_handed_on or origin.declared_over is not None)
 
     @cached_property
     def is_listed(self) -> bool:

@@ -8,7 +8,9 @@ from msgspec.structs import astuple, replace
 from process_triage import debug
 from process_triage.judge import consequences, families, owners, posterior, wording
 from process_triage.judge.assessment import Assessment
+from process_triage.judge.claims import Claims
 from process_triage.judge.families import Family
+from process_triage.judge.launchers import origin_of
 from process_triage.judge.markers import Markers
 from process_triage.judge.programs import LONGEST_LABEL
 from process_triage.judge.signs import Sign
@@ -23,8 +25,9 @@ class Judgement:
     def __init__(self, view: View) -> None:
         self.view = view
         self._markers = Markers(view)
-        self._orphans = families.orphan_families(view)
-        self._piles = families.pile_sizes(view, self._orphans)
+        self.orphans = families.orphan_families(view)
+        self._claims = Claims(view, self._markers, self.orphans)
+        self._piles = families.pile_sizes(view, self.orphans)
         self._troubles = misbehaviour.find_troubles(view)
 
     @cached_property
@@ -32,7 +35,7 @@ class Judgement:
         """Orphans first; then misbehaving processes and zombies that no listed family holds."""
         found: list[Assessment] = []
         taken: set[int] = set()
-        suspects = families.worth_a_close_look(self.view, self._orphans, self._markers)
+        suspects = families.worth_a_close_look(self.view, self.orphans, self._markers)
         for family in sorted(suspects, key=lambda family: len(family.members)):
             if taken.isdisjoint(family.members) and self._may_list(family) and (one := self.assess(family)).is_listed:
                 found.append(one)
@@ -87,7 +90,8 @@ class Judgement:
 
     def assess(self, family: Family) -> Assessment:
         trouble = self._troubles.get(family.top) or self._troubles.get(families.real_program(self.view, family))
-        found = Assessment(self.view, family, self._markers, trouble, self._piles.get(family.top, 0))
+        origin = origin_of(self._markers, family.members, self._claims.on(family))
+        found = Assessment(self.view, family, origin, trouble, self._piles.get(family.top, 0))
         if debug.is_listened_to():
             for line in wording.rules_that_fired(found):
                 debug.log(f"{self.view.describe(family.top)}: {line}")
@@ -116,7 +120,8 @@ def candidate_of(found: Assessment) -> Candidate:
     view, family = found.view, found.family
     top, identity, program = view.table[family.top], view.identity(family.top), view.program(found.real_pid)
     signature = found.signature
-    prior = posterior.prior_of(view.policy.likelihoods, signature.prior if signature else None)
+    claim = found.origin.claim  # what the user declared holds for any kind of program
+    prior = posterior.prior_of(view.policy.likelihoods, signature.prior if signature and not claim.due else None)
     belief, derivation = posterior.derive(
         prior, posterior.terms_of(view.policy.likelihoods, found.factors), found.allowed
     )
@@ -161,6 +166,7 @@ def candidate_of(found: Assessment) -> Candidate:
         action_rationale=rationale,
         reason=reason,
         started_by=found.origin.started_by,
+        run_id=next((run.id for run in (claim.due, *claim.runs) if run), None),
         members=members,
         ancestor_names=tuple(name for pid in ancestors if pid != 1 for name in view.program(pid).names),
         derivation=derivation,

@@ -49,6 +49,8 @@ def factors_of(seen: Profile, *, misbehaves: bool, is_in_a_pile: bool) -> dict[s
     view, family = seen.view, seen.family
     if view.table[family.top].is_zombie:
         return {"state": "zombie"}
+    if seen.origin.claim.due:
+        return {"state": "alive", "owner": "gone", "work": "declared_over"}
     work = _work(seen, is_in_a_pile) if family.owner == "gone" and view.can_see(family.top) else None
     if misbehaves and work not in KNOWN_WORK and work != "waiting_forever_output_dead":
         return {"state": "misbehaving"}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from process_triage.judge import owners
+from process_triage.judge import owners, runs
 from process_triage.judge.markers import Markers
 from process_triage.judge.programs import DISPOSABLE_ROLES
 from process_triage.judge.view import View
@@ -46,17 +46,17 @@ def orphan_families(view: View) -> list[Family]:
 
 def _tied_groups(view: View, root_of: dict[int, int], joinable: set[int], roots: set[int]) -> list[list[int]]:
     """Ties are opposite ends of one pipe or socket pair. Sharing a dead output, or calling a listener, is none."""
-    ends: dict[tuple[int, int], tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
+    ends: dict[tuple[int, tuple[int, str | None]], tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
     for pid, held in view.snapshot.descriptors.items():
         if (root := root_of.get(pid)) is None or root not in joinable:
             continue
-        parent = view.table[root].ppid
+        home = view.table[root].ppid, view.identity(root).run_id  # what reads a run's output is not the run's
         for descriptor in held or ():
             if descriptor.kind == "pipe" and descriptor.far_end != "dead":
-                ends[descriptor.inode, parent][descriptor.writable].add(root)
+                ends[descriptor.inode, home][descriptor.writable].add(root)
             elif descriptor.kind == "unix" and descriptor.peer_inode and not descriptor.path:
                 is_lower = descriptor.inode < descriptor.peer_inode
-                ends[min(descriptor.inode, descriptor.peer_inode), parent][is_lower].add(root)
+                ends[min(descriptor.inode, descriptor.peer_inode), home][is_lower].add(root)
     group_of = {root: [root] for root in roots}
     for one_side, other_side in ends.values():
         if one_side and other_side:
@@ -85,7 +85,8 @@ def real_program(view: View, family: Family) -> int:
         running = [
             child
             for child in view.children.get(pid, ())
-            if not view.table[child].is_zombie and view.table[child].comm not in ("sleep", "tee")
+            if not (view.table[child].is_zombie or view.table[child].comm in ("sleep", "tee"))
+            and not runs.is_witness(view, child)
         ]
         if len(running) != 1 or running[0] == family.top:
             break
@@ -158,6 +159,7 @@ def worth_a_close_look(view: View, families: list[Family], markers: Markers) -> 
         family
         for family in families
         if family.top in piles
+        or (family.owner == "gone" and runs.runs_above(view, family.top))
         or (view.can_see(family.top) and family.owner == "gone" and _may_be_a_leak(view, family, markers))
         or (family.owner is None and dead_output(view, family))
     ]

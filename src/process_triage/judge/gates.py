@@ -197,7 +197,7 @@ class Gatekeeper:
     def _blast_radius_refusal(self, order: Order, now: Candidate, members: Sequence[Member]) -> Refusal | None:
         limits, size_mb, risk = self._limits, self._size_mb(members), now.blast_radius.risk_level
         max_kills = limits.max_kills
-        if max_kills is None and not self._consent.confirmed_at_terminal:
+        if max_kills is None and not self._consent.is_personal:
             max_kills = DEFAULT_MAX_KILLS
         if limits.max_blast_radius_mb is not None and size_mb > limits.max_blast_radius_mb:
             flag, cause = (
@@ -223,7 +223,7 @@ class Gatekeeper:
         )
 
     def _charge(self, order: Order, now: Candidate) -> float:
-        if order.action != "kill" or self._consent.confirmed_at_terminal:
+        if order.action != "kill" or self._consent.is_personal:
             return 0.0
         return max(0.0 if order.named else 1 - now.posterior.abandoned, self._budget.min_charge)
 

@@ -42,6 +42,8 @@ def find_grounds(seen: Profile) -> list[Ground]:
 
 def run_ended(seen: Profile) -> Ground | None:
     """The user said that it should end with `pt run`, or with the CI job whose last step this is."""
+    if seen.origin.claim.due:  # the claim has already left out whatever stays
+        return Ground("run_ended", "it was started under pt run, whose command has exited", tuple(VETO_OF))
     mark = seen.origin.declared_over
     if mark is None or seen.origin.is_running or seen.origin.was_handed_on:
         return None
@@ -53,13 +55,13 @@ def run_ended(seen: Profile) -> Ground | None:
 
 
 def launcher_ended(seen: Profile) -> Ground | None:
-    started_by, tools = seen.origin.started_by, seen.makeup.tools
-    if started_by is None or not seen.origin.has_ended or not (tools or seen.is_managed):
+    tools = seen.makeup.tools
+    if not seen.origin.has_ended or not (tools or seen.is_managed):
         return None
     what = (
         "a development tool" if tools else "a stdio server" if seen.makeup.is_launchers_server else "a background task"
     )
-    detail = f"it is {what}, and {started_by.name}, which started it, has ended"
+    detail = f"it is {what}, and {seen.origin.chain[0].name}, which started it, has ended"
     if tools:
         return Ground(
             "launcher_ended", detail, (*SERVER_HOUSEKEEPING, "own_session", "cpu", "writing", "device", "pid_file")

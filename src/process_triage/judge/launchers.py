@@ -5,8 +5,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from process_triage.judge.markers import Mark, Markers, elders_of, is_second_hand, markers_in
+from process_triage.judge.runs import Claim, runs_above
 from process_triage.judge.view import MOST_ANCESTORS, View
 from process_triage.model.candidate import LauncherState, StartedBy
 from process_triage.model.snapshot import LauncherFiles
@@ -16,15 +18,13 @@ class Origin(Struct, frozen=True):
     """All the launchers above a family, the nearest first."""
 
     marks: tuple[Mark, ...] = ()
-    chain: tuple[StartedBy, ...] = ()
+    chain: tuple[StartedBy, ...] = ()  # an ended run is not among them: its claim alone says what follows from that
+    claim: Claim = Claim()
+    started_by: StartedBy | None = None
     was_handed_on: bool = False
     is_kept: bool = False  # its job asked for it to be left running
-    declared_over: Mark | None = None  # the user said that what this launcher left should end
+    declared_over: Mark | None = None  # the CI job whose last step said that what it left should end
     second_hand_from: str | None = None  # the launcher whose marker it may only have inherited
-
-    @property
-    def started_by(self) -> StartedBy | None:
-        return self.chain[0] if self.chain else None
 
     @property
     def has_ended(self) -> bool:
@@ -35,7 +35,22 @@ class Origin(Struct, frozen=True):
         return any(each.state == "running" for each in self.chain)
 
 
-def origin_of(markers: Markers, members: Sequence[int]) -> Origin:
+def origin_of(markers: Markers, members: Sequence[int], claim: Claim) -> Origin:
+    origin = _by_markers(markers, members)
+    run = claim.due or next(iter(claim.runs), None)
+    inside = [each for each in origin.chain if run is None or _is_inside(markers.view, each, run)]
+    outside = [each for each in origin.chain if each not in inside]
+    chain = (*inside, *(each for each in claim.runs if each.state != "ended"), *outside)
+    return replace(origin, chain=chain, claim=claim, started_by=inside[0] if inside else run)
+
+
+def _is_inside(view: View, launcher: StartedBy, run: StartedBy) -> bool:
+    if launcher.state == "running" and launcher.pid is not None and launcher.pid in view.table:
+        return run.id in runs_above(view, launcher.pid)
+    return launcher.state == "ended" and launcher.kind != "ci"
+
+
+def _by_markers(markers: Markers, members: Sequence[int]) -> Origin:
     marks = markers.on_family(members)
     if not marks:
         return _by_ancestry(markers, members[0])
@@ -47,9 +62,9 @@ def origin_of(markers: Markers, members: Sequence[int]) -> Origin:
     return Origin(
         marks,
         tuple(states[mark] for mark in marks),
-        any(was_handed_on(markers.view, mark) for mark in marks),
-        any(map(markers.is_kept, marks)),
-        next((mark for mark in ended if mark.launcher.kind == "run" or markers.is_own_job(mark)), None),
+        was_handed_on=any(was_handed_on(markers.view, mark) for mark in marks),
+        is_kept=any(map(markers.is_kept, marks)),
+        declared_over=next(filter(markers.is_own_job, ended), None),
     )
 
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from process_triage.judge.programs import catalog_of
 from process_triage.judge.view import View
+from process_triage.model.runs import RUN_VARIABLE, TERMINAL_VARIABLES
 from process_triage.model.settings import Launcher, Signature
 from process_triage.model.snapshot import FIRST_FOLDER
 
@@ -28,7 +29,7 @@ class Mark(Struct, frozen=True):
 
 
 def variables_of(launchers: Iterable[Launcher]) -> frozenset[str]:
-    names = {LAST_COMMAND, FIRST_FOLDER, ANY_AGENT}
+    names = {LAST_COMMAND, FIRST_FOLDER, ANY_AGENT, RUN_VARIABLE, *TERMINAL_VARIABLES}
     for launcher in launchers:
         names.update(launcher.id_variables, launcher.pid_variables, launcher.command_variables)
         names.update(setting.partition("=")[0] for setting in (*launcher.markers, *launcher.keep_when))
@@ -93,6 +94,10 @@ class Markers:
         view = self.view
         if not programs or view.table[pid].is_zombie or view.program(pid).role in ("filter", "daemon"):
             return False  # an agent's executable also serves as its grep, or as its updater
+        return self.is_named(pid, programs)
+
+    def is_named(self, pid: int, programs: tuple[str, ...]) -> bool:
+        view = self.view
         if catalog_of((Signature("", programs=programs),)).identify(view.table[pid].comm, view.identity(pid)).signature:
             return True
         words = view.identity(pid).argv or ()
@@ -120,12 +125,8 @@ def _mark(pid: int, launcher: Launcher, environment: dict[str, str]) -> Mark:
     )
 
 
-# What a multiplexer, editor or terminal sets for all that is started in it.
+# Of the terminal variables, those that name their carrier.
 PID_IN_VARIABLE = {"TMUX": r",(\d{1,9}),\d+$", "STY": r"^(\d{1,9})\.", "VSCODE_PID": r"^(\d{1,9})$"}
-TERMINAL_VARIABLES = frozenset(PID_IN_VARIABLE).union(
-    ("ZELLIJ_PANE_ID", "VIMRUNTIME", "NVIM", "INSIDE_EMACS", "VSCODE_IPC_HOOK_CLI", "VSCODE_GIT_IPC_HANDLE"),
-    ("TERM_PROGRAM", "TERMINAL_EMULATOR", "WINDOWID", "KITTY_PID", "GNOME_TERMINAL_SCREEN", "JPY_PARENT_PID"),
-)
 ONE_COMMAND_S = 60  # the jobs of one shell command start closer together than this
 MOST_ELDERS = 64
 

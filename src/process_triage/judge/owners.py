@@ -3,6 +3,7 @@
 from signal import SIGHUP, SIGINT, SIGQUIT
 from typing import Literal
 
+from process_triage.judge import runs
 from process_triage.judge.markers import LAST_COMMAND
 from process_triage.judge.supervisors import supervision_of
 from process_triage.judge.view import View
@@ -52,6 +53,8 @@ def owner_of(view: View, pid: int, reaping: set[int]) -> Owner:
         return "gone" if process.ppid == 1 else None
     if supervision_of(view, pid):
         return "present"
+    if runs.run_kept_by(view, parent.pid):
+        return "present" if runs.was_started_by_its_keeper(view, pid) else "gone"
     if was_adopted(process, parent):
         return "gone"
     if process.leads_session:

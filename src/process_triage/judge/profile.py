@@ -17,7 +17,7 @@ class Profile:
     def __init__(self, view: View, family: Family, origin: Origin) -> None:
         self.view, self.family, self.origin = view, family, origin
         self.makeup = Makeup(view, family, origin)
-        self.ties = Ties(view, family, self.makeup.unread_terminal)
+        self.ties = Ties(view, family, self.makeup.unread_terminal, origin.claim.fellows)
         self.living = self.makeup.living
         self.signs: list[Sign] = vetoes.find_signs(view, family, self.living, self.ties, origin) if self.living else []
         self._kinds = {sign.kind for sign in self.signs}
@@ -74,7 +74,7 @@ class Profile:
 
     @cached_property
     def is_test_server(self) -> bool:
-        started_by = self.origin.started_by
+        started_by = next(iter(self.origin.chain), None)
         is_a_tests = started_by is not None and started_by.kind == "test" and started_by.state == "ended"
         return is_a_tests and bool(self.ties.listeners)
 

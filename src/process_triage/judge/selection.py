@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from process_triage.model.candidate import Candidate
 from process_triage.model.patterns import match_spans
+from process_triage.model.runs import KEEPER_NAME
 from process_triage.options import Selection
 
 NO_FILTER = Selection(min_age_s=0)
@@ -47,7 +48,8 @@ def matches(candidate: Candidate, selection: Selection) -> bool:
 
 def was_started_by(candidate: Candidate, name_or_id: str) -> bool:
     launcher = candidate.started_by
-    labels = (launcher.name, launcher.id) if launcher else ()
+    labels: tuple[str | None, ...] = (launcher.name, launcher.id) if launcher else ()
+    labels += (KEEPER_NAME, candidate.run_id) if candidate.run_id else ()
     return any(label.casefold() == name_or_id.casefold() for label in labels if label)
 
 

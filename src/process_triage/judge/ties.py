@@ -1,6 +1,6 @@
 """Can anyone still hear it? Every descriptor is explained by an allow-list, or counts against a kill."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 
 from process_triage.judge.families import Family
@@ -20,8 +20,12 @@ VISITS_COUNT_FOR_S, LOG_GROWS_FOR_S, PROGRESS_WITHIN_S, STARTUP_S = 60.0, 60.0, 
 class Ties:
     """What a family is attached to."""
 
-    def __init__(self, view: View, family: Family, unread_terminal: Descriptor | None = None) -> None:
+    def __init__(
+        self, view: View, family: Family, unread_terminal: Descriptor | None = None, fellows: Collection[int] = ()
+    ) -> None:
+        """`fellows` are to end with it, so they are not its clients."""
         self._view, self._members, self._unread_terminal = view, frozenset(family.members), unread_terminal
+        self._fellows = fellows
         # A shell opens no terminal for others, so the master sides that it holds were leaked to it.
         from_above = view.descriptors(family.top) if view.shell_text(family.top) is not None else ()
         self.inherited_ttys = {held.keeps_tty for held in from_above} - {0}
@@ -30,7 +34,7 @@ class Ties:
         self._logs = {log.inode for pid in family.members for log in self._logs_of(pid, pid in family.roots)}
         self._launchers_logs = {log.inode for root in family.roots for log in self._logs_of(root, True)}
         self._signs: dict[tuple[SignKind, int], Sign] = {}
-        self.clients: set[str] = set()  # outsiders connected to its listeners
+        self.clients: dict[str, int | None] = {}  # outsiders connected to its listeners, each with its PID if known
         self.locks: dict[str, None] = {}
         self.gpus: dict[str, None] = {}
         self.listeners: dict[int, Descriptor] = {}
@@ -102,12 +106,12 @@ class Ties:
         self._note("listener", pid, f"it listens on {place}")
         for index, inode in enumerate(listener.client_inodes):
             is_outside, outsider = self._holder_of(inode, reading=None)
-            if is_outside:
+            if is_outside and outsider not in self._fellows:
                 client = f"{view.describe(outsider) if outsider else f'client {index + 1}'} is connected to {place}"
-                self.clients.add(client)
+                self.clients[client] = outsider
                 self._note("client", pid, client)
         if listener.recent_visits:
-            self.clients.add(f"a client of {place}")
+            self.clients[f"a client used {place} while pt watched"] = None
             self._note("visit", pid, f"a client used {place} while pt watched")
         elif listener.remembered_visits:
             self._note("visit", pid, f"a client used {place} in about the last minute")

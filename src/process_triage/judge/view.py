@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from process_triage.judge import scripts
 from process_triage.judge.programs import PERSONAL_ROLES, Program, catalog_of
+from process_triage.model.runs import KEEPER_NAME, Run
 from process_triage.model.settings import Policy
 from process_triage.model.snapshot import Descriptor, Details, Holder, Identity, Process, Snapshot, start_id_of
 
@@ -18,7 +19,7 @@ CHANNEL_KINDS = ("pipe", "unix", "tcp", "udp")
 # The kernel does not say who is a subreaper. `comm` is cut at 15 bytes.
 KNOWN_REAPERS = frozenset(
     ("systemd", "init", "tini", "docker-init", "dumb-init", "catatonit", "containerd-shim", "conmon", "s6-svscan")
-)
+) | {KEEPER_NAME}
 
 
 class ProcessTable:
@@ -57,6 +58,10 @@ class View:
     @cached_property
     def children(self) -> dict[int, list[int]]:
         return self.rows.children
+
+    @cached_property
+    def runs(self) -> dict[str, Run]:
+        return {run.id: run for run in self.snapshot.runs}
 
     @cached_property
     def observer_line(self) -> frozenset[int]:

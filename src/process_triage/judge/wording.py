@@ -115,6 +115,8 @@ def _doubt(found: Assessment) -> tuple[str, str]:
             f"it is one of {found.pile_size} copies, and pt sees no client using it",
         )
     lead = "its parent is gone" if found.family.owner == "gone" else "it may have lost its parent"
+    if (left_because := found.origin.claim.left_because) and found.origin.claim.runs and not found.grounds:
+        return "left by pt run", f"it was started under pt run, whose command has exited, but {left_because}"
     if found.grounds:
         brief, suspicion = "", found.grounds[0].detail
     elif found.is_leftover and found.origin.started_by:

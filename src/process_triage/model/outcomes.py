@@ -40,6 +40,12 @@ class Consent(Struct, frozen=True):
     limits: Limits
     include_root: bool
     confirmed_at_terminal: bool = False
+    asked_beforehand: bool = False  # by `pt run`
+
+    @property
+    def is_personal(self) -> bool:
+        """The risk budget and the default cap are for automation."""
+        return self.confirmed_at_terminal or self.asked_beforehand
 
 
 class Verification(Struct, frozen=True):
@@ -138,6 +144,7 @@ class ApplyRequest(Struct, frozen=True, kw_only=True):
     limits: Limits | None = None
     include_root: bool | None = None  # None: as the plan was made
     confirmed_at_terminal: bool = False
+    asked_beforehand: bool = False
 
     def includes_root(self, planned: Selection) -> bool:
         return planned.include_root if self.include_root is None else self.include_root

@@ -73,6 +73,7 @@ class Launcher(Struct, frozen=True, forbid_unknown_fields=True):
     session_file: str | None = None  # in that folder; {pid} is its PID
     handover_files: str | None = None  # a glob in that folder, of jobs that took over an ended session's tasks
     resume_arguments: tuple[str, ...] = ()  # with one of these, a new process takes up an earlier session
+    daemon_arguments: tuple[str, ...] = ()  # with one of these first, it is the daemon that carries on its sessions
 
 
 class Config(Struct, frozen=True):

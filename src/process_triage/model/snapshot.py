@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from process_triage.model.errors import bad_argument
+from process_triage.model.runs import Run
 
 # Keys in Identity.environment: the folder that a process started in, and the zone of the times that it logs.
 FIRST_FOLDER, TIME_ZONE = "PWD", "TZ"
@@ -148,6 +149,7 @@ class Identity(Struct, frozen=True, omit_defaults=True):
     environment: dict[str, str] | None = None  # only the launchers' keys, and a few that the host adds
     matches_protected_pattern: bool = False  # decided at scan time: only then is the command line unmasked
     patterns_checked: int | None = None  # where argv is cut: a checksum of the patterns tried on the whole of it
+    run_id: str | None = None  # of the nearest `pt run` that it descends from
 
 
 class Wait(Struct, frozen=True, omit_defaults=True):
@@ -254,3 +256,4 @@ class Snapshot(Struct, frozen=True):
     launcher_files: dict[int, dict[str, LauncherFiles]] = {}  # by marked process, then by launcher
     launchers_sought: tuple[str, ...] = ()  # every process that might be one of these has been identified
     listening_ports: tuple[int, ...] = ()  # read only for a goal or a snapshot
+    runs: tuple[Run, ...] = ()  # the records that `pt run` has stored

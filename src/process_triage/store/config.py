@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from process_triage.model.errors import TriageError, bad_argument
 from process_triage.model.settings import Config
 from process_triage.options import DEFAULT_MAX_KILLS, SETTINGS, Section
-from process_triage.store import paths
+from process_triage.store import locations, paths
 from process_triage.store.invoker import Invoker, find_invoker
 
 
@@ -31,10 +31,10 @@ def load_config(named: str | None = None, warn: Callable[[str], None] = lambda _
 
 def _sources(named: str | None) -> Iterator[Source]:
     """In the order they apply. A file that was named must exist; a default one need not."""
-    environment = paths.own_environment()
+    environment = locations.own_environment()
     homes = (environment["HOME"], paths.account_home())
-    named = os.path.expanduser(named) if named else paths.named_path(environment, "PT_CONFIG")
-    for path in (paths.SYSTEM_CONFIG, None if named else paths.config_in(environment)):
+    named = os.path.expanduser(named) if named else locations.named_path(environment, "PT_CONFIG")
+    for path in (paths.SYSTEM_CONFIG, None if named else locations.config_in(environment)):
         if path and paths.may_exist(path):
             yield Source(path, homes)
     if named:
@@ -43,20 +43,24 @@ def _sources(named: str | None) -> Iterator[Source]:
 
 def _sources_under_sudo(named: str | None, invoker: Invoker) -> Iterator[Source]:
     """Root's files, then the user's. Only --config makes root take a file of that user's as its own."""
-    environment, before = paths.own_environment(), invoker.environment or {"HOME": invoker.home}
+    environment, before = locations.own_environment(), invoker.environment or {"HOME": invoker.home}
     home = environment["HOME"]
     is_home_kept = os.path.isabs(home) and invoker.controls(home)
     their_homes = (invoker.home, before["HOME"], home if is_home_kept else "")
     roots_homes = (paths.account_home(), "" if is_home_kept else home)
 
-    by_variable, default = paths.named_path(environment, "PT_CONFIG"), paths.config_in(environment)
+    by_variable, default = locations.named_path(environment, "PT_CONFIG"), locations.config_in(environment)
     kept = [path for path in (by_variable, default) if path and invoker.controls(path)]
-    usual = (paths.named_path(before, "PT_CONFIG"), paths.config_in(before), paths.config_in({"HOME": invoker.home}))
+    usual = (
+        locations.named_path(before, "PT_CONFIG"),
+        locations.config_in(before),
+        locations.config_in({"HOME": invoker.home}),
+    )
     theirs = [path for path in dict.fromkeys((*kept, *usual)) if path]
 
     chosen = os.path.expanduser(named) if named else None if by_variable in kept else by_variable
     if default in kept:
-        default = paths.config_in({"HOME": paths.account_home()})
+        default = locations.config_in({"HOME": paths.account_home()})
     if paths.may_exist(paths.SYSTEM_CONFIG):
         yield Source(paths.SYSTEM_CONFIG, roots_homes + their_homes)
     if chosen:
@@ -64,7 +68,7 @@ def _sources_under_sudo(named: str | None, invoker: Invoker) -> Iterator[Source]
     elif default and not invoker.controls(default) and paths.may_exist(default):
         chosen = default
         yield Source(default, roots_homes + their_homes if default in theirs else roots_homes)
-    asked_for = None if named else by_variable or paths.config_in(environment)
+    asked_for = None if named else by_variable or locations.config_in(environment)
     for path in theirs:
         if path != chosen and (path == asked_for == by_variable or paths.may_exist_for(invoker, path)):
             yield Source(path, their_homes, invoker, is_asked_for=path == asked_for)

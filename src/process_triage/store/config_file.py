@@ -121,6 +121,7 @@ LAUNCHER_KEYS: dict[str, Parser] = {
     "session_file": parse_text,
     "handover_files": parse_text,
     "resume_arguments": _texts,
+    "daemon_arguments": _texts,
 }
 TABLE_KEYS: dict[str, Collection[str]] = {
     "[budget]": BUDGET_KEYS,

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from process_triage.context import Context, stamp
 from process_triage.host import HOST
+from process_triage.judge import runs
 from process_triage.judge.activity import next_baselines
 from process_triage.judge.plans import plan_from, pursue
 from process_triage.judge.selection import NO_FILTER, select
@@ -19,7 +20,7 @@ from process_triage.model.settings import Policy
 from process_triage.model.snapshot import Snapshot
 from process_triage.options import Given, Selection, laid_over
 from process_triage.render.text import caveats
-from process_triage.store.sessions import new_session_id
+from process_triage.store.sessions import DAY_S, new_session_id
 
 Saving = Literal["required", "if_possible", "never"]
 
@@ -38,6 +39,10 @@ def make_plan(
 ) -> Plan:
     """`named` processes get their identity recorded in the snapshot, however healthy."""
     snapshot, policy = observe(context, selection, named=named, needs_state=save == "required")
+    return plan_of(context, snapshot, policy, selection, save)
+
+
+def plan_of(context: Context, snapshot: Snapshot, policy: Policy, selection: Selection, save: Saving) -> Plan:
     session_id = None if save == "never" else new_session_id(snapshot.taken_at)
     plan = plan_from(snapshot, policy, selection, stamp("plan", session_id))
     try:
@@ -79,6 +84,8 @@ def _remember(context: Context, session_id: str | None, snapshot: Snapshot, poli
     if session_id:
         with suppress(TriageError):  # on a full disk this may fail, or make the room that the next write needs
             store.sessions.prune()
+    if snapshot.runs:
+        _close_ended_runs(context, View(snapshot, policy))
     with store.database.transaction():
         store.save_baselines(snapshot.machine.boot_id, next_baselines(View(snapshot, policy)))
         if session_id:
@@ -87,6 +94,17 @@ def _remember(context: Context, session_id: str | None, snapshot: Snapshot, poli
         context.log(session_id, "snapshot_taken", total_scanned=len(snapshot.processes))
         if plan:
             _log_plan(context, session_id, plan)
+
+
+def _close_ended_runs(context: Context, view: View) -> None:
+    """A `pt run` that was killed could not note its command's end. That was no later than now."""
+    living = [run_id for run_id in view.runs if runs.as_launcher(view, run_id).state != "ended"]
+    with suppress(OSError):
+        records = context.run_records()
+        for run in view.runs.values():
+            if run.closed_uptime_s is None and run.id not in living and run != context.own_run:
+                records.save(run._replace(closed_uptime_s=HOST.precise_uptime_s()))
+        records.prune(context.config.retention_days * DAY_S, living)
 
 
 def _log_plan(context: Context, session_id: str, plan: Plan) -> None:

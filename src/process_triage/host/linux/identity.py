@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cache, lru_cache
 
 from process_triage.host.linux import files, procfs
+from process_triage.host.linux.run_marker import read_marker
 from process_triage.host.watchdog import read_each
 from process_triage.model.patterns import checksum, protecting_pattern
 from process_triage.model.snapshot import FIRST_FOLDER, Identity, Process
@@ -80,6 +81,7 @@ def read_identity(
         environment=environment,
         matches_protected_pattern=_is_protected(protected_patterns, (process.comm, exe or ""), raw_argv, cwd),
         patterns_checked=checksum(protected_patterns) if argv_is_cut and not is_title_cut else None,
+        run_id=read_marker(process.pid),
     )
 
 

@@ -1,0 +1,41 @@
+"""The host on Linux."""
+
+from process_triage.host.linux import capabilities, files, holders, identity, liveness, procfs, sockets, systemd, tails
+from process_triage.host.linux.run_marker import process_table_id
+from process_triage.host.linux.scan import LinuxScan
+
+
+class LinuxHost:
+    machine = staticmethod(procfs.read_machine)
+    name = staticmethod(procfs.host_name)
+    boot_id = staticmethod(procfs.boot_id)
+    process_table_id = staticmethod(process_table_id)
+    uptime_s = staticmethod(procfs.uptime_s)
+    precise_uptime_s = staticmethod(procfs.precise_uptime_s)
+    capabilities = staticmethod(capabilities.check_all)
+    file_rights_of = staticmethod(files.file_rights_of)
+
+    scan = staticmethod(LinuxScan)
+    pids = staticmethod(procfs.list_pids)
+
+    process = staticmethod(procfs.read_process)
+    process_of_thread = staticmethod(identity.process_of_thread)
+    identities = staticmethod(identity.read_identities)
+    uid = staticmethod(identity.read_uid)
+    environment = staticmethod(identity.read_environment)
+    locate_output = staticmethod(tails.locate)
+    read_output = staticmethod(tails.read_output)
+    output_channels = staticmethod(holders.output_channels)
+    unit_main_pids = staticmethod(systemd.main_pids)
+
+    listeners = staticmethod(holders.find_listeners)
+    listening_ports = staticmethod(sockets.listening_ports)
+    path_users = staticmethod(holders.find_path_users)
+    holders = staticmethod(holders.find_holders)
+
+    find = staticmethod(liveness.find)
+    is_alive = staticmethod(liveness.is_alive)
+    is_stopped = staticmethod(liveness.is_stopped)
+    is_throttled = staticmethod(liveness.is_throttled)
+    exit_code = staticmethod(liveness.exit_code)
+    wait_for_end = staticmethod(liveness.wait_for_end)

@@ -1,0 +1,80 @@
+"""Of the families that were declared unwanted, which stay all the same: a person's programs, and whatever is in use."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from process_triage.judge.families import Family
+from process_triage.judge.markers import Markers
+from process_triage.judge.protection import protection_of
+from process_triage.judge.ties import Ties
+from process_triage.judge.view import View
+from process_triage.model.settings import Launcher
+
+DISPLAY_ADDRESS = r"/\.X11-unix/X\d+$|/wayland-\d+$|^tcp port 60[0-6]\d$"
+
+User = tuple[int | None, str]  # a process that depends on the family, if it can be seen, and how
+
+
+def agent_served_by(markers: Markers, pid: int) -> Launcher | None:
+    """Where it is an agent's own daemon, which detaches to carry on that agent's sessions."""
+    view = markers.view
+    if view.program(pid).role not in ("agent", "daemon"):
+        return None
+    words = view.program(pid).arguments[:2]
+    serving = (each for each in markers.launchers if not set(each.daemon_arguments).isdisjoint(words))
+    return next((each for each in serving if markers.is_named(pid, each.programs)), None)
+
+
+class Sorter:
+    def __init__(self, markers: Markers, families: Collection[Family], *, heeds_visits: bool) -> None:
+        view = markers.view
+        self._fixed = {family: why for family in families if (why := _why_it_stays(markers, family))}
+        self._users = {
+            family: list(_users_of(view, family, heeds_visits)) for family in families if family not in self._fixed
+        }
+
+    def stayers(self, outsiders: Collection[Family] = ()) -> dict[Family, str]:
+        """With the reason. A user counts only if it does not end too, so what a stayer uses stays."""
+        ending = [family for family in self._users if family not in outsiders]
+        family_of = {pid: family for family in ending for pid in family.members}
+        used_by: dict[Family | None, list[tuple[Family, str]]] = defaultdict(list)
+        for family in ending:
+            for pid, how in self._users[family]:
+                used_by[family_of.get(pid or 0)].append((family, how))
+        found, queue = dict(self._fixed), used_by[None]
+        for family, how in queue:
+            if family not in found:
+                found[family] = how
+                queue += used_by[family]
+        return found
+
+
+def _why_it_stays(markers: Markers, family: Family) -> str | None:
+    view = markers.view
+    if protection := protection_of(view, family.members, include_root=True):
+        return protection.reason
+    for pid in family.members:
+        program, who = view.program(pid), "it" if pid == family.top else view.describe(pid)
+        if program.role in ("multiplexer", "terminal"):
+            return f"{who} holds terminal sessions"
+        if program.role == "interactive" and program.signature and program.signature.holds_unsaved_state:
+            return f"{who} is an editor"
+    if agent := agent_served_by(markers, family.top):
+        return f"it is {agent.name}'s own daemon"
+    return "its CI job asked for it to be left running" if any(map(markers.is_kept, markers.on(family.top))) else None
+
+
+def _users_of(view: View, family: Family, heeds_visits: bool) -> Iterator[User]:
+    ties = Ties(view, family)
+    yield from ((pid, how) for how, pid in ties.clients.items())
+    if heeds_visits:
+        yield from ((None, sign.detail) for sign in ties.signs if sign.kind in ("visit", "possible_visit"))
+    # A window on a display that ends too, such as a test's Xvfb, is seen by nobody.
+    for pid in family.members if all(view.program(pid).role != "browser" for pid in family.members) else ():
+        for held in view.descriptors(pid):
+            if held.far_end == "live" and held.kind in ("unix", "tcp") and re.search(DISPLAY_ADDRESS, held.path):
+                is_outside, server = ties.far_side(held)
+                is_its_own_socket = any(held.path == listener.path for listener in ties.listeners.values())
+                if is_outside and not is_its_own_socket:
+                    yield server, f"{'it' if pid == family.top else view.describe(pid)} has a window open"
