@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from process_triage.judge import owners, runs, staying
 from process_triage.judge.families import Family
 from process_triage.judge.launchers import was_handed_on
+from process_triage.judge.makeup import is_dead_line
 from process_triage.judge.markers import Markers, terminal_variables
 from process_triage.judge.programs import PERSONAL_ROLES
 from process_triage.judge.runs import Claim
@@ -103,8 +104,10 @@ class _Sorting:
         view, top = self._view, self._view.table[family.top]
         if top.sid == run.sid or any(RUN_VARIABLE in (view.identity(pid).environment or ()) for pid in family.members):
             return False
-        has_the_runs_output = any(held.inode in run.output_inodes for held in view.descriptors(top.pid)[:3])
-        if has_the_runs_output or owners.is_shell_background_job(top):
+        streams = (held for held in view.descriptors(top.pid)[:3] if held.kind != "null")
+        if any((held.path or str(held.inode)) in run.outputs for held in streams) or owners.is_shell_background_job(
+            top
+        ):
             return False
         return top.pgid != top.sid or top.leads_session or top.forked_without_exec
 
@@ -123,7 +126,8 @@ class _Stayers:
     def why_theirs(self, family: Family) -> str | None:
         view, run, top = self._view, self._run, self._view.table[family.top]
         for mark in self._markers.on_family(family.members):
-            if was_handed_on(view, mark):
+            # Its stdio servers do not move with it.
+            if was_handed_on(view, mark) and not all(is_dead_line(view.stdio(top.pid, fd)) for fd in (0, 1)):
                 return f"{mark.launcher.name} has moved its session to the background"
             if (daemon := self._daemons.get(mark.launcher)) and view.seniority(daemon) < view.seniority(top.pid):
                 return f"it belongs to {mark.launcher.name}'s daemon, PID {daemon}"

@@ -39,7 +39,7 @@ class Run(NamedTuple):
     had_children: bool  # a shell that execs pt hands it its own, so not all that pt adopts is the command's
     # The place where it began, by which its own jobs differ from those started in a tmux that it opened:
     sid: int
-    output_inodes: tuple[int, ...]
+    outputs: tuple[str, ...]  # the path of a file or terminal, or the inode of a pipe or socket
     terminal_variables: dict[str, str]
     # How it ended:
     unwatched_uptime_s: float | None = None  # the command exited then, or pt run was killed

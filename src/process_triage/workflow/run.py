@@ -1,7 +1,6 @@
 """`pt run`: owns one command from its start to its end. Until something is left, it imports only what is quick."""
 
 import os
-import stat
 from contextlib import suppress
 
 from process_triage.host.keeper import Keeper, exit_as, process_table_id
@@ -28,7 +27,7 @@ class OwnedCommand:
             ends_leftovers=not request.report_only,
             had_children=keeper.had_children,
             sid=os.getsid(0),
-            output_inodes=tuple(each.st_ino for each in map(os.fstat, (1, 2)) if _is_its_own(each)),
+            outputs=tuple(map(_as_scanned, keeper.outputs())),
             terminal_variables={name: _as_scanned(os.environ[name]) for name in TERMINAL_VARIABLES & os.environ.keys()},
         )
         self._records: RunRecords | None = None
@@ -59,10 +58,6 @@ class OwnedCommand:
         else:
             self.remember(self.run._replace(closed_uptime_s=self.keeper.uptime_s()))
         return exit_as(self._status or (EXIT_LEAKED if has_leaked and self.request.fail_on_leak else 0))
-
-
-def _is_its_own(output: os.stat_result) -> bool:
-    return not stat.S_ISCHR(output.st_mode) or output.st_rdev != os.stat(os.devnull).st_rdev
 
 
 def _as_scanned(value: str) -> str:

@@ -64,6 +64,14 @@ class Keeper:
         finally:
             os._exit(NOT_FOUND if code == errno.ENOENT else CANNOT_RUN)
 
+    @staticmethod
+    def outputs() -> Iterator[str]:
+        """Before `release`: the path or inode of standard output and error."""
+        for descriptor in (1, 2):
+            with suppress(OSError):
+                target = os.readlink(f"/proc/self/fd/{descriptor}")
+                yield target if os.path.isabs(target) else str(os.fstat(descriptor).st_ino)
+
     def release(self, note_path: str | None) -> None:
         """Lets the command start. If pt is killed, the uptime of that moment is written to `note_path`."""
         # A reader sees the end of a pipe only when every copy is closed. Standard error is kept for the report.
