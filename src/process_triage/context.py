@@ -83,6 +83,7 @@ class Context:
             include_root=selection.include_root,
             launchers=_first_of_each_name(self.config.launchers + model_data.builtin_launchers()),
             job_over=selection.job_over,
+            mine=selection.mine,
         )
 
     def log(self, session_id: str, name: str, **details: Any) -> Event:

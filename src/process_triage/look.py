@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from process_triage.context import Context
 from process_triage.host import HOST
-from process_triage.judge import families, launchers, owners, supervisors
+from process_triage.judge import caller, families, launchers, owners, staying, supervisors
 from process_triage.judge.families import Family
 from process_triage.judge.markers import Markers, terminal_variables, variables_of
 from process_triage.judge.stuck import misbehaviour
@@ -121,6 +121,10 @@ class Look:
         self._read_launchers([*suspects, *self._read_the_troubled()])
         self._scan.forget_the_dead()
         view = self.view()
+        if view.runs or self._policy.mine:
+            members = (pid for pid in _members(suspects) if pid in view.table)
+            if any(staying.hides_sockets(view, pid) for pid in members):
+                self._scan.read_unseen_listeners()
         traceable = (family for family in suspects if name_peers or family.owner == "gone")
         self._scan.read_holders(
             {inode for family in traceable for inode in channels_to_trace(view, family, name_peers=name_peers)}
@@ -129,14 +133,23 @@ class Look:
     def _read_suspects(self) -> list[Family]:
         """The families that need a close look. Reading one may tie it to another, so this goes on until none is new."""
         self._read_roots()
+        agent = self._read_caller() if self._policy.mine else None
         while True:
             view = self.view()
             found = families.worth_a_close_look(view, families.orphan_families(view), Markers(view))
+            found += caller.tasks_of(view, agent) if agent else ()
             named = {pid for pid in self._named if pid in view.table}
             found += [families.family_below(view, pid, None) for pid in named if view.table[pid].ppid not in named]
             self._scan.read_units(supervisors.unclaimed_service_cgroups(view, [family.top for family in found]))
             if not self._read_in_full(view, _members(found), [family.top for family in found]):
                 return found
+
+    def _read_caller(self) -> caller.Caller | None:
+        self._scan.read_identities(self.view().observer_line)
+        view = self.view()
+        if agent := caller.find_caller(Markers(view)):
+            self._scan.read_descriptors(set(view.living_children(agent.pid)) - view.observer_line)
+        return agent
 
     def _read_roots(self) -> None:
         """A container's init shows as a reaper only once it is read, and its children are then suspects too."""

@@ -278,6 +278,9 @@ class Selection(Struct, frozen=True):
         bool,
         _per_call(SWITCH, "In a CI job's last step: treat that job as ended.", in_mcp=False, for_one_process=True),
     ] = False
+    mine: Annotated[
+        bool, _per_call(SWITCH, "For a coding agent: only what it has itself left running, marked kill unless in use.")
+    ] = False
 
     @property
     def wait_s(self) -> float:
@@ -348,6 +351,7 @@ class SelectionKeywords(TypedDict, total=False):
     goal: Texts | None
     started_by: str | None
     job_over: bool | None
+    mine: bool | None
 
 
 class ApplyKeywords(SelectionKeywords, total=False):
@@ -377,6 +381,8 @@ LIMIT_FLAGS = tuple(setting for setting in SETTINGS[Limits] if setting.help)
 
 def laid_over(section: Section, given: Given) -> Section:
     """A copy, with those of the given settings that are its own."""
+    if given.get("mine") and getattr(section, "min_age_s", None) == Selection().min_age_s:
+        given = {"min_age_s": 0.0, **given}  # an agent asks about what it has only just started
     return replace(section, **{field: given[field] for field in section.__struct_fields__ if field in given})
 
 

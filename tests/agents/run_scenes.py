@@ -1,10 +1,12 @@
-"""Each real agent under `pt run`. A scene takes an Observer, and runs in a sandbox of its own."""
+"""Each real agent under `pt run`, and asking for its own processes. Scenes have the form of those in scenes.py."""
 
 import functools
+import json
 import os
 import signal
 import socket
 import subprocess
+from dataclasses import replace
 
 from tests.agents import jobs, project
 from tests.agents.agents import AGENTS
@@ -16,9 +18,8 @@ TMUX = jobs.Job("tmux server", f"{' '.join(AGENTS_TMUX)} new-session -d", "^tmux
 
 
 def _server(name, port, form, first="pass"):
-    code = (
-        f'import os, signal, socket; {first}; s = socket.create_server(("127.0.0.1", {port})); print(1); signal.pause()'
-    )
+    listens = f's = socket.create_server(("127.0.0.1", {port}))'
+    code = f"import os, signal, socket; {first}; {listens}; print(1); signal.pause()"
     command = form.format(f"python3 -uc '{code}'")
     return jobs.Job(name, f"{command} >{port}.log 2>&1 & {jobs.until_logged(f'{port}.log')}", f", {port}", port=port)
 
@@ -90,8 +91,27 @@ def handed_on(observer):
         observer.faults.append(f"pt run did not name the daemon:\n{report}")
 
 
+def ends_its_own(observer):
+    """Gemini CLI leaves no sign of the session on an orphan, so there those are only listed."""
+    usual = [job for job in jobs.USUAL[observer.agent] if job != jobs.MCP_SERVER]
+    ports = " ".join(f":{job.port:04X}" for job in usual if job.port)
+    all_listen = f"for port in {ports}; do until grep -q $port /proc/net/tcp*; do sleep 0.1; done; done"
+    ask = jobs.Job(
+        "pt", f"{all_listen}; pt agent plan --mine >plan.json; pt agent apply --mine --recommended --yes", ""
+    )
+    started = (*(replace(job, port=0, worker="") for job in usual), ask, jobs.MCP_SERVER)
+    Session(AGENTS[observer.agent], started, headless=observer.agent == "codex")
+    rows = json.loads((project.FOLDER / "plan.json").read_text())["candidates"]
+    unsure = [job for job in usual if job.is_detached and observer.agent == "gemini"]
+    observer.notes.append(f"{len(rows)} families listed for {len(usual)} jobs")
+    if [row["recommended_action"] for row in rows].count("review") != len(unsure) or len(rows) < len(usual):
+        observer.faults.append(f"its plan is {[(row['cmd_short'], row['reason']) for row in rows]}")
+    observer.expect("--mine", ended=[job for job in usual if job not in unsure], spared=[jobs.MCP_SERVER, *unsure])
+
+
 def _scenes():
     for agent in AGENTS:
+        yield agent, "ends its own", ends_its_own
         yield agent, "SIGKILL under pt run", functools.partial(sigkilled, False)
         yield agent, "SIGKILL with pt run", functools.partial(sigkilled, True)
     for agent in ("claude", "codex"):

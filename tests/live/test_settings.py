@@ -37,6 +37,7 @@ SAMPLES = {
     "goal": ("memory=2GB,port=80", Goal(2048, (80,))),
     "started_by": ("claude", "claude"),
     "job_over": (True, True),
+    "mine": (True, True),
     "min_posterior": (0.99, 0.99),
     "named_min_posterior": (0.5, 0.5),
     "require_known_signature": (True, True),
@@ -60,7 +61,7 @@ NOT_IN_MCP = {
 }
 NOT_IN_CONFIG = {
     **dict.fromkeys(
-        ("patterns", "exclude_patterns", "cwd", "port", "user", "only", "goal", "started_by"),
+        ("patterns", "exclude_patterns", "cwd", "port", "user", "only", "goal", "started_by", "mine"),
         "it says what one call is about, and would silently hide families from every other",
     ),
     "deep": "it would slow every call; `sample` is the lasting form",

@@ -7,9 +7,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from process_triage.context import Context
 from process_triage.host.linux.procfs import parse_cgroup
 from process_triage.look import Look
-from process_triage.model.settings import Policy
+from process_triage.model.settings import Config, Policy
 from process_triage.options import Selection
 from process_triage.store import model_data
 from tests.support import sandbox
@@ -24,7 +25,8 @@ def shipped_policy(**changes):
 
 def take(pids, policy=None):
     """These are read in full, as `explain` would, so that unlisted ones have evidence too."""
-    snapshot = Look(policy or shipped_policy(), Selection(deep=True), pids).finish(Selection().wait_s).snapshot
+    look = Look(policy or shipped_policy(), Selection(deep=True), pids, runs=Context(Config()).runs())
+    snapshot = look.finish(Selection().wait_s).snapshot
     machine = replace(snapshot.machine, host_id="staged", boot_id="00000000-0000-0000-0000-000000000000")
     return replace(snapshot, machine=machine)
 

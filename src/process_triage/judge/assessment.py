@@ -32,7 +32,7 @@ class Assessment:
         self.protection = protection_of(view, family.members, include_root=view.policy.include_root)
         self.seen = Profile(view, family, origin)
         self.origin, self.ties = self.seen.origin, self.seen.ties
-        found = grounds.find_grounds(self.seen) if self.is_orphan and not self.is_zombie else []
+        found = grounds.find_grounds(self.seen) if (self.is_orphan or origin.claim.due) and not self.is_zombie else []
         # One ground must outweigh every sign by itself. The one that comes nearest leads.
         self.grounds = sorted(found, key=lambda ground: len(ground.leaves(self.seen.signs)))
         self.objections = self.grounds[0].leaves(self.seen.signs) if found else self.seen.signs
@@ -51,7 +51,8 @@ class Assessment:
 
     @property
     def is_proved_leak(self) -> bool:
-        return self.family.owner == "gone" and bool(self.grounds) and not self.objections
+        is_given_up = self.family.owner == "gone" or self.origin.claim.due is not None
+        return is_given_up and bool(self.grounds) and not self.objections
 
     @cached_property
     def is_served(self) -> bool:
@@ -79,7 +80,7 @@ class Assessment:
     def is_listed(self) -> bool:
         """A list full of noise is ignored: healthy, deliberate and productive families stay off it."""
         seen, role = self.seen, self.view.program(self.real_pid).role
-        if self.is_zombie or self.trouble or self.is_proved_leak:
+        if self.is_zombie or self.trouble or self.is_proved_leak or self.origin.claim.is_mine:
             return True
         if not self.is_orphan:
             return False
@@ -113,7 +114,7 @@ class Assessment:
             return ("spare",)
         if self.is_proved_leak:
             return ("review",) if self.protection or self.supervision else ("kill", "review")
-        if self.trouble or self.is_zombie or self.pile_size or self.is_leftover:
+        if self.trouble or self.is_zombie or self.pile_size or self.is_leftover or self.origin.claim.is_mine:
             return ("review",)
         return ("spare",) if self.is_served or self.seen.makes_progress else ("review",)
 

@@ -6,7 +6,7 @@ from itertools import islice
 from msgspec.structs import astuple, replace
 
 from process_triage import debug
-from process_triage.judge import consequences, families, owners, posterior, wording
+from process_triage.judge import caller, consequences, families, owners, posterior, wording
 from process_triage.judge.assessment import Assessment
 from process_triage.judge.claims import Claims
 from process_triage.judge.families import Family
@@ -26,7 +26,8 @@ class Judgement:
         self.view = view
         self._markers = Markers(view)
         self.orphans = families.orphan_families(view)
-        self._claims = Claims(view, self._markers, self.orphans)
+        self.claims = Claims(view, self._markers, self.orphans)
+        self._callers = caller.claims_of_caller(self._markers, self.orphans)
         self._piles = families.pile_sizes(view, self.orphans)
         self._troubles = misbehaviour.find_troubles(view)
 
@@ -36,7 +37,10 @@ class Judgement:
         found: list[Assessment] = []
         taken: set[int] = set()
         suspects = families.worth_a_close_look(self.view, self.orphans, self._markers)
-        for family in sorted(suspects, key=lambda family: len(family.members)):
+        for family in sorted(
+            dict.fromkeys((*suspects, *self._callers)) if self._callers else suspects,
+            key=lambda family: len(family.members),
+        ):
             if taken.isdisjoint(family.members) and self._may_list(family) and (one := self.assess(family)).is_listed:
                 found.append(one)
                 taken.update(family.members)
@@ -90,7 +94,10 @@ class Judgement:
 
     def assess(self, family: Family) -> Assessment:
         trouble = self._troubles.get(family.top) or self._troubles.get(families.real_program(self.view, family))
-        origin = origin_of(self._markers, family.members, self._claims.on(family))
+        claim = self.claims.on(family)
+        if self._callers and family in self._callers:
+            claim = replace(self._callers[family], runs=claim.runs)
+        origin = origin_of(self._markers, family.members, claim)
         found = Assessment(self.view, family, origin, trouble, self._piles.get(family.top, 0))
         if debug.is_listened_to():
             for line in wording.rules_that_fired(found):
@@ -166,7 +173,8 @@ def candidate_of(found: Assessment) -> Candidate:
         action_rationale=rationale,
         reason=reason,
         started_by=found.origin.started_by,
-        run_id=next((run.id for run in (claim.due, *claim.runs) if run), None),
+        run_id=next((run.id for run in (claim.due, *claim.runs) if run in claim.runs and run), None),
+        is_mine=claim.is_mine,
         members=members,
         ancestor_names=tuple(name for pid in ancestors if pid != 1 for name in view.program(pid).names),
         derivation=derivation,

@@ -32,10 +32,19 @@ class Claims:
             return Claim(self._by_top[top][1].runs)
         return Claim(tuple(runs.as_launcher(view, run_id) for run_id in runs.runs_above(view, family.top)))
 
+    def first_stranger_uptime_s(self, run: Run) -> float | None:
+        """The first birth, after the run was last watched, of a process that is not its own."""
+        view, since_s = self._view, run.unwatched_uptime_s
+        marked = (top for top in self._by_top if run.id in runs.marked_runs(view, top))
+        strangers = (top for top in marked if all(each.id != run.id for each in self._by_top[top][1].runs))
+        births = (view.table[top].started_uptime_s for top in strangers)
+        return min((at_s for at_s in births if since_s is not None and at_s > since_s), default=None)
+
     @cached_property
     def _by_top(self) -> dict[int, tuple[Family, Claim]]:
         view, by_run = self._view, defaultdict(list)
-        above = {family: found for family in self._orphans if (found := runs.runs_above(view, family.top))}
+        orphans = (family for family in self._orphans if family.owner == "gone")
+        above = {family: found for family in orphans if (found := runs.runs_above(view, family.top))}
         for family, run_ids in above.items():
             for run_id in run_ids:
                 by_run[run_id].append(family)
@@ -52,6 +61,10 @@ def _claim(family: Family, sortings: list["_Sorting"]) -> Claim:
         return Claim(launchers, due.launcher, None, due.due_pids)
     reasons = (each.strangers.get(family) or each.stayers.get(family) for each in reversed(sortings))
     return Claim(launchers, None, next(filter(None, reasons), None))
+
+
+def _has_its_environment(view: View, family: Family) -> bool:
+    return any(RUN_VARIABLE in (view.identity(pid).environment or ()) for pid in family.members)
 
 
 class _Sorting:
@@ -90,7 +103,7 @@ class _Sorting:
         view, top = self._view, family.top
         if run.had_children and run.id not in runs.marked_runs(view, top):
             return "it may come from what ran before the command"
-        if run.closed_uptime_s is not None and view.table[top].started_uptime_s > run.closed_uptime_s:
+        if run.closed_uptime_s is not None and view.table[top].started_uptime_s >= run.closed_uptime_s:
             return "it was started after the run"
         inherited = {(name, redact_text(value)) for name, value in run.terminal_variables.items()}
         if terminal_variables(view, top).items() - inherited:
@@ -102,7 +115,7 @@ class _Sorting:
     def _may_be_typed(self, run: Run, family: Family) -> bool:
         """With its environment lost, only the way that it was started tells a prompt's job from a script's."""
         view, top = self._view, self._view.table[family.top]
-        if top.sid == run.sid or any(RUN_VARIABLE in (view.identity(pid).environment or ()) for pid in family.members):
+        if top.sid == run.sid or _has_its_environment(view, family):
             return False
         streams = (held for held in view.descriptors(top.pid)[:3] if held.kind != "null")
         if any((held.path or str(held.inode)) in run.outputs for held in streams) or owners.is_shell_background_job(
@@ -120,7 +133,8 @@ class _Stayers:
         self._markers, self._run = markers, run
         tops = sorted((family.top for family in families), key=view.seniority)
         self._oldest = next(iter(tops), None)
-        self._oldest_in_session = next((top for top in tops if view.table[top].sid == run.sid), None)
+        # A multiplexer signs what it starts, so a whole environment rules it out.
+        self._oldest_unsigning = next((top for top in tops if view.program(top).role != "multiplexer"), None)
         self._daemons = {staying.agent_served_by(markers, top): top for top in reversed(tops)}
 
     def why_theirs(self, family: Family) -> str | None:
@@ -132,7 +146,7 @@ class _Stayers:
             if (daemon := self._daemons.get(mark.launcher)) and view.seniority(daemon) < view.seniority(top.pid):
                 return f"it belongs to {mark.launcher.name}'s daemon, PID {daemon}"
         is_late = run.unwatched_uptime_s is not None and top.started_uptime_s > run.unwatched_uptime_s
-        elder = self._oldest_in_session if top.sid == run.sid else self._oldest
+        elder = self._oldest_unsigning if _has_its_environment(view, family) else self._oldest
         if is_late and elder and view.seniority(elder) < view.seniority(top.pid):
             return f"{view.describe(elder)} may have started it after the run"
         return None

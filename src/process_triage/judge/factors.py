@@ -49,7 +49,7 @@ def factors_of(seen: Profile, *, misbehaves: bool, is_in_a_pile: bool) -> dict[s
     view, family = seen.view, seen.family
     if view.table[family.top].is_zombie:
         return {"state": "zombie"}
-    if seen.origin.claim.due:
+    if seen.origin.claim.due:  # an owner that has given it up counts as gone
         return {"state": "alive", "owner": "gone", "work": "declared_over"}
     work = _work(seen, is_in_a_pile) if family.owner == "gone" and view.can_see(family.top) else None
     if misbehaves and work not in KNOWN_WORK and work != "waiting_forever_output_dead":

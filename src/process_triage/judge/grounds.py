@@ -9,7 +9,14 @@ from process_triage.judge.profile import Profile
 from process_triage.judge.signs import VETO_OF, Sign, SignKind
 
 GroundName = Literal[
-    "run_ended", "launcher_ended", "client_gone", "can_never_wake", "futile_spin", "folder_gone", "dormant"
+    "run_ended",
+    "launcher_asked",
+    "launcher_ended",
+    "client_gone",
+    "can_never_wake",
+    "futile_spin",
+    "folder_gone",
+    "dormant",
 ]
 
 # A proof from the process itself does not depend on who started it.
@@ -36,13 +43,13 @@ class Ground(Struct, frozen=True):
 
 
 def find_grounds(seen: Profile) -> list[Ground]:
-    rules = (run_ended, client_gone, launcher_ended, can_never_wake, futile_spin, folder_gone, dormant)
+    rules = (run_ended, launcher_asked, client_gone, launcher_ended, can_never_wake, futile_spin, folder_gone, dormant)
     return [ground for rule in rules if (ground := rule(seen))]
 
 
 def run_ended(seen: Profile) -> Ground | None:
     """The user said that it should end with `pt run`, or with the CI job whose last step this is."""
-    if seen.origin.claim.due:  # the claim has already left out whatever stays
+    if seen.origin.claim.due and not seen.origin.claim.is_mine:  # the claim has already left out whatever stays
         return Ground("run_ended", "it was started under pt run, whose command has exited", tuple(VETO_OF))
     mark = seen.origin.declared_over
     if mark is None or seen.origin.is_running or seen.origin.was_handed_on:
@@ -52,6 +59,12 @@ def run_ended(seen: Profile) -> Ground | None:
         respected += ("detached", "double_fork") if seen.makeup.tools else (*DETACHMENT, "listener", "pid_file")
     outweighs = [kind for kind in VETO_OF if kind not in respected]
     return Ground("run_ended", f"it belongs to a {mark.launcher.name} run that has finished", outweighs)
+
+
+def launcher_asked(seen: Profile) -> Ground | None:
+    if not (seen.origin.claim.is_mine and (agent := seen.origin.claim.due)):
+        return None
+    return Ground("launcher_asked", f"{agent.name}, which started it, asks to end what it has running", tuple(VETO_OF))
 
 
 def launcher_ended(seen: Profile) -> Ground | None:

@@ -37,7 +37,7 @@ class Origin(Struct, frozen=True):
 
 def origin_of(markers: Markers, members: Sequence[int], claim: Claim) -> Origin:
     origin = _by_markers(markers, members)
-    run = claim.due or next(iter(claim.runs), None)
+    run = claim.due if claim.due in claim.runs else next(iter(claim.runs), None)
     inside = [each for each in origin.chain if run is None or _is_inside(markers.view, each, run)]
     outside = [each for each in origin.chain if each not in inside]
     chain = (*inside, *(each for each in claim.runs if each.state != "ended"), *outside)

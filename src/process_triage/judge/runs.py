@@ -13,12 +13,13 @@ WITNESS = "pt run's witness"  # its signature
 
 
 class Claim(Struct, frozen=True):
-    """What the runs above a family make of it."""
+    """What the runs above a family make of it, or an agent that asks for its own."""
 
     runs: tuple[StartedBy, ...] = ()  # that it belongs to, the nearest first
-    due: StartedBy | None = None  # the one that it should have ended with
-    left_because: str | None = None  # why an ended run above it does not end it
+    due: StartedBy | None = None  # the run that it should have ended with, or that agent
+    left_because: str | None = None  # why it is not due
     fellows: frozenset[int] = frozenset()  # all that is due with it: as its clients, they count for nothing
+    is_mine: bool = False
 
 
 def run_kept_by(view: View, pid: int) -> str | None:

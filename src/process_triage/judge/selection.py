@@ -40,6 +40,8 @@ def matches(candidate: Candidate, selection: Selection) -> bool:
         return False
     if selection.uid not in (None, candidate.uid) or selection.only not in (None, candidate.recommended_action):
         return False
+    if selection.mine and not candidate.is_mine:
+        return False
     if selection.started_by is not None and not was_started_by(candidate, selection.started_by):
         return False
     names = {name for member in candidate.members for name in member.names}

@@ -65,9 +65,24 @@ def _why_it_stays(markers: Markers, family: Family) -> str | None:
     return "its CI job asked for it to be left running" if any(map(markers.is_kept, markers.on(family.top))) else None
 
 
+def hides_sockets(view: View, pid: int) -> bool:
+    """As ssh-agent does, to guard its keys."""
+    is_whole = view.can_see(pid) and all(held.kind != "unknown" for held in view.descriptors(pid))
+    return not is_whole and not view.table[pid].is_zombie
+
+
+def _may_serve_unseen(view: View, pid: int) -> bool:
+    owners, uid = view.snapshot.uids_serving_unseen, view.identity(pid).uid
+    # A server that root starts opens its socket before it becomes another user.
+    return owners is None or uid is None or not {None, uid, view.snapshot.machine.observer_uid}.isdisjoint(owners)
+
+
 def _users_of(view: View, family: Family, heeds_visits: bool) -> Iterator[User]:
     ties = Ties(view, family)
     yield from ((pid, how) for how, pid in ties.clients.items())
+    for pid in family.members:
+        if hides_sockets(view, pid) and _may_serve_unseen(view, pid):
+            yield None, f"pt cannot see the sockets of {view.describe(pid)}, and it may have a client"
     if heeds_visits:
         yield from ((None, sign.detail) for sign in ties.signs if sign.kind in ("visit", "possible_visit"))
     # A window on a display that ends too, such as a test's Xvfb, is seen by nobody.

@@ -13,6 +13,7 @@ from process_triage.options import Recommendation
 DEAD_ENDS = {"pipe": "a pipe with no reader", "unix": "a closed socket", "terminal": "a closed terminal"}
 BRIEF_GROUNDS: dict[GroundName, str] = {
     "run_ended": "its run is over",
+    "launcher_asked": "its agent asked",
     "launcher_ended": "launcher ended",
     "client_gone": "client gone",
     "can_never_wake": "waits forever",
@@ -84,6 +85,8 @@ def _reasons(found: Assessment, action: Recommendation) -> tuple[str, str]:
         if action != "kill":
             return "likely a leak", f"{case}, but pt is not sure enough to recommend a kill"
         return BRIEF_GROUNDS[found.grounds[0].name], case
+    if (claim := found.origin.claim).is_mine and claim.left_because:
+        return "may be wanted", f"the calling agent asked for its own processes, but {claim.left_because}"
     if found.trouble:
         return found.trouble.brief, found.trouble.detail
     if not found.is_orphan:

@@ -153,6 +153,7 @@ class Candidate(Struct, frozen=True):
     reason: str  # the rationale in a few words, for a table
     started_by: StartedBy | None = None
     run_id: str | None = None  # of the `pt run` that it was started under
+    is_mine: bool = False  # under --mine: the agent that called pt started it, or may have
     members: tuple[Member, ...] = ()  # the top first; shown with --verbose
     ancestor_names: tuple[str, ...] = ()  # shown with --verbose
     derivation: Derivation | None = None  # shown with --galaxy-brain

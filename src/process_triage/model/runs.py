@@ -43,5 +43,5 @@ class Run(NamedTuple):
     terminal_variables: dict[str, str]
     # How it ended:
     unwatched_uptime_s: float | None = None  # the command exited then, or pt run was killed
-    closed_uptime_s: float | None = None  # nothing born after this is the run's
+    closed_uptime_s: float | None = None  # nothing born from then on is the run's
     is_cleaned: bool = False  # pt run has dealt with its leftovers

@@ -106,3 +106,4 @@ class Policy(Struct, frozen=True):
     launchers: tuple[Launcher, ...] = ()
     job_over: bool = False
     protected_programs: tuple[Signature, ...] = ()
+    mine: bool = False

@@ -256,4 +256,6 @@ class Snapshot(Struct, frozen=True):
     launcher_files: dict[int, dict[str, LauncherFiles]] = {}  # by marked process, then by launcher
     launchers_sought: tuple[str, ...] = ()  # every process that might be one of these has been identified
     listening_ports: tuple[int, ...] = ()  # read only for a goal or a snapshot
+    # The owners of listeners that have a client and no holder in sight. Read only where a kill depends on it.
+    uids_serving_unseen: tuple[int | None, ...] | None = None
     runs: tuple[Run, ...] = ()  # the records that `pt run` has stored

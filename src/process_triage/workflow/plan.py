@@ -10,11 +10,14 @@ from process_triage.context import Context, stamp
 from process_triage.host import HOST
 from process_triage.judge import runs
 from process_triage.judge.activity import next_baselines
+from process_triage.judge.caller import find_caller
+from process_triage.judge.candidates import Judgement
+from process_triage.judge.markers import Markers
 from process_triage.judge.plans import plan_from, pursue
 from process_triage.judge.selection import NO_FILTER, select
 from process_triage.judge.view import View
 from process_triage.look import observe
-from process_triage.model.errors import TriageError
+from process_triage.model.errors import TriageError, bad_argument
 from process_triage.model.replies import Plan, SnapshotReply, SnapshotSummary
 from process_triage.model.settings import Policy
 from process_triage.model.snapshot import Snapshot
@@ -44,7 +47,7 @@ def make_plan(
 
 def plan_of(context: Context, snapshot: Snapshot, policy: Policy, selection: Selection, save: Saving) -> Plan:
     session_id = None if save == "never" else new_session_id(snapshot.taken_at)
-    plan = plan_from(snapshot, policy, selection, stamp("plan", session_id))
+    plan = _judge(snapshot, policy, selection, session_id)
     try:
         _remember(context, session_id, snapshot, policy, plan)
     except TriageError as error:
@@ -72,11 +75,20 @@ def plan_session(context: Context, session_id: str, selection: Selection) -> Pla
     plan = sessions.plan(session_id)
     if plan is None:
         policy = context.policy(selection)
-        plan = plan_from(sessions.snapshot(session_id), policy, selection, stamp("plan", session_id))
+        plan = _judge(sessions.snapshot(session_id), policy, selection, session_id)
         sessions.save_plan(session_id, plan)
         plan = sessions.plan(session_id) or plan  # another process may have planned it meanwhile
         _log_plan(context, session_id, plan)
     return replace(plan, warnings=(*context.warnings, *caveats(plan)))
+
+
+def _judge(snapshot: Snapshot, policy: Policy, selection: Selection, session_id: str | None) -> Plan:
+    if selection.mine and find_caller(Markers(View(snapshot, policy))) is None:
+        raise bad_argument(
+            "--mine is for a coding agent, and pt sees none that it knows among the processes that started it.",
+            "To see what an agent has left, name it: --started-by claude",
+        )
+    return plan_from(snapshot, policy, selection, stamp("plan", session_id))
 
 
 def _remember(context: Context, session_id: str | None, snapshot: Snapshot, policy: Policy, plan: Plan | None) -> None:
@@ -97,13 +109,16 @@ def _remember(context: Context, session_id: str | None, snapshot: Snapshot, poli
 
 
 def _close_ended_runs(context: Context, view: View) -> None:
-    """A `pt run` that was killed could not note its command's end. That was no later than now."""
+    """A `pt run` that was killed could not note its command's end. It was by now; and what is not its own stays so."""
     living = [run_id for run_id in view.runs if runs.as_launcher(view, run_id).state != "ended"]
+    ended = (run for run in view.runs.values() if run.id not in living and run != context.own_run)
+    unclosed = [run for run in ended if run.closed_uptime_s is None]
+    claims = Judgement(view).claims if unclosed else None
     with suppress(OSError):
         records = context.run_records()
-        for run in view.runs.values():
-            if run.closed_uptime_s is None and run.id not in living and run != context.own_run:
-                records.save(run._replace(closed_uptime_s=HOST.precise_uptime_s()))
+        for run in unclosed:
+            first_stranger_s = claims.first_stranger_uptime_s(run) if claims else None
+            records.save(run._replace(closed_uptime_s=first_stranger_s or HOST.precise_uptime_s()))
         records.prune(context.config.retention_days * DAY_S, living)
 
 

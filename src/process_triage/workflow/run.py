@@ -56,7 +56,7 @@ class OwnedCommand:
         if self._records and self.keeper.outlast(0):
             self._records.remove(self.run.id)
         else:
-            self.remember(self.run._replace(closed_uptime_s=self.keeper.uptime_s()))
+            self.remember(self.run._replace(closed_uptime_s=self.run.unwatched_uptime_s))
         return exit_as(self._status or (EXIT_LEAKED if has_leaked and self.request.fail_on_leak else 0))
 
 

@@ -7,10 +7,11 @@ import shlex
 import sys
 
 from tests.support import processes, sandbox
+from tests.support.cli import PT
 from tests.zoo.registry import clear_leak, doubtful_leak, healthy, wanted
 from tests.zoo.scenes.pipes import POLL
 from tests.zoo.scenes.servers import SERVE, vite_command
-from tests.zoo.stage import DEAD_PIPE, DEAD_SOCKET, NULL
+from tests.zoo.stage import DEAD_SOCKET, NULL, asleep
 
 REVIEW = {"recommended_action": "review"}
 
@@ -361,13 +362,15 @@ def dev_server_whose_script_pins_a_pytest_version(s):
     return marked_server(s, PYTEST_VERSION="8.3.3")
 
 
-def under_a_run(s, command, *, has_ended=True, **marks):
-    run = s.owned(["sleep", "600"], until="sleep")
-    marks |= {"PT_RUN_ID": str(s.port), "PT_RUN_PID": str(run)}
-    job = s.daemon(["nohup", *command], DEAD_PIPE, stdout="job.log", env={**os.environ, **marks})
+def under_a_run(s, command, *flags, has_ended=True):
+    """`pt run` is killed, and its command ends afterwards."""
+    script = f"setsid nohup {shlex.join(command)} >job.log 2>&1 & echo $! >job.pid; exec sleep 600"
+    run = s.owned([PT, "run", *flags, "--", "sh", "-c", script], NULL)
+    owner = processes.wait_until(lambda: asleep(run, "sleep"), "the command to rest")
     if has_ended:
         s.kill(run)
-    return job
+        s.kill(owner)
+    return int((s.folder / "job.pid").read_text())
 
 
 @clear_leak("run", expect=started_by("pt-run"))
@@ -388,8 +391,8 @@ def server_of_an_ended_run_with_a_client(s):
 
 
 @wanted("run")
-def server_of_an_ended_run_that_was_to_be_kept(s):
-    return under_a_run(s, s.python(SERVE), PT_RUN_KEEP="1")
+def server_of_an_ended_run_that_only_reports(s):
+    return under_a_run(s, s.python(SERVE), "--report-only")
 
 
 @wanted("run")

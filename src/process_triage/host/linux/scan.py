@@ -54,6 +54,7 @@ class LinuxScan:
         self._first_thread_marks: dict[int, waits.ThreadMarks] = {}
         self._units_asked: set[str] = set()
         self._unit_main_pids: dict[str, int] = {}
+        self._uids_serving_unseen: tuple[int | None, ...] | None = None
         self._blocked: set[int] = set()
         self._lock_waits = file_locks.read_lock_waits()
 
@@ -219,6 +220,11 @@ class LinuxScan:
             skipped = {*self._descriptors, *(() if with_observer else (self.machine.observer_pid,))}
             self._holders.update(holders.find_holders((pid for pid in self.table if pid not in skipped), inodes))
 
+    def read_unseen_listeners(self) -> None:
+        in_use = self._sockets.listeners_in_use()
+        seen = holders.find_holders(self.table, in_use) if in_use else {}
+        self._uids_serving_unseen = tuple({uid for inode, uid in in_use.items() if inode not in seen})
+
     def sleepers_that_may_be_stuck(self, for_s: float) -> list[int]:
         """Processes that are that old, and sit in a write or on a terminal."""
         return [
@@ -263,6 +269,7 @@ class LinuxScan:
             unit_main_pids=dict(self._unit_main_pids),
             launcher_files=dict(self._launcher_files),
             launchers_sought=tuple(sorted(self._launchers_sought)),
+            uids_serving_unseen=self._uids_serving_unseen,
             unreadable_pids=tuple(sorted({*denied, *self._blocked})),
         )
 

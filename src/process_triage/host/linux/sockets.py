@@ -18,8 +18,8 @@ IPV4_IN_IPV6 = "0000000000000000FFFF0000"
 IPV6_LOOPBACK = "00000000000000000000000001000000"
 SOCK_DGRAM, BOTH_DIRECTIONS = 2, 3
 NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, DUMP_REQUEST, NLMSG_ERROR, NLMSG_DONE = 4, 20, 0x301, 2, 3
-SHOW_NAME_PEER_AND_WAITING = 0x1 | 0x4 | 0x8
-NAME, PEER, WAITING_CLIENTS, SHUTDOWN = 0, 2, 3, 6
+SHOW_NAME_PEER_WAITING_AND_UID = 0x1 | 0x4 | 0x8 | 0x40
+NAME, PEER, WAITING_CLIENTS, SHUTDOWN, UID = 0, 2, 3, 6, 7
 
 
 class InetSocket(NamedTuple):
@@ -28,6 +28,7 @@ class InetSocket(NamedTuple):
     remote: tuple[str, int]
     state: int
     inode: int
+    uid: int
 
 
 class UnixSocket(NamedTuple):
@@ -38,6 +39,7 @@ class UnixSocket(NamedTuple):
     peer: int | None
     waiting_clients: tuple[int, ...]
     shutdown: int
+    uid: int | None  # since Linux 5.3
 
 
 def parse_net_table(raw: bytes, kind: DescriptorKind) -> list[InetSocket]:
@@ -46,9 +48,8 @@ def parse_net_table(raw: bytes, kind: DescriptorKind) -> list[InetSocket]:
     for line in raw.decode("ascii", "replace").splitlines()[1:]:
         fields = line.split()
         try:
-            sockets.append(
-                InetSocket(kind, _address(fields[1]), _address(fields[2]), int(fields[3], 16), int(fields[9]))
-            )
+            ends = _address(fields[1]), _address(fields[2])
+            sockets.append(InetSocket(kind, *ends, int(fields[3], 16), int(fields[9]), int(fields[7])))
         except (IndexError, ValueError):
             continue
     return sockets
@@ -99,6 +100,7 @@ def parse_unix_diag(reply: bytes) -> tuple[list[UnixSocket], bool] | None:
                 peers[0] if peers else None,
                 _integers(values.get(WAITING_CLIENTS, b"")),
                 int.from_bytes(values.get(SHUTDOWN, b"")[:1]),
+                next(iter(_integers(values.get(UID, b""))), None),
             )
         )
         offset += (length + 3) & ~3
@@ -120,7 +122,7 @@ def _integers(raw: bytes) -> tuple[int, ...]:
 
 def dump_unix_sockets() -> dict[int, UnixSocket]:
     """Every Unix socket of pt's own network namespace; none where netlink is denied."""
-    request = struct.pack("BBxxIII8x", _socket.AF_UNIX, 0, 0xFFFFFFFF, 0, SHOW_NAME_PEER_AND_WAITING)
+    request = struct.pack("BBxxIII8x", _socket.AF_UNIX, 0, 0xFFFFFFFF, 0, SHOW_NAME_PEER_WAITING_AND_UID)
     sockets: dict[int, UnixSocket] = {}
     try:
         with closing(_socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW, NETLINK_SOCK_DIAG)) as line:
@@ -202,6 +204,16 @@ class SocketTables:
             self._inet[namespace] = InetTable(read_inet_sockets(folder))
         return self._inet[namespace]
 
+    def listeners_in_use(self) -> dict[int, int | None]:
+        """In pt's own network namespace: the inode of each that has a client, and its owner."""
+        table = self.inet("self")
+        tcp = (row for row in table.by_inode.values() if row.state == LISTEN and table.client_inodes(row))
+        unix = (row for row in self.unix.values() if row.state == LISTEN and self._unix_clients(row))
+        return {row.inode: row.uid for row in tcp} | {row.inode: row.uid for row in unix}
+
+    def _unix_clients(self, listener: UnixSocket) -> tuple[int, ...]:
+        return (*filter(None, listener.waiting_clients), *self._accepted_by_name.get(listener.name, ()))
+
     def describe(self, folder: str, fd: int, inode: int) -> Descriptor:
         unknown = Descriptor(fd, "unknown", inode, "a socket", readable=True, writable=True)
         try:
@@ -235,8 +247,7 @@ class SocketTables:
         peer = self.unix.get(row.peer or 0)
         known = replace(unknown, kind="unix", path=row.name or (peer.name if peer else ""), peer_inode=row.peer or 0)
         if row.state == LISTEN or (row.is_datagram and row.name and row.peer is None):
-            waiting = (inode for inode in row.waiting_clients if inode)
-            return replace(known, listening=True, client_inodes=(*waiting, *self._accepted_by_name.get(row.name, ())))
+            return replace(known, listening=True, client_inodes=self._unix_clients(row))
         if row.peer is None and not row.shutdown:
             return replace(unknown, path="an unconnected socket")
         # Peer 0 alone is also a connection that has not been accepted yet.
