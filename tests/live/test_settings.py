@@ -16,6 +16,7 @@ from process_triage.mcp.server import TriageServer
 from process_triage.model.errors import TriageError
 from process_triage.options import SETTINGS, Budget, Goal, Limits, Patience, Selection, selection_flags
 from process_triage.store.config import load_config
+from tests.support import sandbox
 from tests.support.cli import pt, write_config
 
 pytestmark = pytest.mark.live
@@ -173,6 +174,7 @@ def test_the_api_carries_them():
 
 def test_mcp_carries_them():
     """No limit is offered: those are the config's, whatever a model asks for."""
+    sandbox.as_admin(sandbox.retitle, b"claude")  # `mine` needs an agent above pt
     server, settings = TriageServer(allow_apply=True), offered(Selection, NOT_IN_MCP)
     reply = asyncio.run(server.call_tool("plan", samples(settings)))
     assert_carried(settings, msgspec.convert(reply.structured_content["selection"], Selection))

@@ -56,6 +56,8 @@ def _why_it_stays(markers: Markers, family: Family) -> str | None:
         return protection.reason
     for pid in family.members:
         program, who = view.program(pid), "it" if pid == family.top else view.describe(pid)
+        if view.identity(pid).argv is None and not view.table[pid].is_zombie:
+            return f"the command of {view.describe(pid)} cannot be read, so it may be an editor"
         if program.role in ("multiplexer", "terminal"):
             return f"{who} holds terminal sessions"
         if program.role == "interactive" and program.signature and program.signature.holds_unsaved_state:

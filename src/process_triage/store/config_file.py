@@ -106,7 +106,7 @@ SIGNATURE_KEYS: dict[str, Parser] = {
 LAUNCHER_KEYS: dict[str, Parser] = {
     "name": parse_text,
     "markers": _each_like(r"[\w.-]+(=.*)?", "NAME or NAME=VALUE"),
-    "kind": partial(parse_choice, get_args(LauncherKind)),
+    "kind": partial(parse_choice, [kind for kind in get_args(LauncherKind) if kind != "run"]),
     "id_variables": VARIABLES,
     "pid_variables": VARIABLES,
     "programs": _names,
