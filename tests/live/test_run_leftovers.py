@@ -39,6 +39,12 @@ def client(name, port):
     return background(name, job(name, f"line = socket.create_connection(('127.0.0.1', {port}))"))
 
 
+def next_tick():
+    """Start times count in hundredths of a second, as the uptime does."""
+    now = Path("/proc/uptime").read_text().split()[0]
+    processes.wait_until(lambda: Path("/proc/uptime").read_text().split()[0] != now)
+
+
 def clean():
     return pt("clean", "--yes", "--settle", "0", *cli.QUICK, expect=0)
 
@@ -116,6 +122,22 @@ def test_only_a_client_that_stays_keeps_its_server(end):
     assert report is None or "is connected to tcp port 8000" in section(report, "left 3 leftovers running")
 
 
+def test_a_client_keeps_a_server_that_has_closed_its_listener_and_a_call_to_a_server_keeps_nothing():
+    once = "line = listener.accept(); listener.close(); open('accepted.pid', 'w').write('1'); signal.pause()"
+    with socket.create_server(("127.0.0.1", 0)) as outside:
+        run = Run(background("once", server("once", 8000, then=once)), client("caller", outside.getsockname()[1]))
+        with socket.create_connection(("127.0.0.1", 8000)):
+            pid_of("accepted")
+            assert "is connected to it" in run.finish()
+    assert living("once", "caller") == ["once"]
+
+
+def test_what_answers_term_by_starting_again_is_ended_all_the_same():
+    code = "signal.signal(15, lambda *_: os.fork() and os._exit(0))"
+    report = Run(background("job", job("job", code, then="while True: signal.pause()"))).finish()
+    assert processes.children(1) == [os.getpid()] and "still running" not in report
+
+
 def test_a_server_that_was_left_is_kept_by_a_recent_visit():
     run = Run(background("web", server("web", 8000, then="while True: listener.accept()[0].recv(1)")))
     with socket.create_connection(("127.0.0.1", 8000)):
@@ -165,6 +187,7 @@ def test_a_persons_job_in_the_commands_tmux_is_never_the_runs(end):
     run = Run(f"{shlex.join(TMUX)} new-session -d", ESCAPES["nohup"], ESCAPES["no_environment"])
     type_in_tmux("typed", "nohup")
     type_in_tmux("typed_bare", "env -i nohup")
+    type_in_tmux("scripted", """env -i sh -c 'nohup "$@" &' -""")
     report = end(run)
     assert report is None or "holds terminal sessions" in section(report, "left")
     type_in_tmux("later", "nohup")
@@ -173,8 +196,24 @@ def test_a_persons_job_in_the_commands_tmux_is_never_the_runs(end):
         row["pid"] for row in cli.plan()["candidates"] if row["run_id"] or row["recommended_action"] == "kill"
     ] == []
     clean()
-    persons = ["typed", "typed_bare", "later", "later_bare"]
+    persons = ["typed", "typed_bare", "scripted", "later", "later_bare"]
     assert living("nohup", "no_environment", *persons) == persons
+
+
+@pytest.mark.needs("tmux")
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_persons_daemon_outlasts_the_tmux_that_it_was_started_in(is_killed):
+    run = Run(f"{shlex.join(TMUX)} new-session -d")
+    tmux = int(subprocess.check_output([*TMUX, "display-message", "-p", "#{pid}"]))
+    if is_killed:
+        run.kill_pt()
+        next_tick()
+    type_in_tmux("daemon", "env -i setsid")
+    subprocess.run([*TMUX, "kill-server"], check=True)
+    processes.wait_for_exit(tmux)
+    run.finish(expect=-9 if is_killed else 0)
+    clean()
+    assert living("daemon") == ["daemon"]
 
 
 @pytest.mark.parametrize("is_killed", [False, True])
@@ -186,7 +225,7 @@ def test_what_a_server_in_use_starts_afterwards_is_not_the_runs(is_killed):
         if is_killed:
             run.kill_pt()
         run.finish(expect=-9 if is_killed else 0)
-        processes.start(["sleep", "0.02"]).wait()  # start times count in 10 ms ticks
+        next_tick()
         line.send(b"x")
         processes.wait_until(lambda: pid_of("later") in processes.children(1), "the job to be an orphan")
         clean()

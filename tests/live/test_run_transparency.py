@@ -35,7 +35,14 @@ def signals_until_last(run, next_line):
 
 @EACH_WAY
 def test_the_exit_status_is_the_commands_and_nothing_is_printed(words):
-    for script, status in {"true": 0, "exit 3": 3, "exit 255": 255, "kill $$": -15, "kill -KILL $$": -9}.items():
+    for script, status in {
+        "true": 0,
+        "exit 3": 3,
+        "exit 255": 255,
+        "kill $$": -15,
+        "kill -9 $$": -9,
+        "kill -32 $$": 160,
+    }.items():
         done = pt(*words, "sh", "-c", script)
         assert (done.code, done.stdout, done.stderr) == (status, "", "")
     assert os.listdir(".local/share/process_triage") == ["runs"]
@@ -97,6 +104,20 @@ def test_each_signal_arrives_once_whether_sent_to_pt_or_to_its_group():
             assert signals_until_last(run.pid, lambda: read_line(run.stdout)) == []
 
 
+def test_signals_still_arrive_once_after_someone_kills_pts_helper():
+    run = start([PT, "run", *LISTENER], stdout=subprocess.PIPE, start_new_session=True)
+    command = int(read_line(run.stdout))
+    (witness,) = set(processes.children(run.pid)) - {command}
+    os.kill(witness, signal.SIGKILL)
+    wait_until(lambda: set(processes.children(run.pid)) - {command, witness}, "a new helper")
+    os.killpg(run.pid, signal.SIGRTMIN)
+    assert signals_until_last(run.pid, lambda: read_line(run.stdout)) == [signal.SIGRTMIN]
+
+
+def test_a_search_for_python_does_not_find_it():
+    assert pt("run", "sh", "-c", "cat /proc/$PPID/cmdline", expect=0).stdout.startswith("pt\0run\0sh\0")
+
+
 def test_a_command_that_makes_its_own_group_still_hears_pts():
     run = start([PT, "run", *python("os.setpgid(0, 0); print(); signal.pause()")], stdout=-1, start_new_session=True)
     read_line(run.stdout)
@@ -132,7 +153,8 @@ def test_a_closed_terminal_ends_the_command_and_then_what_it_left(start_with):
 
 
 @pytest.mark.needs("tmux")
-def test_a_full_screen_program_is_resized_suspended_and_resumed():
+@pytest.mark.parametrize("through", ["", "timeout 100"], ids=["directly", "in a group of its own"])
+def test_a_full_screen_program_is_resized_suspended_and_resumed(through):
     Path("screen.py").write_text(
         "import curses\n"
         "def show(screen):\n"
@@ -142,7 +164,7 @@ def test_a_full_screen_program_is_resized_suspended_and_resumed():
         "curses.wrapper(show); exit(7)"
     )
     pane = Pane()
-    pane.run(f"pt run -- {sys.executable} screen.py")
+    pane.run(f"pt run -- {through} {sys.executable} screen.py")
     pane.wait_for("(24, 80)")
     pane.tmux("resize-window", "-x", "100", "-y", "30")
     pane.wait_for("(30, 100)")

@@ -14,6 +14,7 @@ from process_triage.workflow.crashes import log_to_standard_error
 from process_triage.workflow.leftovers import deal_with_leftovers
 from process_triage.workflow.run import OwnedCommand
 
+WAITING = "pt run: waiting for another pt to finish its kills. Ctrl-C gives up."
 OUTPUT_FLAGS = 1  # in a terminal's attributes
 
 
@@ -22,7 +23,7 @@ def report_leftovers(owned: OwnedCommand) -> bool:
     if is_switched_on("PT_DEBUG"):
         log_to_standard_error()
     try:
-        leftovers = deal_with_leftovers(owned)
+        leftovers = deal_with_leftovers(owned, on_wait=lambda: streams.tell(WAITING, _line_end()))
     except TriageError as error:
         streams.tell(printable(f"pt run: something was left running, and pt cannot look at it. {error}"))
         return True

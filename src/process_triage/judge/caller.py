@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from process_triage.judge import families, staying
+from process_triage.judge import families, runs, staying
 from process_triage.judge.families import Family
 from process_triage.judge.markers import Mark, Markers, is_second_hand, terminal_variables
 from process_triage.judge.runs import Claim
@@ -40,9 +40,7 @@ def claims_of_caller(markers: Markers, orphans: Iterable[Family]) -> dict[Family
     is_sure = {each: found for each in suspects if (found := _is_surely_its_own(markers, caller, each)) is not None}
     own = [family for family, sure in is_sure.items() if sure]
     reasons = staying.Sorter(markers, own, heeds_visits=False).stayers()
-    reasons |= {
-        each: f"another {caller.launcher.name} session may have started it" for each in is_sure if not is_sure[each]
-    }
+    reasons |= {each: "nothing shows which session started it" for each in is_sure if not is_sure[each]}
     fellows = frozenset(pid for family in own if family not in reasons for pid in family.members)
     agent = StartedBy(caller.launcher.name, "agent", None, caller.pid, "running", "that agent called pt with --mine")
     return {
@@ -57,8 +55,12 @@ def _is_surely_its_own(markers: Markers, caller: Caller, family: Family) -> bool
     """None if it is not the caller's at all."""
     view, observer = markers.view, markers.view.snapshot.machine.observer_pid
     mark = _mark_of(caller, markers.on_family(family.members))
-    if mark is None or view.seniority(family.top) < view.seniority(caller.pid) or is_second_hand(markers, mark):
+    if view.seniority(family.top) < view.seniority(caller.pid) or (mark and is_second_hand(markers, mark)):
         return None
+    if mark is None:  # with its environment lost, only a run that the two share ties it to the agent
+        shares_a_run = view.identity(caller.pid).run_id in list(runs.marked_runs(view, family.top))
+        is_unsigned = family.owner == "gone" and not runs.has_its_environment(view, family.members)
+        return False if shares_a_run and is_unsigned else None
     usual = terminal_variables(view, caller.pid).items() | terminal_variables(view, observer).items()
     if terminal_variables(view, mark.bearer).items() - usual:
         return None

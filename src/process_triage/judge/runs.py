@@ -1,13 +1,13 @@
 """Which `pt run` a process was started under, and whether that run has ended."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from msgspec import Struct
 
 from process_triage.judge.view import MOST_ANCESTORS, View
 from process_triage.model.candidate import LauncherState, StartedBy
-from process_triage.model.runs import KEEPER_NAME, Run, run_id_of
+from process_triage.model.runs import KEEPER_NAME, RUN_VARIABLE, Run, run_id_of
 
 WITNESS = "pt run's witness"  # its signature
 
@@ -43,6 +43,11 @@ def was_started_by_its_keeper(view: View, pid: int) -> bool:
     run = view.runs.get(run_kept_by(view, keeper) or "")
     command = (run.command_start_stamp, run.command_pid) if run else min(map(view.seniority, view.children[keeper]))
     return view.seniority(pid) <= command or is_witness(view, pid)
+
+
+def has_its_environment(view: View, members: Iterable[int]) -> bool:
+    """Of a family under a run. `env -i` loses it, and so does a server that writes its title over it."""
+    return any(RUN_VARIABLE in (view.identity(pid).environment or ()) for pid in members)
 
 
 def marked_runs(view: View, pid: int) -> Iterator[str]:

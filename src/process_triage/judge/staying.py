@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 
 from process_triage.judge.families import Family
 from process_triage.judge.markers import Markers
+from process_triage.judge.programs import PERSONAL_ROLES, Program
 from process_triage.judge.protection import protection_of
 from process_triage.judge.ties import Ties
 from process_triage.judge.view import View
@@ -14,6 +15,12 @@ from process_triage.model.settings import Launcher
 DISPLAY_ADDRESS = r"/\.X11-unix/X\d+$|/wayland-\d+$|^tcp port 60[0-6]\d$"
 
 User = tuple[int | None, str]  # a process that depends on the family, if it can be seen, and how
+
+
+def is_for_a_person(program: Program) -> bool:
+    """A multiplexer, terminal or editor. A pager holds nothing."""
+    is_pager = program.role == "interactive" and not (program.signature and program.signature.holds_unsaved_state)
+    return program.role in PERSONAL_ROLES and not is_pager
 
 
 def agent_served_by(markers: Markers, pid: int) -> Launcher | None:
@@ -58,10 +65,8 @@ def _why_it_stays(markers: Markers, family: Family) -> str | None:
         program, who = view.program(pid), "it" if pid == family.top else view.describe(pid)
         if view.identity(pid).argv is None and not view.table[pid].is_zombie:
             return f"the command of {view.describe(pid)} cannot be read, so it may be an editor"
-        if program.role in ("multiplexer", "terminal"):
-            return f"{who} holds terminal sessions"
-        if program.role == "interactive" and program.signature and program.signature.holds_unsaved_state:
-            return f"{who} is an editor"
+        if is_for_a_person(program):
+            return f"{who} is an editor" if program.role == "interactive" else f"{who} holds terminal sessions"
     if agent := agent_served_by(markers, family.top):
         return f"it is {agent.name}'s own daemon"
     return "its CI job asked for it to be left running" if any(map(markers.is_kept, markers.on(family.top))) else None
@@ -87,11 +92,13 @@ def _users_of(view: View, family: Family, heeds_visits: bool) -> Iterator[User]:
             yield None, f"pt cannot see the sockets of {view.describe(pid)}, and it may have a client"
     if heeds_visits:
         yield from ((None, sign.detail) for sign in ties.signs if sign.kind in ("visit", "possible_visit"))
-    # A window on a display that ends too, such as a test's Xvfb, is seen by nobody.
-    for pid in family.members if all(view.program(pid).role != "browser" for pid in family.members) else ():
-        for held in view.descriptors(pid):
-            if held.far_end == "live" and held.kind in ("unix", "tcp") and re.search(DISPLAY_ADDRESS, held.path):
-                is_outside, server = ties.far_side(held)
-                is_its_own_socket = any(held.path == listener.path for listener in ties.listeners.values())
-                if is_outside and not is_its_own_socket:
-                    yield server, f"{'it' if pid == family.top else view.describe(pid)} has a window open"
+    is_automated = any(view.program(pid).role == "browser" for pid in family.members)
+    for pid in family.members:
+        lines = (held for held in view.descriptors(pid) if held.far_end == "live" and held.kind in ("unix", "tcp"))
+        for line in lines:
+            is_outside, other = ties.far_side(line)
+            if is_outside and line.was_accepted and line.fd > 2:  # its listener may be closed by now
+                yield other, f"{view.describe(other) if other else 'a client'} is connected to it"
+            # A window on a display that ends too, such as a test's Xvfb, is seen by nobody.
+            elif is_outside and not is_automated and re.search(DISPLAY_ADDRESS, line.path):
+                yield other, f"{'it' if pid == family.top else view.describe(pid)} has a window open"

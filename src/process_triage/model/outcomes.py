@@ -41,6 +41,7 @@ class Consent(Struct, frozen=True):
     include_root: bool
     confirmed_at_terminal: bool = False
     asked_beforehand: bool = False  # by `pt run`
+    skips_term: bool = False  # for what answers TERM by starting itself again
 
     @property
     def is_personal(self) -> bool:
@@ -145,6 +146,7 @@ class ApplyRequest(Struct, frozen=True, kw_only=True):
     include_root: bool | None = None  # None: as the plan was made
     confirmed_at_terminal: bool = False
     asked_beforehand: bool = False
+    skips_term: bool = False
 
     def includes_root(self, planned: Selection) -> bool:
         return planned.include_root if self.include_root is None else self.include_root

@@ -8,7 +8,7 @@ RUN_FORMAT_VERSION = 1
 # What a multiplexer, editor or terminal sets for all that is started in it.
 TERMINAL_VARIABLES = frozenset(
     (
-        *("TMUX", "STY", "ZELLIJ_PANE_ID", "VIMRUNTIME", "NVIM", "INSIDE_EMACS", "JPY_PARENT_PID"),
+        *("TMUX", "TMUX_PANE", "STY", "ZELLIJ_PANE_ID", "VIMRUNTIME", "NVIM", "INSIDE_EMACS", "JPY_PARENT_PID"),
         *("VSCODE_PID", "VSCODE_IPC_HOOK_CLI", "VSCODE_GIT_IPC_HANDLE"),
         *("TERM_PROGRAM", "TERMINAL_EMULATOR", "WINDOWID", "KITTY_PID", "GNOME_TERMINAL_SCREEN"),
     )
@@ -45,3 +45,4 @@ class Run(NamedTuple):
     unwatched_uptime_s: float | None = None  # the command exited then, or pt run was killed
     closed_uptime_s: float | None = None  # nothing born from then on is the run's
     is_cleaned: bool = False  # pt run has dealt with its leftovers
+    reaped_names: tuple[tuple[str, int], ...] = ()  # of orphans that have ended, each with a start stamp

@@ -113,6 +113,7 @@ class Descriptor(Struct, frozen=True, omit_defaults=True, gc=False):
     far_end: FarEnd | None = None  # for a file or terminal, "dead" means deleted or hung up
     peer_inode: int = 0  # of a connected socket, when the peer is on this machine
     listening: bool = False
+    was_accepted: bool = False  # of a connection: the other end seems to have called this one
     port: int = 0
     client_inodes: tuple[int, ...] = ()  # of a listener; 0 is a client that is remote or cannot be named
     recent_visits: int = 0  # connections to a listener that came and went during the sample

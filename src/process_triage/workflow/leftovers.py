@@ -1,7 +1,9 @@
 """Ends what the command of `pt run` left, through the same plan, gates and journal as every other kill."""
 
+import math
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
@@ -22,21 +24,26 @@ from process_triage.workflow.run import OwnedCommand
 from process_triage.workflow.verify import GOOD_OUTCOMES, verify
 
 MOST_ROUNDS = 5  # a dying process may leave orphans of its own, and one that was a client leaves its server unused
+POLITE_ROUNDS = 3  # after these there is no TERM
+QUIET_WAIT_S = 2
 EXIT_HOOK = "pt's exit hook"  # its signature
 
 
-def deal_with_leftovers(owned: OwnedCommand) -> Leftovers:
+def deal_with_leftovers(owned: OwnedCommand, on_wait: Callable[[], None]) -> Leftovers:
     """Where the config or the pins cannot be read, something may be protected, so they are only listed."""
     try:
         context, obstacle = open_context(owned.request.config_path), None
     except TriageError as error:
         context, obstacle = Context(Config()), str(error)
     with context:
-        return _Sweep(context, owned, obstacle).finish()
+        return _Sweep(context, owned, obstacle, on_wait).finish()
 
 
 class _Sweep:
-    def __init__(self, context: Context, owned: OwnedCommand, obstacle: str | None) -> None:
+    def __init__(
+        self, context: Context, owned: OwnedCommand, obstacle: str | None, on_wait: Callable[[], None]
+    ) -> None:
+        self._on_wait, self._speak_at_s = on_wait, math.inf
         self._context, self._owned, self._obstacle = context, owned, obstacle
         self._selection = Selection(min_age_s=0, include_root=True, sample_s=SHORTEST_SAMPLE_S, started_by=owned.run.id)
         self._found: dict[str, Leftover] = {}  # by start id
@@ -48,15 +55,15 @@ class _Sweep:
         self._context.own_run = owned.run
         keeper.was_told_to_quit()  # those signals were meant for the command
         has_more = True
-        for _ in range(MOST_ROUNDS):
-            if not (has_more := self._round() and not keeper.outlast(0)):
+        for number in range(MOST_ROUNDS):
+            if not (has_more := self._round(is_polite=number < POLITE_ROUNDS) and not keeper.outlast(0)):
                 break
         owned.remember(owned.run._replace(is_cleaned=not self._obstacle))
         escaped = has_more or not (self._is_in_sight or keeper.outlast(0))
         warnings = () if self._obstacle else tuple(self._context.warnings)
         return Leftovers(tuple(self._found.values()), tuple(self._session_ids), self._obstacle, warnings, escaped)
 
-    def _round(self) -> bool:
+    def _round(self, *, is_polite: bool) -> bool:
         """Whether another may find more to do."""
         snapshot, policy = observe(self._context, self._selection)
         assessed = list(self._assess(View(snapshot, policy)))
@@ -70,7 +77,7 @@ class _Sweep:
             return not self._is_in_sight
         try:
             plan = plan_of(self._context, snapshot, policy, self._selection, "required")
-            return self._end(str(plan.session_id), due)
+            return self._end(str(plan.session_id), due, is_polite)
         except TriageError as error:
             self._obstacle = None if self._owned.keeper.outlast(0) else str(error)
             return False
@@ -90,7 +97,13 @@ class _Sweep:
         why = claim.left_because or family.action_rationale
         return Leftover(family, "left", why, _test_that_started(found))
 
-    def _end(self, session_id: str, due: set[str]) -> bool:
+    def _gives_up_waiting(self) -> bool:
+        if time.monotonic() > self._speak_at_s:
+            self._speak_at_s = math.inf
+            self._on_wait()
+        return self._owned.keeper.outlast(0) or self._owned.keeper.was_told_to_quit()
+
+    def _end(self, session_id: str, due: set[str], is_polite: bool) -> bool:
         """False if the gates refused them all, and would again."""
         context, keeper, grace_s = self._context, self._owned.keeper, self._owned.request.grace_s
         uncapped = dict.fromkeys(("max_kills", "max_blast_radius_mb", "max_total_blast_radius_mb"))
@@ -101,8 +114,10 @@ class _Sweep:
             only_start_ids=due,
             limits=limits if grace_s is None else replace(limits, grace_s=grace_s),
             asked_beforehand=True,
+            skips_term=not is_polite,
         )
-        applied = apply_in_turn(context, request, gives_up=lambda: keeper.outlast(0) or keeper.was_told_to_quit())
+        self._speak_at_s = time.monotonic() + QUIET_WAIT_S
+        applied = apply_in_turn(context, request, self._gives_up_waiting)
         keeper.outlast(0)
         self._session_ids += [session_id] * any(result.outcome != "skipped" for result in applied.results)
         # What comes back is an orphan of this run again, and the next round finds it.

@@ -40,7 +40,8 @@ class OwnedCommand:
     def wait(self) -> None:
         self._status = self.keeper.wait()
         if not self.keeper.outlast(0):
-            self.remember(self.run._replace(unwatched_uptime_s=self.keeper.uptime_s()))
+            reaped = tuple(self.keeper.reaped_names.items())
+            self.remember(self.run._replace(unwatched_uptime_s=self.keeper.uptime_s(), reaped_names=reaped))
 
     def has_leftovers(self) -> bool:
         return not self.keeper.outlast(LAST_GASP_S)

@@ -9,18 +9,21 @@ import errno
 import os
 import resource
 import signal
+import sys
 import time
 from collections.abc import Iterator, Set
 from contextlib import suppress
 from typing import NoReturn
 
+from process_triage.host.linux.foreground import Foreground
 from process_triage.host.linux.run_marker import read_marker, set_marker
 from process_triage.host.linux.witness import Witness
 from process_triage.model.runs import KEEPER_NAME, RUN_VARIABLE, run_id_of
 
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 1, 4, 15, 36
 CANNOT_RUN, NOT_FOUND = 126, 127
-STATE_FIELD, START_FIELD = 0, 19
+STATE_FIELD, START_FIELD, ARGUMENT_FIELDS = 0, 19, (45, 46)
+MOST_NAMES = 1000
 STOPPED_POLL_S = 0.5
 ALL_SIGNALS = signal.valid_signals()
 
@@ -43,7 +46,8 @@ class Keeper:
             os.close(self._gate)
             self._become(command, held)
         os.close(held)
-        _libc.prctl(PR_SET_NAME, KEEPER_NAME.encode())
+        _rename_self()
+        self.reaped_names: dict[str, int] = {}  # each with a start stamp
         self.command_start_stamp = _start_stamp(self.command_pid)
 
     def _become(self, command: tuple[str, ...], held: int) -> NoReturn:
@@ -77,6 +81,7 @@ class Keeper:
         # A reader sees the end of a pipe only when every copy is closed. Standard error is kept for the report.
         os.closerange(3, self._gate)
         os.closerange(self._gate + 1, _highest_descriptor() + 1)
+        self._foreground = Foreground()
         null = os.open(os.devnull, os.O_RDWR)
         for descriptor in (0, 1):
             os.dup2(null, descriptor)
@@ -86,30 +91,52 @@ class Keeper:
 
     def wait(self) -> int:
         """The command's exit code, or minus the signal that ended it. Orphans are reaped as they end."""
+        foreground = self._foreground
         while True:
-            self._pass_on(signal.sigwaitinfo(ALL_SIGNALS).si_signo)
-            for pid, status in _ended_children(os.WUNTRACED):
-                if not os.WIFSTOPPED(status):
-                    self._witness.note_reaped(pid)
+            if foreground.checks_due_s:
+                first = signal.sigtimedwait(ALL_SIGNALS, foreground.checks_due_s.pop(0))
+            else:
+                first = signal.sigwaitinfo(ALL_SIGNALS)
+            foreground.follow(self.command_pid)
+            self._pass_on([first.si_signo] if first else [])
+            for pid, status in self._ended_children(os.WSTOPPED):
                 if pid == self.command_pid and os.WIFSTOPPED(status):
                     self._stop_too(os.WSTOPSIG(status))
                 elif pid == self.command_pid:
                     self._witness.dismiss()
+                    foreground.take_back()
                     return os.waitstatus_to_exitcode(status)
+                elif pid == self._witness.pid and os.WIFSIGNALED(status):
+                    self._witness.dismiss(is_reaped=True)
+                    self._witness = Witness(self._note_path)
+                elif pid == self._witness.pid and os.WIFEXITED(status):
+                    self._witness.dismiss(is_reaped=True)
 
-    def _pass_on(self, first: int) -> None:
-        numbers = [number for number in (first, *_take_pending(ALL_SIGNALS)) if number != signal.SIGCHLD]
-        witness = self._witness
-        if any(map(witness.has_seen, numbers)):  # it can see each signal only once
-            self._witness = Witness(self._note_path)
-            numbers += _take_pending(ALL_SIGNALS - {signal.SIGCHLD})
-        has_left_the_group = os.getpgid(self.command_pid) != os.getpgrp()
+    def _pass_on(self, numbers: list[int]) -> None:
+        witnesses = [self._witness]
+        fresh = numbers = [number for number in (*numbers, *_take_pending(ALL_SIGNALS)) if number != signal.SIGCHLD]
+        while any(map(self._witness.has_seen, fresh)):  # it can see each signal only once
+            witnesses.append(Witness(self._note_path))
+            self._witness, fresh = witnesses[-1], _take_pending(ALL_SIGNALS - {signal.SIGCHLD})
+            numbers = numbers + fresh
+        group = os.getpgid(self.command_pid)  # the number is its own until pt reaps it
         for number in numbers:
-            if has_left_the_group or not witness.has_seen(number):
-                with suppress(PermissionError):  # such as sudo
-                    os.kill(self.command_pid, number)  # the number is its own until pt reaps it
-        if witness is not self._witness:
+            with suppress(PermissionError):  # such as sudo
+                if not any(witness.has_seen(number) for witness in witnesses):
+                    os.kill(self.command_pid, number)
+                elif group == self.command_pid:  # it has left for a group of its own
+                    os.killpg(group, number)
+        for witness in witnesses[:-1]:
             witness.dismiss()
+
+    def _ended_children(self, options: int = 0) -> Iterator[tuple[int, int]]:
+        with suppress(ChildProcessError):
+            while found := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT | options):
+                if found.si_pid != self.command_pid and len(self.reaped_names) < MOST_NAMES:
+                    name = _read(f"{found.si_pid}/comm").decode(errors="backslashreplace").removesuffix("\n")
+                    self.reaped_names.setdefault(name, _start_stamp(found.si_pid))
+                if (reaped := os.waitpid(found.si_pid, os.WNOHANG | options))[0]:
+                    yield reaped
 
     def _stop_too(self, number: int) -> None:
         """So that the shell gets its prompt back."""
@@ -132,7 +159,7 @@ class Keeper:
         """After `wait`: reaps for at most this long, and says whether everything has ended."""
         deadline_s = time.monotonic() + timeout_s
         while True:
-            list(_ended_children())
+            list(self._ended_children())
             if not self.has_children():
                 return True
             if (left_s := deadline_s - time.monotonic()) <= 0:
@@ -155,8 +182,9 @@ def exit_as(status: int) -> int:
         return status
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # pt's core must not replace the command's
     _prctl(PR_SET_DUMPABLE, 0)
-    _raise_by_default(-status)
-    return 128 - status  # PID 1 cannot signal itself
+    if -status in ALL_SIGNALS:
+        _raise_by_default(-status)
+    return 128 - status  # PID 1 cannot signal itself, and the C library keeps two signals
 
 
 def _raise_by_default(number: int) -> None:
@@ -179,6 +207,15 @@ def _wake_parent_with(command_pid: int) -> NoReturn:
         os._exit(0)
 
 
+def _rename_self() -> None:
+    """The interpreter's name goes too, or an agent's `pkill -f python` would end that very agent."""
+    _libc.prctl(PR_SET_NAME, KEEPER_NAME.encode())
+    first, end = (int(_stat_field(os.getpid(), field) or 0) for field in ARGUMENT_FIELDS)
+    title = b"\0".join(map(os.fsencode, ("pt", *sys.argv[1:])))
+    if len(title) < end - first:
+        ctypes.memmove(first, title.ljust(end - first, b"\0"), end - first)
+
+
 def _undo_pythons_start() -> None:
     """It ignores two signals, handles some, and may set LC_CTYPE."""
     for number in ALL_SIGNALS:
@@ -194,12 +231,6 @@ def _undo_pythons_start() -> None:
 
 def _take_pending(numbers: Set[int]) -> list[int]:
     return [pending.si_signo for pending in iter(lambda: signal.sigtimedwait(numbers, 0), None)]
-
-
-def _ended_children(options: int = 0) -> Iterator[tuple[int, int]]:
-    with suppress(ChildProcessError):
-        while (found := os.waitpid(-1, os.WNOHANG | options))[0]:
-            yield found
 
 
 def _prctl(option: int, value: int) -> bool:

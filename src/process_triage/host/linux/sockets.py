@@ -14,6 +14,7 @@ from process_triage.host.linux import procfs
 from process_triage.model.snapshot import Descriptor, DescriptorKind
 
 ESTABLISHED, TIME_WAIT, CLOSE_WAIT, LISTEN = 1, 6, 8, 10
+LOWEST_CALLER_PORT = 32768  # the kernel's default
 IPV4_IN_IPV6 = "0000000000000000FFFF0000"
 IPV6_LOOPBACK = "00000000000000000000000001000000"
 SOCK_DGRAM, BOTH_DIRECTIONS = 2, 3
@@ -145,6 +146,7 @@ class InetTable:
     def __init__(self, sockets: list[InetSocket]) -> None:
         self.by_inode = {row.inode: row for row in sockets if row.inode}
         self._by_ends = {(row.kind, row.local, row.remote): row for row in sockets}
+        self._open_ports = {row.local[1] for row in sockets if row.state == LISTEN}
         self._by_port: dict[tuple[str, int], list[InetSocket]] = defaultdict(list)
         for row in sockets:
             if row.remote[1]:
@@ -159,6 +161,12 @@ class InetTable:
         # A half-closed client still counts. Only on loopback can one that is wholly gone be told from it.
         closing = row.state == CLOSE_WAIT and _is_loopback(row.remote[0])
         return row.state == TIME_WAIT or (closing and not self.peer_inode(row))
+
+    def was_accepted(self, row: InetSocket) -> bool:
+        """The kernel does not say. A caller gets a high port, and the port that it called is likely to be open."""
+        is_high, is_peers_high = (port >= LOWEST_CALLER_PORT for port in (row.local[1], row.remote[1]))
+        may_be_called = not is_high or (self.peer_inode(row) and row.remote[1] not in self._open_ports)
+        return row.kind == "tcp" and is_peers_high and bool(may_be_called)
 
     def client_inodes(self, listener: InetSocket) -> tuple[int, ...]:
         if listener.kind == "udp":
@@ -231,8 +239,8 @@ class SocketTables:
             unknown, kind=row.kind, port=row.local[1], path=f"{row.kind} port {row.remote[1] or row.local[1]}"
         )
         if row.remote[1]:
-            far_end_is_dead = table.peer_has_left(row)
-            return replace(known, far_end="dead" if far_end_is_dead else "live", peer_inode=table.peer_inode(row))
+            known = replace(known, peer_inode=table.peer_inode(row), was_accepted=table.was_accepted(row))
+            return replace(known, far_end="dead" if table.peer_has_left(row) else "live")
         earlier = self._earlier.get(procfs.read_link(f"{folder}/ns/net"))
         visitors = table.visitors(known.port)
         return replace(
@@ -250,5 +258,6 @@ class SocketTables:
             return replace(known, listening=True, client_inodes=self._unix_clients(row))
         if row.peer is None and not row.shutdown:
             return replace(unknown, path="an unconnected socket")
+        known = replace(known, was_accepted=bool(row.name) and not row.is_datagram and not (peer and peer.name))
         # Peer 0 alone is also a connection that has not been accepted yet.
         return replace(known, far_end="dead" if not row.peer and row.shutdown == BOTH_DIRECTIONS else "live")

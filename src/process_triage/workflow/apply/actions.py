@@ -34,7 +34,7 @@ def kill(signaller: Signaller, jobs: list[Job]) -> Iterator[Job]:
     """TERM, one grace period for all jobs, then KILL."""
     signaller.take_in_newborns(jobs)
     asked: set[str] = set()
-    for _ in signaller.polls(signaller.consent.limits.grace_s):
+    for _ in () if signaller.consent.skips_term else signaller.polls(signaller.consent.limits.grace_s):
         yield from _finished(signaller, jobs)
         if not jobs:
             return

@@ -36,7 +36,7 @@ def apply(context: Context, plan: Plan, request: ApplyRequest, on_event: OnEvent
     orders, passed_over = orders_for(context, request, plan)
     include_root = request.includes_root(plan.selection)
     limits = request.limits or context.config.limits
-    consent = Consent(limits, include_root, request.confirmed_at_terminal, request.asked_beforehand)
+    consent = Consent(limits, include_root, request.confirmed_at_terminal, request.asked_beforehand, request.skips_term)
     if not orders:
         return applied(context, session_id, passed_over, would_do=() if request.dry_run else None)
     if request.dry_run:
