@@ -1,13 +1,5 @@
 #!/bin/sh
-# A coding agent's exit hook: once the agent has ended, ends the clear leaks whose working folder is under DIR.
+# The exit hook for an agent that `pt setup` does not know. Once the agent has ended, it ends the clear leaks that the
+# agent started, and those whose working folder is under DIR unless they bear another agent's PID.
 # Usage: agent-exit.sh AGENT_PID [DIR]
-set -eu
-agent_pid=${1:?give the PID of the agent}
-folder=$(realpath -m -- "${2:-$PWD}")
-logs=${XDG_STATE_HOME:-$HOME/.local/state}
-mkdir -p "$logs"
-
-# The agent waits for this hook and for its output, and pt waits for the agent, so pt must be detached from both.
-cd /
-setsid --fork pt clean --yes --cwd "$folder" --min-age 0 --after "$agent_pid" --timeout 10m \
-    </dev/null >"$logs/pt-exit-hook.log" 2>&1
+exec pt hook --pid "${1:?give the PID of the agent}" --cwd "${2:-$PWD}"

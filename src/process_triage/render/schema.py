@@ -42,6 +42,7 @@ REPLY_TYPES = {
     "clean": "outcomes:Cleaned",
     "why": "introspection:Why",
     "keep": "replies:Kept",
+    "setup": "setup:SetupReply",
     "watch": "watch:WatchRound",
     "fleet-plan": "fleet:FleetPlan",
     "fleet-apply": "fleet:FleetApplied",

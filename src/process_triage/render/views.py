@@ -18,6 +18,7 @@ from process_triage.model.replies import (
     SessionState,
     SnapshotReply,
 )
+from process_triage.model.setup import SetupReply
 from process_triage.model.units import count_of
 from process_triage.render import explanation, prose
 from process_triage.render.columns import Column
@@ -30,6 +31,7 @@ from process_triage.render.outcomes import (
     verified_row,
 )
 from process_triage.render.page import Page, blocks
+from process_triage.render.setup import setup_text
 from process_triage.render.shaping import BYTES_PER_TOKEN, ENVELOPE_FIELDS, ROW_FIELDS, Document, Shape, to_document
 from process_triage.render.table import PID, WHAT, candidates_table, plan_text
 from process_triage.render.text import HIDDEN_USERS, SANDBOX
@@ -99,6 +101,8 @@ def _view(reply: Envelope, page: Page) -> str:
             return _sessions(reply, page)
         case Kept():
             return _kept(reply, page)
+        case SetupReply():
+            return setup_text(reply, page)
         case Capabilities():
             return _capabilities(reply, page)
         case BundleReply():

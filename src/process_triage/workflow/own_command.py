@@ -1,0 +1,29 @@
+"""How another program starts this pt, so that it finds the same pins and protections."""
+
+import os
+import shutil
+import sys
+
+from process_triage.model.errors import ErrorCode, TriageError
+from process_triage.store import paths
+
+NAMES = ("pt", "process-triage")
+
+
+def own_path() -> str:
+    """Links are not followed: an installer's link stays when an upgrade moves what it leads to."""
+    started_as = [sys.argv[0]] if os.path.basename(sys.argv[0]) in NAMES else []
+    choices = (*started_as, os.path.join(os.path.dirname(sys.executable), "pt"), "process-triage")
+    if found := next(filter(None, map(shutil.which, choices)), None):
+        return os.path.abspath(found)
+    raise TriageError(ErrorCode.CAPABILITY_MISSING, "The pt command is not installed.", "Install it: pip install .")
+
+
+def locating_variables(environment: paths.Environment, config_path: str | None) -> dict[str, str]:
+    """The variables that move pt's state or config, in a form that holds in any working folder."""
+    environment = {**environment, "PT_CONFIG": config_path} if config_path else environment
+    own = {name: paths.named_path(environment, name) for name in ("PT_CONFIG", "PT_DATA_DIR")}
+    shared = {name: environment.get(name, "") for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME")}
+    return {name: os.path.abspath(path) for name, path in own.items() if path} | {
+        name: path for name, path in shared.items() if os.path.isabs(path)
+    }
