@@ -26,6 +26,7 @@ class MockModel:
     def __init__(self, calls):
         sandbox.require_inside()
         self.calls = calls
+        self.requests = []
         self.finished = threading.Event()
         self.may_finish = threading.Event()  # cleared, it keeps a headless agent alive after its last call
         self.may_finish.set()
@@ -39,6 +40,7 @@ class MockModel:
         dialect = next((dialect for ending, dialect in DIALECTS.items() if path.endswith(ending)), None)
         if dialect is None:
             return 404, {"error": {"message": f"the mock has no {path}"}}
+        self.requests.append(request)
         count_results, events = dialect
         step = count_results(request)
         if not self.calls or f'"{self.calls[0].tool}"' not in json.dumps(request.get("tools")):

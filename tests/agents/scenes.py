@@ -79,14 +79,18 @@ def exit_hook(ending, observer):
     for job in session.jobs:
         observer.pids(job)
     ending(session)
-    session.wait_until(lambda: jobs.read_text(HOOK_LOG) and not _hook_is_running(), "the hook's pt to end")
+    expect_a_clean_up(observer, session)
+
+
+def expect_a_clean_up(observer, session):
+    session.wait_until(lambda: jobs.read_text(HOOK_LOG) and not waiters(), "the hook's pt to end")
     detached = [job for job in session.jobs if job.is_detached]
     observer.expect("the hook", ended=[job for job in session.jobs if job not in detached], spared=detached)
     observer.notes.append(jobs.read_text(HOOK_LOG))
 
 
-def _hook_is_running():
-    return any("--after" in line for line in jobs.command_lines().values())
+def waiters():
+    return [pid for pid, line in jobs.command_lines().items() if "hook --after" in line]
 
 
 def _scenes():

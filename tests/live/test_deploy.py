@@ -12,6 +12,7 @@ import yaml
 
 from tests.support import sandbox
 from tests.support.cli import PT, pt
+from tests.support.launchers import ended_claude
 from tests.support.processes import age_everything, alive, leak, program, python, read_line, start, wait_until
 
 pytestmark = pytest.mark.live
@@ -117,6 +118,17 @@ def test_the_exit_hook_returns_at_once_and_cleans_after_its_owner():
     owner.communicate()
     wait_until(lambda: not alive(server), "the hook to end the server")
     assert alive(elsewhere)
+
+
+def test_the_exit_hook_cleans_its_folder_after_an_owner_that_has_gone_and_spares_another_agents_leak():
+    Path("project").mkdir()
+    unmarked, anothers = leak(cwd="project"), leak(cwd="project", env=ended_claude("another"))
+    owner = start(["true"])
+    owner.wait()
+    subprocess.run([DEPLOY / "hooks/agent-exit.sh", str(owner.pid), "project"], stdin=subprocess.DEVNULL, check=True)
+    log = sandbox.HOME / ".local/state/pt-exit-hook.log"
+    wait_until(lambda: log.exists() and "Acted on" in log.read_text(), "the hook to act")
+    assert (alive(unmarked), alive(anothers)) == (False, True)
 
 
 def waits_for_a_process():

@@ -34,6 +34,7 @@ class SetupTarget(Struct, frozen=True):
 class SetupReply(Envelope, frozen=True, kw_only=True):
     dry_run: bool
     undo: bool
+    allow_apply: bool
     targets: tuple[SetupTarget, ...]
 
     @property

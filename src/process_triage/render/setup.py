@@ -26,7 +26,9 @@ def changes_text(reply: SetupReply, page: Page) -> str:
 def outcome_text(reply: SetupReply, page: Page) -> str:
     """The last lines, which also follow a person's answer."""
     if reply.pending:
-        command = " ".join(("pt setup", *reply.pending, *["--undo"] * reply.undo))
+        command = " ".join(
+            ("pt setup", *reply.pending, *["--undo"] * reply.undo, *["--allow-apply"] * reply.allow_apply)
+        )
         return page.line(f"Nothing was changed. To go ahead: {command}")
     changed = [target.name for target in reply.targets if target.state == "changed"]
     failed = [target.name for target in reply.targets if target.error]

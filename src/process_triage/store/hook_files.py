@@ -18,15 +18,15 @@ FORGOTTEN_AFTER_S = 24 * 3600
 
 
 class Note(Struct, frozen=True):
-    """What one call of the hook saw, while the agent still ran."""
+    """What one call of the hook saw."""
 
     agent: str | None
     pids: tuple[int, ...]  # the agent's own processes
-    start_stamp: int  # of the oldest of them
-    started: tuple[str, ...]  # the start ids of the processes that came from it
     session_id: str | None = None
     transcript: str | None = None
     folder: str | None = None
+    start_stamp: int = 0  # of the agent, unless it had gone
+    started: tuple[str, ...] = ()  # the start ids of the processes that came from it
 
 
 def _folder() -> str:

@@ -8,6 +8,7 @@ from itertools import takewhile
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from process_triage.host import HOST
 from process_triage.judge.markers import ANY_AGENT
@@ -28,6 +29,7 @@ class Event(Struct, frozen=True):
 
     session_id: str | None = None
     transcript_path: str | None = None
+    reason: str | None = None
 
 
 def hand_over(
@@ -36,16 +38,18 @@ def hand_over(
     """Gives the reason if it could not. It never raises: a hook must not fail its agent."""
     try:
         table = {each: process for each in HOST.pids() if (process := HOST.process(each))}
+        event, boot_id = _parsed(raw_event), HOST.boot_id()
         pids = (pid,) if pid else _agent_above(str(agent), table)
-        if pids[-1] == 1:
+        if not pids and event.reason != "exit":  # when its terminal closes, Gemini CLI is gone before its hook looks
+            raise bad_argument(f"This hook was not started by {agent}.", f"Have it run on exit: pt setup {agent}")
+        if 1 in pids:
             raise bad_argument("pt cannot outlive PID 1.", "All that it started ends with it.")
-        top, event, boot_id = table.get(pids[-1]), _parsed(raw_event), HOST.boot_id()
-        started = tuple(start_id_of(process, boot_id) for process in _started_by(pids[-1], table)) if top else ()
-        folder = os.path.realpath(folder) if folder else None
-        note = Note(
-            agent, pids, top.start_stamp if top else 0, started, event.session_id, event.transcript_path, folder
-        )
-        start_id = start_id_of(top, boot_id) if top else f"{boot_id}:0:{pid}"
+        note = Note(agent, pids, event.session_id, event.transcript_path, folder and os.path.realpath(folder))
+        if pids and (top := table.get(pids[-1])):
+            started = tuple(start_id_of(process, boot_id) for process in _started_by(top.pid, table))
+            note, start_id = replace(note, start_stamp=top.start_stamp, started=started), start_id_of(top, boot_id)
+        else:
+            start_id = f"{boot_id}:0:{pids[-1] if pids else os.getpgrp()}"  # of no process, so nothing is waited for
         with hook_files.leaving(note, start_id) as lock:
             if lock is not None:
                 _start_waiter(start_id, lock, config_path)
@@ -80,10 +84,8 @@ def _agent_above(name: str, table: Table) -> tuple[int, ...]:
         return process.pid in told or bool(catalog.identify(process.comm, identities.get(process.pid)).signature)
 
     nearest = next(filter(is_agent, ancestors), None)
-    if nearest is None and told:  # it did not wait for its hook
-        return (told[0],)
-    if nearest is None:
-        raise bad_argument(f"This hook was not started by {name}.", f"Have it run on exit: pt setup {name}")
+    if nearest is None:  # it did not wait for its hook
+        return tuple(told[:1])
     # One that leaves no PID on its children has not ended until its wrapper has. An outer agent is another job.
     above = () if launcher.pid_variables else _ancestors(nearest.pid, table)
     wrappers = takewhile(lambda process: process.pgid == nearest.pgid and is_agent(process), above)

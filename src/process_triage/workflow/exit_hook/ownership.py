@@ -12,7 +12,7 @@ from process_triage.model.candidate import Candidate
 from process_triage.store.hook_files import Note
 
 # Gemini CLI runs each command in a session of its own, and records the leader's PID with the result.
-SHELL_RECORD = re.compile(rb"Process Group PGID: (\d{1,9})")
+SHELL_RECORD = re.compile(rb"(?:Process Group PGID|Command moved to background \(PID): (\d{1,9})")
 
 
 def shells_in(transcript: bytes) -> set[int]:

@@ -31,6 +31,7 @@ class Task(Struct, frozen=True):
 class Proposal(Struct, frozen=True):
     tasks: tuple[Task, ...]
     undo: bool
+    allow_apply: bool
     receipts_path: str
     warnings: tuple[str, ...]
 
@@ -54,7 +55,7 @@ def propose(ours: Installation, names: Sequence[SetupName], *, undo: bool, warni
     has_server = any(step.what == catalog.SERVER for task in tasks for step in task.target.steps)
     if has_server and not undo and not _has_mcp_extra():
         warnings = (*warnings, str(missing_extra("mcp", "The MCP server will not start yet: it")))
-    return Proposal(tuple(tasks), undo, receipts_path, tuple(warnings))
+    return Proposal(tuple(tasks), undo, ours.allow_apply, receipts_path, tuple(warnings))
 
 
 def preview(proposal: Proposal) -> SetupReply:
@@ -71,6 +72,7 @@ def _reply(proposal: Proposal, targets: Sequence[SetupTarget], *, dry_run: bool)
         **stamp("setup"),
         dry_run=dry_run,
         undo=proposal.undo,
+        allow_apply=proposal.allow_apply,
         targets=tuple(targets),
         warnings=proposal.warnings,
         error=next((target.error for target in targets if target.error), None),
