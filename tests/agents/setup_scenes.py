@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from tests.agents import jobs, project
 from tests.agents.agents import AGENTS, NODE_MODULES
-from tests.agents.mock_model import MockModel
+from tests.agents.mock_model import LAST_WORDS, MockModel
 from tests.agents.scenes import expect_a_clean_up, waiters
 from tests.agents.session import ENDINGS, Session
 from tests.support import cli, launchers, processes
@@ -142,23 +142,16 @@ def leaves_no_server(ending, observer, *, headless=False):
 
 
 def cleared_then_ended(observer):
-    """The jobs bear the first session's id. One of them has a visitor just before the exit."""
+    """The server is the first session's, and has a visitor just before the exit."""
     session, stranger = _session_with_a_strangers_leak(observer, _usual_jobs(observer.agent)[:1])
-    for _ in range(2):
-        notes = _notes_left()
-        session.pane.tmux("send-keys", "-l", "/clear")
-        session.wait_for("/clear")
-        session.pane.press("Enter")
-        session.wait_until(lambda before=notes: _notes_left() > before and waiters(), "the hook")
-    if len(waiters()) != 1:
-        observer.faults.append(f"{len(waiters())} waiters after /clear")
+    session.pane.tmux("send-keys", "-l", "/clear")
+    session.wait_for("/clear")
+    session.pane.press("Enter")
+    session.wait_until(lambda: waiters() and LAST_WORDS not in session.pane.screen(), "a waiter and a new session")
+    observer.expect("/clear", ended=(), spared=session.jobs)
     urllib.request.urlopen(f"http://localhost:{HARDY_SERVER.port}/").read()
     session.exit()
     _expect_only_the_strangers_leak(observer, session, stranger)
-
-
-def _notes_left():
-    return sum(path.read_text().count("\n") for path in HOME.glob(".local/share/process_triage/hooks/*"))
 
 
 def _scenes():
