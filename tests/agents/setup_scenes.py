@@ -128,8 +128,8 @@ def _expect_only_the_strangers_leak(observer, session, stranger):
 
 def _usual_jobs(name):
     in_background = f"{HARDY_SERVER.command} & until grep -q ready hardy.log; do sleep 0.1; done"
-    # First: after a task of Gemini CLI's it would inherit that task's terminal, and be marked review for it.
-    return (replace(HARDY_SERVER, command=in_background), *jobs.USUAL[name])
+    # Last, so that it inherits the terminals of Gemini CLI's tasks.
+    return (*jobs.USUAL[name], replace(HARDY_SERVER, command=in_background))
 
 
 def leaves_no_server(ending, observer, *, headless=False):
@@ -143,7 +143,7 @@ def leaves_no_server(ending, observer, *, headless=False):
 
 def cleared_then_ended(observer):
     """The server is the first session's, and has a visitor just before the exit."""
-    session, stranger = _session_with_a_strangers_leak(observer, _usual_jobs(observer.agent)[:1])
+    session, stranger = _session_with_a_strangers_leak(observer, _usual_jobs(observer.agent)[-1:])
     session.pane.tmux("send-keys", "-l", "/clear")
     session.wait_for("/clear")
     session.pane.press("Enter")

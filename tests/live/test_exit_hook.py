@@ -10,7 +10,7 @@ import pytest
 from process_triage.store import locks, paths
 from tests.support import cli
 from tests.support.launchers import ended_claude
-from tests.support.processes import alive, leak, program, read_line, start, wait_until
+from tests.support.processes import PIPES, alive, leak, program, read_line, start, wait_until
 from tests.support.sandbox import HOME
 
 pytestmark = pytest.mark.live
@@ -44,9 +44,9 @@ AGENT = """
 
 
 class Agent:
-    def __init__(self, name, *arguments):
+    def __init__(self, name, *arguments, under=()):
         self.name = name
-        self.process = start(program(name, AGENT, *arguments), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.process = start([*under, *program(name, AGENT, *arguments)], **PIPES)
 
     def _ask(self, line):
         self.process.stdin.write(f"{line}\n".encode())
@@ -61,7 +61,7 @@ class Agent:
         assert self._ask(f"hook('{cli.PT} hook {self.name}', {json.dumps(event)!r})") == "(0, b'')"
 
     def exit(self):
-        self.process.communicate()
+        return self.process.communicate()[1].decode()
 
 
 def waiters():
@@ -124,3 +124,11 @@ def test_trouble_goes_to_the_log_and_never_to_the_agent():
     claude.call_hook()
     claude.exit()
     wait_until(lambda: "max_kils" in LOG.read_text(), "the waiter to name the typo")
+
+
+@pytest.mark.parametrize("wrapper", [(), ("sh", "-c", '"$@"; :', "sh")], ids=["its command", "further down"])
+def test_under_pt_run_the_waiter_is_no_leftover(wrapper):
+    claude = Agent("claude", under=(cli.PT, "run", "--fail-on-leak", "--", *wrapper))
+    claude.call_hook(session_id="only")
+    assert len(waiters()) == bool(wrapper)
+    assert (claude.exit(), claude.process.returncode) == ("", 0)

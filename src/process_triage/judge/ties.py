@@ -26,8 +26,9 @@ class Ties:
         """`fellows` are to end with it, so they are not its clients."""
         self._view, self._members, self._unread_terminal = view, frozenset(family.members), unread_terminal
         self._fellows = fellows
-        # A shell opens no terminal for others, so the master sides that it holds were leaked to it.
-        from_above = view.descriptors(family.top) if view.shell_text(family.top) is not None else ()
+        # A shell or a dev server opens no terminal for others, so the master sides that it holds were leaked to it.
+        opens_none = view.shell_text(family.top) is not None or view.program(family.top).role == "dev_server"
+        from_above = view.descriptors(family.top) if opens_none else ()
         self.inherited_ttys = {held.keeps_tty for held in from_above} - {0}
         self._outsiders: dict[tuple[int, bool | None], tuple[bool, int | None]] = {}
         self._private, self._caches = frozenset(self._private_globs()), frozenset(self._cache_globs())

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from process_triage.model.replies import iso_time
-from process_triage.store import files, paths
+from process_triage.store import files, locations, paths
 from process_triage.store.receipts import state_home
 
 LONGEST_LOG_BYTES = 64 << 10
@@ -74,7 +74,7 @@ def forget_old_notes() -> None:
 
 def log(*lines: str) -> None:
     """When the log is full, its older half goes. Failing to write it stops nothing."""
-    folder, now = state_home(paths.own_environment()), iso_time(time.time())
+    folder, now = state_home(locations.own_environment()), iso_time(time.time())
     with suppress(OSError):
         os.makedirs(folder, mode=0o700, exist_ok=True)
         with open(os.open(os.path.join(folder, "pt-exit-hook.log"), os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from process_triage.store import files, paths
+from process_triage.store import files, locations
 
 FORMAT_VERSION = 1
 
@@ -33,13 +33,13 @@ class Receipts(Struct):
     made: set[str] = field(default_factory=set)  # files and folders
 
 
-def state_home(environment: paths.Environment) -> str:
+def state_home(environment: locations.Environment) -> str:
     """Apart from the data folder, so that a change of PT_DATA_DIR loses nothing that is kept here."""
     named = environment.get("XDG_STATE_HOME", "")
     return named if os.path.isabs(named) else os.path.join(environment["HOME"], ".local/state")
 
 
-def location(environment: paths.Environment) -> str:
+def location(environment: locations.Environment) -> str:
     return os.path.join(state_home(environment), "pt-setup.json")
 
 

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 from process_triage.model.errors import ErrorCode, TriageError
-from process_triage.store import paths
+from process_triage.store import locations
 
 NAMES = ("pt", "process-triage")
 
@@ -19,10 +19,10 @@ def own_path() -> str:
     raise TriageError(ErrorCode.CAPABILITY_MISSING, "The pt command is not installed.", "Install it: pip install .")
 
 
-def locating_variables(environment: paths.Environment, config_path: str | None) -> dict[str, str]:
+def locating_variables(environment: locations.Environment, config_path: str | None) -> dict[str, str]:
     """The variables that move pt's state or config, in a form that holds in any working folder."""
     environment = {**environment, "PT_CONFIG": config_path} if config_path else environment
-    own = {name: paths.named_path(environment, name) for name in ("PT_CONFIG", "PT_DATA_DIR")}
+    own = {name: locations.named_path(environment, name) for name in ("PT_CONFIG", "PT_DATA_DIR")}
     shared = {name: environment.get(name, "") for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME")}
     return {name: os.path.abspath(path) for name, path in own.items() if path} | {
         name: path for name, path in shared.items() if os.path.isabs(path)

@@ -10,13 +10,15 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from process_triage.context import Context
 from process_triage.host import HOST
 from process_triage.judge.markers import ANY_AGENT
 from process_triage.judge.programs import catalog_of
 from process_triage.model.errors import bad_argument
-from process_triage.model.settings import Launcher, Signature
+from process_triage.model.runs import KEEPER_NAME
+from process_triage.model.settings import Config, Launcher, Signature
 from process_triage.model.snapshot import Process, start_id_of
-from process_triage.store import hook_files, model_data, paths
+from process_triage.store import hook_files, locations, model_data
 from process_triage.store.hook_files import Note
 from process_triage.workflow.exit_hook import log_failure
 from process_triage.workflow.own_command import locating_variables, own_path
@@ -44,6 +46,8 @@ def hand_over(
             raise bad_argument(f"This hook was not started by {agent}.", f"Have it run on exit: pt setup {agent}")
         if 1 in pids:
             raise bad_argument("pt cannot outlive PID 1.", "All that it started ends with it.")
+        if pids and _is_ended_by_a_run(table.get(pids[-1]), table):
+            return None
         note = Note(agent, pids, event.session_id, event.transcript_path, folder and os.path.realpath(folder))
         if pids and (top := table.get(pids[-1])):
             started = tuple(start_id_of(process, boot_id) for process in _started_by(top.pid, table))
@@ -56,6 +60,14 @@ def hand_over(
     except Exception as failure:
         return log_failure(agent or f"PID {pid}", failure)
     return None
+
+
+def _is_ended_by_a_run(agent: Process | None, table: Table) -> bool:
+    """`pt run` will end all that the hook would, and need not wait for a waiter."""
+    if agent is None or agent.ppid not in table or table[agent.ppid].comm != KEEPER_NAME:
+        return False
+    commands = ((run.command_pid, run.command_start_stamp) for run in Context(Config()).runs() if run.ends_leftovers)
+    return (agent.pid, agent.start_stamp) in commands
 
 
 def _parsed(raw_event: bytes) -> Event:
@@ -120,7 +132,7 @@ def _start_waiter(start_id: str, lock: int, config_path: str | None) -> None:
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         cwd="/",
-        env=environment | locating_variables(paths.own_environment(), config_path),
+        env=environment | locating_variables(locations.own_environment(), config_path),
         pass_fds=[lock],
         start_new_session=True,
     )

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from process_triage.judge.launchers import origin_of
 from process_triage.judge.markers import Mark, Markers
+from process_triage.judge.runs import Claim
 from process_triage.judge.selection import NO_FILTER, select
 from process_triage.model.candidate import Candidate
 from process_triage.store.hook_files import Note
@@ -23,7 +24,7 @@ def is_its_own(family: Candidate, note: Note, markers: Markers, shells: Collecti
     if family.start_id in note.started:
         return True
     view = markers.view
-    marks = origin_of(markers, [member.pid for member in family.members]).marks
+    marks = origin_of(markers, [member.pid for member in family.members], Claim()).marks
     marks = tuple(mark for mark in marks if mark.launcher.kind == "agent")
     if note.session_id and any(mark.id == note.session_id for mark in marks):
         return True

@@ -12,7 +12,7 @@ from process_triage.context import stamp
 from process_triage.model.errors import TriageError, bad_argument, missing_extra
 from process_triage.model.setup import CHANGES, SetupName, SetupReply, SetupStep, SetupTarget
 from process_triage.options import valid_text
-from process_triage.store import paths, receipts, user_files
+from process_triage.store import locations, receipts, user_files
 from process_triage.workflow.own_command import locating_variables, own_path
 from process_triage.workflow.setup import catalog, edits, user_manager
 from process_triage.workflow.setup.catalog import Installation
@@ -37,7 +37,7 @@ class Proposal(Struct, frozen=True):
 
 
 def this_installation(config_path: str | None, *, allow_apply: bool) -> Installation:
-    environment = paths.own_environment()
+    environment = locations.own_environment()
     if not os.path.isabs(environment["HOME"]):
         raise bad_argument("This user has no home folder.", "Set HOME.")
     pt, variables = own_path(), locating_variables(environment, config_path)

@@ -15,7 +15,7 @@ from process_triage.store import user_files
 from process_triage.store.documents import Unusable
 from process_triage.store.documents.json_text import Json
 from process_triage.store.documents.toml_text import Toml
-from process_triage.store.paths import Environment
+from process_triage.store.locations import Environment
 from process_triage.workflow.setup.entries import ALLOW_APPLY, Entry, ExitHook, Server, Unit, unit_program, unit_word
 
 SERVER, HOOK = "MCP server", "exit hook"
