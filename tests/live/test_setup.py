@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.live.test_supervisors import become_a_logged_in_user, fresh_cgroup, output_of, write  # noqa: F401
 from tests.support import processes
+from tests.support.cgroups import become_a_logged_in_user
 from tests.support.cli import PT, pt
-from tests.support.sandbox import HOME
+from tests.support.processes import output_of
+from tests.support.sandbox import HOME, write
 from tests.support.terminal import Terminal
 
 UNITS = HOME / ".config/systemd/user"
@@ -53,7 +54,7 @@ def test_with_no_user_manager_it_writes_the_units_and_says_what_to_run():
 
 @pytest.mark.live(root=True)
 @pytest.mark.needs("real root", "systemctl", "/lib/systemd/systemd")
-def test_the_timer_is_started_and_its_service_ends_a_leak(fresh_cgroup):  # noqa: F811
+def test_the_timer_is_started_and_its_service_ends_a_leak(fresh_cgroup):
     become_a_logged_in_user(fresh_cgroup)
     for name in ("basic", "default", "timers"):
         write(f"units/{name}.target", "[Unit]\n")

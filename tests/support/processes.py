@@ -187,3 +187,7 @@ def age_everything(seconds):
     fake = Path(f"/tmp/.uptime-{time.monotonic_ns()}")
     fake.write_text(f"{uptime_s + seconds:.2f} 0.00\n")
     sandbox.as_admin(sandbox.bind, fake, "/proc/uptime")
+
+
+def output_of(*command):
+    return subprocess.run(command, capture_output=True, text=True).stdout

@@ -229,3 +229,12 @@ def _call(function, uid, sender, line):
     sys.stdout.flush()
     sys.stderr.flush()
     sender.send((True, value))
+
+
+def write(name, text, mode=0o644):
+    """A file in the sandbox's home."""
+    path = HOME / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    path.chmod(mode)
+    return str(path)

@@ -1,0 +1,52 @@
+"""A new cgroup for one test. No existing one is changed."""
+
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+
+from tests.support import sandbox
+from tests.support.processes import wait_until
+
+CLONE_NEWCGROUP = 0x2000000
+
+
+@pytest.fixture
+def fresh_cgroup():
+    """A new, empty child of this process's cgroup, removed afterwards."""
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    hierarchy = next((fields[1] for fields in mounts if fields[2] == "cgroup2"), None)
+    if hierarchy is None:
+        pytest.skip("needs cgroup v2")
+    own = next(line[3:] for line in Path("/proc/self/cgroup").read_text().splitlines() if line.startswith("0::"))
+    cgroup = Path(f"{hierarchy}{own}") / f"pt-test-{uuid.uuid4().hex}"
+    try:
+        cgroup.mkdir()
+    except OSError as error:
+        pytest.skip(f"cannot make a cgroup here: {error}")
+    yield cgroup
+    wait_until(lambda: "populated 0" in (cgroup / "cgroup.events").read_text(), "the cgroup to empty")
+    for folder, _, _ in os.walk(cgroup, topdown=False):
+        os.rmdir(folder)
+
+
+def become_a_logged_in_user(cgroup):
+    """Leaves this process as the ordinary user, seeing only `cgroup`, with a manager's share of it."""
+    (cgroup / "cgroup.procs").write_text("0")
+    sandbox.check_call(sandbox.libc.unshare(CLONE_NEWCGROUP | sandbox.CLONE_NEWNS), "unshare")
+    sandbox.mount("none", "/sys/fs/cgroup", "tmpfs")
+    sandbox.mount("none", "/sys/fs/cgroup", "cgroup2")
+    sandbox.mount("none", "/run", "tmpfs", options="mode=755")
+    share = Path("/sys/fs/cgroup/user.slice/user-1000.slice/user@1000.service")
+    runtime = Path("/run/user/1000")
+    for folder in (share, runtime, Path("/run/systemd/system")):
+        folder.mkdir(parents=True)
+    for path in (share, share / "cgroup.procs", share / "cgroup.subtree_control", runtime, sandbox.HOME):
+        os.chown(path, sandbox.USER_ID, sandbox.USER_ID)
+    (share / "cgroup.procs").write_text("0")
+    os.setgroups([])
+    os.setgid(sandbox.USER_ID)
+    os.setuid(sandbox.USER_ID)
+    sandbox.libc.prctl(sandbox.PR_SET_DUMPABLE, 1)
+    os.environ["XDG_RUNTIME_DIR"] = str(runtime)
