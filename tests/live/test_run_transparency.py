@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import processes, runs
+from tests.support import processes, runs, sandbox
 from tests.support.cli import PT, pt
 from tests.support.processes import python, read_line, start, wait_until
 from tests.support.terminal import Terminal
@@ -25,6 +25,7 @@ LISTENER = python("""
     while True: print(signal.sigwait(signal.valid_signals()).real)
 """)
 LAST = signal.SIGRTMAX
+RT_SIGACTION = 13 if os.uname().machine == "x86_64" else 134
 
 
 def signals_until_last(run, next_line):
@@ -35,6 +36,8 @@ def signals_until_last(run, next_line):
 
 @EACH_WAY
 def test_the_exit_status_is_the_commands_and_nothing_is_printed(words):
+    # make leaves signal 32 ignored, and the C library refuses to change that.
+    sandbox.check_call(sandbox.libc.syscall(RT_SIGACTION, 32, bytes(64), None, 8), "rt_sigaction")
     for script, status in {
         "true": 0,
         "exit 3": 3,
