@@ -24,12 +24,17 @@ def blocks(text, language):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
+def readme_commands(first_word):
+    (block,) = (block for block in blocks(README, "sh") if block.split()[0] == first_word)
+    return block
+
+
 def sleepers():
     return [each.pid for each in psutil.process_iter() if alive(each.pid) and each.cmdline() == ["sleep", "999"]]
 
 
 def follow_the_readmes_leak():
-    stage, see, clean = blocks(README, "sh")[1].splitlines()
+    stage, see, clean = readme_commands("python3").splitlines()
     run = functools.partial(subprocess.run, shell=True, check=True, capture_output=True, text=True)
     run(stage)
     (pid,) = sleepers()
@@ -109,7 +114,7 @@ def test_make_run_sets_itself_up(tmp_path):
     if reason := sandbox.unavailable_reason():
         pytest.skip(reason)
     clone = copy_of_the_sources(tmp_path / "clone")
-    assert blocks(README, "sh")[0].startswith("make run ")
+    assert readme_commands("make").startswith("make run ")
     subprocess.run(["make", "-C", clone, f"PYTHON={sys.executable}", ".venv-run/.installed"], check=True)
 
     def make_run():
