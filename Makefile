@@ -2,8 +2,8 @@ PYTHON ?= python3
 RUN_ENV := .venv-run
 DEV_ENV := .venv
 BIN := $(DEV_ENV)/bin
-# Live tests spend much of their time waiting for a sample, so one more than the cores.
-WORKERS ?= $(shell expr $$(nproc) + 1)
+# Live tests spend much of their time waiting for a sample, so two more than the cores.
+WORKERS ?= $(shell expr $$(nproc) + 2)
 
 .PHONY: run test test-agents lint programs accuracy zoo record-zoo fit bench generated compiled
 
