@@ -159,7 +159,8 @@ def test_a_closed_terminal_ends_the_command_and_then_what_it_left(start_with):
 @pytest.mark.parametrize("through", ["", "timeout 100"], ids=["directly", "in a group of its own"])
 def test_a_full_screen_program_is_resized_suspended_and_resumed(through):
     Path("screen.py").write_text(
-        "import curses\n"
+        "import curses, os\n"
+        "open('pid', 'w').write(str(os.getpid()))\n"
         "def show(screen):\n"
         "    key = None\n"
         "    while key != 'q':\n"
@@ -173,7 +174,10 @@ def test_a_full_screen_program_is_resized_suspended_and_resumed(through):
     pane.wait_for("(30, 100)")
     for key in "ab":
         pane.press("C-z")
-        pane.wait_for("Stopped")
+        # Under timeout, the shell may say "Stopped" on the screen that curses is about to put away.
+        wait_until(lambda: processes.state(int(Path("pid").read_text())) == "T", "the program to stop")
+        pane.run(f"clear; jobs | sed s/Stopped/{key}-stopped/")
+        pane.wait_for(f" {key}-stopped ")
         pane.run("clear; fg")
         pane.wait_for("(30, 100)")
         pane.press(key)
@@ -182,6 +186,27 @@ def test_a_full_screen_program_is_resized_suspended_and_resumed(through):
     wait_until(lambda: "after" not in pane.screen(), "the program to end")
     pane.run("echo status $?")
     pane.wait_for("status 7")
+
+
+@pytest.mark.needs("tmux")
+def test_fg_continues_a_command_in_its_own_group_once():
+    """A second SIGCONT would undo a Ctrl-Z that follows at once."""
+    Path("listen.py").write_text(
+        "import os, signal\n"
+        "wanted, heard = {signal.SIGCONT, signal.SIGRTMAX}, []\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, wanted); os.setpgid(0, 0)\n"
+        "open('run', 'w').write(str(os.getppid())); os.kill(os.getppid(), signal.SIGCHLD)\n"
+        "while True: heard.append(signal.sigwait(wanted).name); print(*heard, '.')"
+    )
+    pane = Pane()
+    pane.run(f"pt run -- {sys.executable} listen.py")
+    pane.wait_for("SIGCONT .")
+    pane.press("C-z")
+    pane.wait_for("Stopped")
+    pane.run("fg")
+    pane.wait_for("SIGCONT SIGCONT .")
+    os.kill(int(Path("run").read_text()), LAST)
+    assert "\nSIGCONT SIGCONT SIGRTMAX ." in pane.wait_for("SIGRTMAX")
 
 
 def test_it_reaps_orphans_as_they_end_and_otherwise_sleeps():

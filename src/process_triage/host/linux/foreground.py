@@ -21,11 +21,14 @@ class Foreground:
                 self._terminal = os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK)
         self.checks_due_s = [] if self._terminal is None else list(EARLY_CHECKS_S)
 
-    def follow(self, command_pid: int) -> None:
-        if os.getpgid(command_pid) == command_pid and self._move(os.getpgrp(), command_pid):
-            self._given_to = command_pid
-            with suppress(OSError):
-                os.killpg(command_pid, signal.SIGCONT)  # using the terminal may have stopped it
+    def follow(self, command_pid: int) -> bool:
+        """Whether it handed the terminal over, and so continued the command."""
+        if os.getpgid(command_pid) != command_pid or not self._move(os.getpgrp(), command_pid):
+            return False
+        self._given_to = command_pid
+        with suppress(OSError):
+            os.killpg(command_pid, signal.SIGCONT)  # using the terminal may have stopped it
+        return True
 
     def take_back(self) -> None:
         self._move(self._given_to, os.getpgrp())

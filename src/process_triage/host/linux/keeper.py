@@ -26,6 +26,7 @@ STATE_FIELD, START_FIELD, ARGUMENT_FIELDS = 0, 19, (45, 46)
 MOST_NAMES = 1000
 STOPPED_POLL_S = 0.5
 ALL_SIGNALS = signal.valid_signals()
+STOP_SIGNALS = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -97,8 +98,8 @@ class Keeper:
                 first = signal.sigtimedwait(ALL_SIGNALS, foreground.checks_due_s.pop(0))
             else:
                 first = signal.sigwaitinfo(ALL_SIGNALS)
-            foreground.follow(self.command_pid)
-            self._pass_on([first.si_signo] if first else [])
+            was_continued = foreground.follow(self.command_pid)
+            self._pass_on([first.si_signo] if first else [], was_continued)
             for pid, status in self._ended_children(os.WSTOPPED):
                 if pid == self.command_pid and os.WIFSTOPPED(status):
                     self._stop_too(os.WSTOPSIG(status))
@@ -112,7 +113,7 @@ class Keeper:
                 elif pid == self._witness.pid and os.WIFEXITED(status):
                     self._witness.dismiss(is_reaped=True)
 
-    def _pass_on(self, numbers: list[int]) -> None:
+    def _pass_on(self, numbers: list[int], was_continued: bool) -> None:
         witnesses = [self._witness]
         fresh = numbers = [number for number in (*numbers, *_take_pending(ALL_SIGNALS)) if number != signal.SIGCHLD]
         while any(map(self._witness.has_seen, fresh)):  # it can see each signal only once
@@ -120,9 +121,13 @@ class Keeper:
             self._witness, fresh = witnesses[-1], _take_pending(ALL_SIGNALS - {signal.SIGCHLD})
             numbers = numbers + fresh
         group = os.getpgid(self.command_pid)  # the number is its own until pt reaps it
-        for number in numbers:
+        for index, number in enumerate(numbers):
+            went_to_the_group = any(witness.has_seen(number) for witness in witnesses)
+            # A late copy would undo the Ctrl-Z or the `fg` that came after it.
+            if (number == signal.SIGCONT and was_continued) or _is_taken_back(number, numbers[index + 1 :]):
+                continue
             with suppress(PermissionError):  # such as sudo
-                if not any(witness.has_seen(number) for witness in witnesses):
+                if not went_to_the_group:
                     os.kill(self.command_pid, number)
                 elif group == self.command_pid:  # it has left for a group of its own
                     os.killpg(group, number)
@@ -227,6 +232,12 @@ def _undo_pythons_start() -> None:
             os.putenv(b"LC_CTYPE", rest.partition(b"\0")[0])
         else:
             os.unsetenv("LC_CTYPE")
+
+
+def _is_taken_back(number: int, later: list[int]) -> bool:
+    """The kernel drops a pending stop for a SIGCONT and the other way round, in the witness too."""
+    opposites = STOP_SIGNALS if number == signal.SIGCONT else {signal.SIGCONT} if number in STOP_SIGNALS else set()
+    return not opposites.isdisjoint((*later, *signal.sigpending()))
 
 
 def _take_pending(numbers: Set[int]) -> list[int]:
