@@ -1,16 +1,16 @@
 """A command under `pt run` behaves as it does without it."""
 
 import os
+import shlex
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from tests.support import processes, runs, sandbox
 from tests.support.cli import PT, pt
-from tests.support.processes import python, read_line, start, wait_until
+from tests.support.processes import program, python, read_line, start, wait_until
 from tests.support.terminal import Terminal
 from tests.support.tmux import Pane
 
@@ -158,17 +158,17 @@ def test_a_closed_terminal_ends_the_command_and_then_what_it_left(start_with):
 @pytest.mark.needs("tmux")
 @pytest.mark.parametrize("through", ["", "timeout 100"], ids=["directly", "in a group of its own"])
 def test_a_full_screen_program_is_resized_suspended_and_resumed(through):
-    Path("screen.py").write_text(
-        "import curses, os\n"
-        "open('pid', 'w').write(str(os.getpid()))\n"
-        "def show(screen):\n"
-        "    key = None\n"
-        "    while key != 'q':\n"
-        "        screen.clear(); screen.addstr(f'{screen.getmaxyx()} after {key}'); key = screen.getkey()\n"
-        "curses.wrapper(show); exit(7)"
-    )
+    code = """
+        import curses
+        open('pid', 'w').write(str(os.getpid()))
+        def show(screen):
+            key = None
+            while key != 'q':
+                screen.clear(); screen.addstr(f'{screen.getmaxyx()} after {key}'); key = screen.getkey()
+        curses.wrapper(show); sys.exit(7)
+    """
     pane = Pane()
-    pane.run(f"pt run -- {through} {sys.executable} screen.py")
+    pane.run(f"pt run -- {through} {shlex.join(program('screen.py', code))}")
     pane.wait_for("(24, 80)")
     pane.tmux("resize-window", "-x", "100", "-y", "30")
     pane.wait_for("(30, 100)")
@@ -191,15 +191,14 @@ def test_a_full_screen_program_is_resized_suspended_and_resumed(through):
 @pytest.mark.needs("tmux")
 def test_fg_continues_a_command_in_its_own_group_once():
     """A second SIGCONT would undo a Ctrl-Z that follows at once."""
-    Path("listen.py").write_text(
-        "import os, signal\n"
-        "wanted, heard = {signal.SIGCONT, signal.SIGRTMAX}, []\n"
-        "signal.pthread_sigmask(signal.SIG_BLOCK, wanted); os.setpgid(0, 0)\n"
-        "open('run', 'w').write(str(os.getppid())); os.kill(os.getppid(), signal.SIGCHLD)\n"
-        "while True: heard.append(signal.sigwait(wanted).name); print(*heard, '.')"
-    )
+    code = """
+        wanted, heard = {signal.SIGCONT, signal.SIGRTMAX}, []
+        signal.pthread_sigmask(signal.SIG_BLOCK, wanted); os.setpgid(0, 0)
+        open('run', 'w').write(str(os.getppid())); os.kill(os.getppid(), signal.SIGCHLD)
+        while True: heard.append(signal.sigwait(wanted).name); print(*heard, '.')
+    """
     pane = Pane()
-    pane.run(f"pt run -- {sys.executable} listen.py")
+    pane.run(f"pt run -- {shlex.join(program('listen.py', code))}")
     pane.wait_for("SIGCONT .")
     pane.press("C-z")
     pane.wait_for("Stopped")
