@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from process_triage.judge.stuck.diagnosis import diagnose
 from process_triage.judge.stuck.misbehaviour import find_troubles
 from process_triage.judge.stuck.waits import endless_waits
-from process_triage.model.introspection import LogReading
+from process_triage.model.logs import LogReading
 from process_triage.model.snapshot import Counters, Descriptor, Wait
 from tests.zoo import recordings
 from tests.zoo.recordings import RecordedScene

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from process_triage.judge.logs.cleaning import shown_tail, without_cut_start
 from process_triage.judge.logs.reading import read_log
 from process_triage.judge.logs.timestamps import find_stamp
-from process_triage.model.introspection import RawOutput, Writer
+from process_triage.model.logs import RawOutput, Writer
 
 NOW = datetime(2026, 3, 1, 9, 15, tzinfo=UTC).timestamp()
 WEEK_S = 7 * 86400

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from process_triage.model.introspection import OutputPlace, RawOutput
+from process_triage.model.logs import OutputPlace, RawOutput
 from process_triage.model.replies import Capability
 from process_triage.model.settings import Launcher
 from process_triage.model.snapshot import Descriptor, Holder, Identity, Machine, Process, Snapshot

@@ -22,63 +22,21 @@ State = Literal[
     "disk_wait",
     "zombie",
     "gone",
+    "saturated",
+    "resource_exhausted",
+    "crash_looping",
     "unknown",
 ]
 Severity = Literal["high", "medium", "low", "none"]
 SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low", "none")
 
 
-class OutputPlace(Struct, frozen=True):
-    """Where a stream can be read. Two streams with one key go to the same place."""
+class Link(Struct, frozen=True):
+    """One process on the way to the culprit."""
 
-    key: tuple[object, ...]
-    kind: Literal["file", "tmux", "journald", "none"]
-    label: str  # the source; for none, the reason
-    link: str = ""  # the host's way to the file, or to the tmux server
-    address: str = ""  # a terminal's path, or the PID that the journal knows
-    size_bytes: int | None = None  # of a file
-
-
-class RawOutput(Struct, frozen=True):
-    """The raw end of one stream. It still holds secrets, so it is never stored or shown."""
-
-    data: bytes | None = None
-    source: str | None = None
-    unavailable: str | None = None
-    modified_at: float | None = None  # seconds since the epoch
-    size_bytes: int | None = None
-    grown_bytes: int = 0  # during the sample
-    is_cut: bool = False  # the data starts in the middle of the stream
-    line_times: tuple[float, ...] = ()  # where the source keeps them apart from the text
-
-
-class Writer(Struct, frozen=True):
-    """What helps to date the lines that a process wrote."""
-
-    started_at: float
-    sample_s: float
-    written_bytes: int | None = None  # by it and its descendants, to anything
-    utc_offset_s: int = 0
-
-
-class LogReading(Struct, frozen=True):
-    """What one stream says. Its text is masked."""
-
-    tail: str | None = None
-    source: str | None = None
-    unavailable: str | None = None
-    counts: dict[str, int] = {}
-    signals: dict[str, int] = {}
-    quiet_s: float | None = None
-    is_startup_only: bool = False  # nothing was written after the process's first moments
-    grew: bool = False
-    recent_lines: int = 0
-    last_line: str | None = None
-    ends_in_prompt: bool = False
-    retry_line: str | None = None
-    retry_due_in_s: float | None = None
-    loop_line: str | None = None
-    loop_repeats: int = 0
+    pid: int
+    cmd_short: str
+    doing: str  # such as "waits for the lock on db.lock"
 
 
 class Diagnosis(Struct, frozen=True):
@@ -89,6 +47,9 @@ class Diagnosis(Struct, frozen=True):
     next_steps: tuple[str, ...]
     severity: Severity
     chain: tuple[int, ...] = ()  # from the process asked about to the one that holds it up
+    links: tuple[Link, ...] = ()  # the chain in words
+    stuck_for_s: float | None = None  # at least
+    unseen: tuple[str, ...] = ()  # what could change this answer, and how to see it
 
 
 class Vitals(Struct, frozen=True):
@@ -105,6 +66,20 @@ class Stack(Struct, frozen=True):
     pid: int
     thread: str
     frames: tuple[str, ...]  # innermost first
+    alike: int = 1  # the threads that have these very frames, in this process and those of `pids`
+    pids: tuple[int, ...] = ()
+
+
+class ThreadDump(Struct, frozen=True):
+    """What a language's own tool says of one thread."""
+
+    name: str
+    frames: tuple[str, ...]  # innermost first
+    thread_id: int | None = None  # the system's
+    # `acquires` is for a lock that another thread must release, and `rests` for work, a signal, a timer or a join.
+    doing: Literal["acquires", "rests", "other"] = "other"
+    is_in_deadlock: bool = False  # the runtime says so itself
+    lock_holder: str | None = None  # that thread's name
 
 
 class Introspection(Struct, frozen=True, kw_only=True):
@@ -125,7 +100,8 @@ class Introspection(Struct, frozen=True, kw_only=True):
 
 
 class Finding(Introspection, frozen=True, kw_only=True):
-    found_as: Literal["agent", "pattern", "useful_bad"]
+    found_as: Literal["agent", "pattern", "useful_bad", "stuck"]
+    waiting_behind: tuple[Link, ...] = ()  # the others that the same cause holds up
     plan_rationale: str | None = None  # for a family that the plan calls useful_bad
 
 

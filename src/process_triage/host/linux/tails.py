@@ -11,7 +11,7 @@ from process_triage.host.linux import procfs
 from process_triage.host.linux.descriptors import read_descriptors
 from process_triage.host.linux.files import as_seen_by, open_plain_file
 from process_triage.host.linux.sockets import SocketTables
-from process_triage.model.introspection import OutputPlace, RawOutput
+from process_triage.model.logs import OutputPlace, RawOutput
 from process_triage.model.snapshot import Descriptor, Process
 from process_triage.redact import redact_text
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from process_triage.judge.logs.cleaning import clean_line, last_raw_lines, quoted, shown_tail, without_cut_start
 from process_triage.judge.logs.error_lines import ERROR_KINDS, TraceCounter, announced_delay_s, error_kinds
 from process_triage.judge.logs.timestamps import find_stamp
-from process_triage.model.introspection import LogReading, RawOutput, Writer
+from process_triage.model.logs import LogReading, RawOutput, Writer
 
 WINDOW_S = 60
 STARTUP_S = 1

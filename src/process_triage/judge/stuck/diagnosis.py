@@ -12,7 +12,8 @@ from process_triage.judge import activity
 from process_triage.judge.stuck.waits import Need, Observed, Waiting, endless_waits, with_descendants
 from process_triage.judge.stuck.wording import DiagnosisWriter, Draft, finished
 from process_triage.judge.view import View
-from process_triage.model.introspection import SEVERITIES, Diagnosis, LogReading
+from process_triage.model.introspection import SEVERITIES, Diagnosis
+from process_triage.model.logs import LogReading
 
 BUSY_CPU_PCT = 50
 NOTABLE_GROWTH_BYTES = 256 * 1024

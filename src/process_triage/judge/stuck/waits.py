@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from process_triage.judge import activity
 from process_triage.judge.view import View
-from process_triage.model.introspection import LogReading
+from process_triage.model.logs import LogReading
 from process_triage.model.snapshot import Descriptor, Wait, WaitKind
 
 Need = Literal["terminal", "input", "output", "lock", "mutex", "child", "network", "events", "other", "hidden"]

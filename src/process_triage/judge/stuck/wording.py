@@ -6,7 +6,8 @@ from msgspec.structs import astuple, replace
 
 from process_triage.judge.stuck.waits import Observed, Waiting
 from process_triage.judge.view import View
-from process_triage.model.introspection import Diagnosis, LogReading, Severity, State
+from process_triage.model.introspection import Diagnosis, Severity, State
+from process_triage.model.logs import LogReading
 from process_triage.model.units import count_of, format_duration
 from process_triage.redact import redact_text
 
