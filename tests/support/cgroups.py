@@ -1,5 +1,6 @@
 """A new cgroup for one test. No existing one is changed."""
 
+import contextlib
 import os
 import uuid
 from pathlib import Path
@@ -29,6 +30,40 @@ def fresh_cgroup():
     wait_until(lambda: "populated 0" in (cgroup / "cgroup.events").read_text(), "the cgroup to empty")
     for folder, _, _ in os.walk(cgroup, topdown=False):
         os.rmdir(folder)
+
+
+@pytest.fixture
+def limited_cgroup(controller):
+    """A new child of this process's cgroup under the test's `controller` parameter, removed afterwards."""
+    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    names = next((names for names in own if controller in names.split(",")), "")
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    in_v1 = [fields[1] for fields in mounts if fields[2] == "cgroup" and controller in fields[3].split(",")]
+    hierarchies = in_v1 or [fields[1] for fields in mounts if fields[2] == "cgroup2"]
+    try:
+        cgroup = Path(f"{hierarchies[0]}{own[names]}") / f"pt-test-{uuid.uuid4().hex}"
+        cgroup.mkdir()
+    except (OSError, LookupError) as error:
+        pytest.skip(f"cannot make a cgroup here: {error}")
+    try:
+        if not in_v1 and not (cgroup / f"{controller}.max").exists():
+            pytest.skip(f"this cgroup does not hand the {controller} controller to its children")
+        yield cgroup
+    finally:
+        for folder, _, _ in os.walk(cgroup, topdown=False):
+            wait_until(lambda folder=folder: _was_removed(folder), "the cgroup to empty")
+
+
+def _was_removed(folder):
+    with contextlib.suppress(OSError):
+        os.rmdir(folder)
+    return not os.path.exists(folder)
+
+
+def set_limit(cgroup, values_by_file):
+    """Writes the first of the files that this version of cgroups has."""
+    name = next(name for name in values_by_file if (cgroup / name).exists())
+    (cgroup / name).write_text(str(values_by_file[name]))
 
 
 def become_a_logged_in_user(cgroup):

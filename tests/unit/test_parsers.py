@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from process_triage.host.linux import file_locks, procfs, sockets, systemd, waits
+from process_triage.host.linux import cgroup_files, file_locks, limits, mounts, procfs, sockets, systemd, waits
 from process_triage.host.linux.identity import mask_and_cut
 from process_triage.judge.selection import names_match
 from process_triage.model.patterns import longest_literal
@@ -40,6 +40,13 @@ PARSERS = [
     (lambda raw: sockets.parse_net_table(raw, "tcp"), TCP),
     (sockets.parse_unix_diag, DIAG),
     (file_locks.parse_locks, LOCKS),
+    (limits.parse_limits, b"Limit\nMax processes   63   70   processes\nMax open files   1024   4096   files\n"),
+    (mounts.parse_mountinfo, b"37 36 0:33 / /my\\040disk rw,relatime shared:1 - ext4 /dev/sda rw\n"),
+    (cgroup_files.parse_cgroup_paths, b"1:cpu,cpuacct:/a\n0::/\n"),
+    (cgroup_files.parse_amount, b"4096\n"),
+    (cgroup_files.parse_counts, b"high 0\nmax 12\n"),
+    (cgroup_files.parse_cpu_max, b"50000 100000\n"),
+    (cgroup_files.parse_full_stall_s, b"some avg10=0.00 total=9\nfull avg10=0.00 total=7\n"),
     (waits.parse_syscall, b"0 0x3 0x7f 0x1 0x0 0x0 0x0 0x7f 0x7f\n"),
     (lambda raw: systemd.parse_show(raw.decode(errors="replace")), b"MainPID=5\nControlGroup=/a.service\n"),
 ]

@@ -1,0 +1,48 @@
+"""The mounts of one mount namespace, from mountinfo. Reading that touches none of them."""
+
+import os
+import re
+from typing import NamedTuple
+
+from process_triage.host.linux import procfs
+
+
+class Mount(NamedTuple):
+    id: int
+    device: str
+    root: str  # the folder of the file system that is mounted
+    point: str
+    kind: str
+    options: frozenset[str]  # the mount's and the file system's
+
+
+class MountTable:
+    def __init__(self, mounts: list[Mount]) -> None:
+        self.by_id = {mount.id: mount for mount in mounts}
+        self._by_point = {mount.point: mount for mount in mounts}  # a later one covers an earlier one
+
+    def under(self, path: str) -> Mount | None:
+        """The mount that a path lies on, going by names alone."""
+        while path not in self._by_point and path != (parent := os.path.dirname(path)):
+            path = parent
+        return self._by_point.get(path)
+
+
+def read_mounts(folder: str) -> MountTable:
+    return MountTable(parse_mountinfo(procfs.read(f"{folder}/mountinfo") or b""))
+
+
+def parse_mountinfo(raw: bytes) -> list[Mount]:
+    mounts = []
+    for line in raw.split(b"\n"):
+        before, _, after = line.partition(b" - ")
+        own, shared = before.split(b" "), after.split(b" ")
+        if len(own) >= 6 and len(shared) >= 3 and own[0].isdigit():
+            device, root, point, kind = map(_unescaped, (*own[2:5], shared[0]))
+            options = frozenset(procfs.decode(own[5] + b"," + shared[2]).split(","))
+            mounts.append(Mount(int(own[0][:20]), device, root, point, kind, options))
+    return mounts
+
+
+def _unescaped(field: bytes) -> str:
+    return procfs.decode(re.sub(rb"\\([0-3][0-7]{2})", lambda octal: bytes([int(octal[1], 8)]), field))
