@@ -100,8 +100,8 @@ class Look:
         while new := diagnosed_with(view, pids) - examined:
             examined |= new
             self._scan.read_descriptors(new)
-            self._scan.read_details(new)
-            self._scan.read_what_is_awaited(new)
+            self._scan.read_close_up(new)
+            self._scan.read_closed_calls(new)
             view = self.view()
             pids = [holder for pid in new for holder in view.snapshot.lock_waits.get(pid, ())]
         self._trace_channels(examined)

@@ -5,7 +5,9 @@ from typing import Literal
 from msgspec import Struct
 
 from process_triage.model.errors import bad_argument
+from process_triage.model.limits import Limit
 from process_triage.model.runs import Run
+from process_triage.model.sockets import ClosedCalls, Sockets
 
 # Keys in Identity.environment: the folder that a process started in, and the zone of the times that it logs.
 FIRST_FOLDER, TIME_ZONE = "PWD", "TZ"
@@ -169,6 +171,13 @@ class Wait(Struct, frozen=True, omit_defaults=True):
     # Known only for a process that is being diagnosed:
     lasted: bool = False  # the thread neither woke nor went to sleep during the sample
     is_uninterruptible: bool = False
+    thread_id: int | None = None
+    thread_name: str | None = None
+    rested_s: float | None = None  # since the thread last ran
+    wakes: int | None = None  # during the sample
+    lock_id: int | None = None  # of a mutex: the same for all who wait on it
+    is_taken_lock: bool = False  # of a mutex: another thread holds it, so this is no wait for a condition
+    polled_count: int | None = None  # of other events: how many descriptors
 
 
 class Counters(Struct, frozen=True, array_like=True, gc=False):
@@ -182,6 +191,16 @@ class Counters(Struct, frozen=True, array_like=True, gc=False):
     written_bytes: int | None = None
     read_calls: int | None = None
     write_calls: int | None = None
+
+
+class FileLock(Struct, frozen=True, omit_defaults=True):
+    """One that was held all through the sample, by any process, on a file that the diagnosed one has open."""
+
+    fd: int
+    holder: int
+    is_exclusive: bool
+    first_byte: int = 0
+    last_byte: int | None = None  # None is the end of the file
 
 
 class Details(Struct, frozen=True, omit_defaults=True):
@@ -203,6 +222,11 @@ class Details(Struct, frozen=True, omit_defaults=True):
     watched_for_input: tuple[int, ...] = ()  # descriptors, by its event loops
     watched_for_output: tuple[int, ...] = ()
     awaited_lock: str | None = None  # the file's path
+    file_locks: tuple[FileLock, ...] = ()
+    sockets: Sockets | None = None
+    closed_calls: tuple[ClosedCalls, ...] = ()  # in its network namespace
+    limits: tuple[Limit, ...] = ()
+    has_reaped: bool | None = None  # it has collected a child that ended
 
 
 class Holder(Struct, frozen=True, array_like=True, gc=False):

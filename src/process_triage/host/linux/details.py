@@ -34,14 +34,14 @@ def read_counters(process: Process, *, count_descriptors: bool = False) -> Count
     )
 
 
-def read_details(process: Process, scheduler_epochs: dict[int, float], earlier: waits.ThreadMarks | None) -> Details:
+def read_details(process: Process, scheduler_epochs: dict[int, float]) -> Details:
     """This can block: call it under the watchdog."""
     folder = procfs.live_folder(process)
     maps = procfs.read(f"{folder}/maps")
     mappings = procfs.parse_maps(maps or b"")
     semaphores = {mapping for mapping in mappings if mapping.path.startswith("/dev/shm/sem.")}
     files = (redact_text(mapping.path) for mapping in mappings if mapping not in semaphores and _lasts(folder, mapping))
-    sleeping_in = waits.read_waits(process, None if maps is None else procfs.parse_shared_addresses(maps), earlier)
+    sleeping_in = waits.read_waits(process, None if maps is None else procfs.parse_shared_addresses(maps))
     status, timers = procfs.read(f"{folder}/status") or b"", procfs.read_small(f"{process.pid}/timers")
     is_running = process.state == "R" or any(not wait.channel for wait in sleeping_in)
     return Details(

@@ -1,10 +1,22 @@
 """Who waits for whose file lock."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from process_triage.host.linux import procfs
-from process_triage.model.snapshot import Descriptor, Process, Wait
+from process_triage.model.snapshot import Descriptor, FileLock, Process, Wait
+
+MOST_LOCKS_PER_FILE = 64
+
+
+class HeldLock(NamedTuple):
+    inode: int
+    pid: int
+    is_exclusive: bool
+    first_byte: int
+    last_byte: int | None
 
 
 def parse_locks(raw: bytes) -> dict[int, tuple[int, ...]]:
@@ -24,8 +36,39 @@ def parse_locks(raw: bytes) -> dict[int, tuple[int, ...]]:
     return {waiter: tuple(pids) for waiter, pids in holders.items()}
 
 
+def parse_held_locks(raw: bytes) -> set[HeldLock]:
+    pattern = rb"(?m)^\d+: (?:POSIX|FLOCK) +\w+ +(READ|WRITE) (\d{1,10}) \w+:\w+:(\d{1,20}) (\d{1,20}) (\d{1,20}|EOF)$"
+    return {
+        HeldLock(int(inode), int(pid), mode == b"WRITE", int(first), None if last == b"EOF" else int(last))
+        for mode, pid, inode, first, last in re.findall(pattern, raw)
+    }
+
+
+def lasting_locks(first_listing: bytes, last_listing: bytes) -> dict[int, list[HeldLock]]:
+    """By inode."""
+    by_inode = defaultdict(list)
+    for lock in parse_held_locks(first_listing) & parse_held_locks(last_listing):
+        by_inode[lock.inode].append(lock)
+    return by_inode
+
+
+def locks_on(folder: str, held: Sequence[Descriptor], by_inode: Mapping[int, list[HeldLock]]) -> tuple[FileLock, ...]:
+    """An inode's number is unique only within its file system, so the holder must have the same path open."""
+    return tuple(
+        FileLock(one.fd, *lock[1:])
+        for one in held
+        if one.kind == "file"
+        for lock in by_inode.get(one.inode, ())[:MOST_LOCKS_PER_FILE]
+        if _holds_lock(lock.pid, procfs.read_link(f"{folder}/fd/{one.fd}"))
+    )
+
+
+def read_listing() -> bytes:
+    return procfs.read("locks") or b""
+
+
 def read_lock_waits() -> dict[int, tuple[int, ...]]:
-    return parse_locks(procfs.read("locks") or b"")
+    return parse_locks(read_listing())
 
 
 def find_lock_holders(
@@ -36,7 +79,7 @@ def find_lock_holders(
     if wait.fd is not None:
         files = [one for one in files if one.fd == wait.fd]
     else:
-        lines = (procfs.read("locks") or b"").splitlines()
+        lines = read_listing().splitlines()
         queued = b"".join(line for line in lines if b"->" in line and b" %d " % waiter.pid in line)
         files = [one for one in files if (b":%d " % one.inode in queued if queued else not one.locked)]
     if listed := tuple(pid for pid in read_lock_waits().get(waiter.pid, ()) if pid in table):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
@@ -28,6 +28,10 @@ from process_triage.model.snapshot import (
 )
 from process_triage.redact import redact_text
 
+if TYPE_CHECKING:
+    from process_triage.host.linux.closeup import CloseUp
+    from process_triage.host.linux.connections import SocketReader
+
 Value = TypeVar("Value")
 
 
@@ -42,7 +46,7 @@ class LinuxScan:
         self.table = {pid: process for pid in self._first_cpu_s if (process := procfs.read_process(pid))}
         self._uptime_s = procfs.uptime_s()
         self._sample_s = 0.0
-        self._sockets = SocketTables()
+        self._sockets = self._first_sockets = SocketTables()
         self._cpu_used_s: dict[int, float] = {}
         self._identities: dict[int, Identity] = {}
         self._descriptors: dict[int, tuple[Descriptor, ...] | None] = {}
@@ -51,7 +55,6 @@ class LinuxScan:
         self._holders: dict[int, tuple[Holder, ...]] = {}
         self._launcher_files: dict[int, dict[str, LauncherFiles]] = {}
         self._launchers_sought: set[str] = set()
-        self._first_thread_marks: dict[int, waits.ThreadMarks] = {}
         self._units_asked: set[str] = set()
         self._unit_main_pids: dict[str, int] = {}
         self._uids_serving_unseen: tuple[int | None, ...] | None = None
@@ -61,6 +64,18 @@ class LinuxScan:
     @cached_property
     def _scheduler_epochs(self) -> dict[int, float]:
         return waits.scheduler_epochs()
+
+    @cached_property
+    def _close_up(self) -> "CloseUp":
+        from process_triage.host.linux.closeup import CloseUp  # noqa: PLC0415 - a plan does not need it
+
+        return CloseUp()
+
+    @cached_property
+    def _socket_reader(self) -> "SocketReader":
+        from process_triage.host.linux.connections import SocketReader  # noqa: PLC0415 - nor this
+
+        return SocketReader(self._sockets, self._first_sockets, self._sample_s)
 
     def elapsed_s(self) -> float:
         return time.monotonic() - self._started_s
@@ -80,8 +95,8 @@ class LinuxScan:
 
     def watch_threads(self, pids: Iterable[int]) -> None:
         """So that the second look can tell which of their threads slept all through the sample."""
-        new = (self.table[pid] for pid in pids if pid in self.table and pid not in self._first_thread_marks)
-        self._first_thread_marks.update({process.pid: waits.read_thread_marks(process) for process in new})
+        for pid in self.table.keys() & set(pids):
+            self._close_up.watch(self.table[pid])
 
     def look_again(self) -> None:
         """A process that has not run has not changed, so only the others are read a second time."""
@@ -123,7 +138,6 @@ class LinuxScan:
             self._details,
             self._counters,
             self._cpu_used_s,
-            self._first_thread_marks,
         ):
             known.pop(pid, None)
 
@@ -157,7 +171,7 @@ class LinuxScan:
         pid_files = PidFiles()
 
         def read(process: Process) -> Details:
-            found = details.read_details(process, self._scheduler_epochs, self._first_thread_marks.get(process.pid))
+            found = details.read_details(process, self._scheduler_epochs)
             if not with_pid_files:
                 return found
             age_s = procfs.precise_uptime_s() - process.started_uptime_s
@@ -173,19 +187,27 @@ class LinuxScan:
             if procfs.cpu_time_s(pid) != self._first_cpu_s.get(pid) and not self.table[pid].is_zombie:
                 self._cpu_used_s.setdefault(pid, 0.0)
 
-    def read_what_is_awaited(self, pids: Iterable[int]) -> None:
-        """Adds what only a diagnosis needs to the details: the watched descriptors, and each lock's true holder."""
-        for process in (self.table[pid] for pid in pids if pid in self._details):
-            pid, found = process.pid, self._details[process.pid]
-            held = self._descriptors.get(pid) or ()
-            # A process whose memory cannot be read is likely to be stuck, and its waits can still be.
-            sleeping_in = found.waits or waits.read_waits(process, None, self._first_thread_marks.get(pid))
-            for_input, for_output = waits.read_watched(procfs.live_folder(process), held)
-            found = replace(found, waits=sleeping_in, watched_for_input=for_input, watched_for_output=for_output)
-            if wait := next((wait for wait in sleeping_in if wait.kind == "file_lock"), None):
+    def read_close_up(self, pids: Iterable[int]) -> None:
+        """Adds what only a diagnosis needs to the details."""
+        processes = [self.table[pid] for pid in pids if pid in self.table]
+        for process in processes:
+            pid, held = process.pid, self._descriptors.get(process.pid) or ()
+            found = self._close_up.read_threads(process, self._details.get(pid) or Details(), self._scheduler_epochs)
+            if wait := next((wait for wait in found.waits or () if wait.kind == "file_lock"), None):
                 path, lock_holders = file_locks.find_lock_holders(process, wait, held, self.table)
                 found, self._lock_waits = replace(found, awaited_lock=path), self._lock_waits | {pid: lock_holders}
             self._details[pid] = found
+
+        def read(pid: int) -> Details:
+            known, held = self._details[pid], self._descriptors.get(pid)
+            return self._close_up.read_holdings(self.table[pid], known, held, self.table, self._socket_reader)
+
+        self._details.update(read_each((row.pid for row in processes if row.pid not in self._blocked), read))
+
+    def read_closed_calls(self, pids: Iterable[int]) -> None:
+        for pid in pids:
+            closed = self._socket_reader.closed_calls(procfs.live_folder(self.table[pid]))
+            self._details[pid] = replace(self._details[pid], closed_calls=closed)
 
     def read_units(self, cgroups: set[str]) -> None:
         """Asks the service manager for the main process of each."""

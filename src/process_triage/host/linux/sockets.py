@@ -4,13 +4,12 @@ import _socket  # `socket` adds nothing that is needed here, and is slow to impo
 import os
 import struct
 from collections import defaultdict
-from contextlib import closing
 from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from process_triage.host.linux import procfs
+from process_triage.host.linux import netlink, procfs
 from process_triage.model.snapshot import Descriptor, DescriptorKind
 
 ESTABLISHED, TIME_WAIT, CLOSE_WAIT, LISTEN = 1, 6, 8, 10
@@ -18,9 +17,8 @@ LOWEST_CALLER_PORT = 32768  # the kernel's default
 IPV4_IN_IPV6 = "0000000000000000FFFF0000"
 IPV6_LOOPBACK = "00000000000000000000000001000000"
 SOCK_DGRAM, BOTH_DIRECTIONS = 2, 3
-NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, DUMP_REQUEST, NLMSG_ERROR, NLMSG_DONE = 4, 20, 0x301, 2, 3
-SHOW_NAME_PEER_WAITING_AND_UID = 0x1 | 0x4 | 0x8 | 0x40
-NAME, PEER, WAITING_CLIENTS, SHUTDOWN, UID = 0, 2, 3, 6, 7
+SHOW_NAME_PEER_WAITING_QUEUES_AND_UID = 0x1 | 0x4 | 0x8 | 0x10 | 0x40
+NAME, PEER, WAITING_CLIENTS, QUEUES, SHUTDOWN, UID = 0, 2, 3, 4, 6, 7
 
 
 class InetSocket(NamedTuple):
@@ -30,6 +28,10 @@ class InetSocket(NamedTuple):
     state: int
     inode: int
     uid: int
+    send_queue: int = 0
+    receive_queue: int = 0  # of a listener, the clients that it has not accepted
+    timer_s: float = 0.0
+    retransmits: int = 0
 
 
 class UnixSocket(NamedTuple):
@@ -41,6 +43,8 @@ class UnixSocket(NamedTuple):
     waiting_clients: tuple[int, ...]
     shutdown: int
     uid: int | None  # since Linux 5.3
+    receive_queue: int | None = None
+    send_queue: int | None = None  # of a listener, its backlog
 
 
 def parse_net_table(raw: bytes, kind: DescriptorKind) -> list[InetSocket]:
@@ -50,7 +54,9 @@ def parse_net_table(raw: bytes, kind: DescriptorKind) -> list[InetSocket]:
         fields = line.split()
         try:
             ends = _address(fields[1]), _address(fields[2])
-            sockets.append(InetSocket(kind, *ends, int(fields[3], 16), int(fields[9]), int(fields[7])))
+            owned = int(fields[3], 16), int(fields[9]), int(fields[7])
+            queues, timer_s = (int(fields[4][:8], 16), int(fields[4][9:], 16)), int(fields[5][3:11], 16) / 100
+            sockets.append(InetSocket(kind, *ends, *owned, *queues, timer_s, int(fields[6], 16)))
         except (IndexError, ValueError):
             continue
     return sockets
@@ -79,42 +85,24 @@ def listening_ports() -> tuple[int, ...]:
     return tuple(sorted({row.local[1] for row in read_inet_sockets("self") if not row.remote[1]}))
 
 
-def parse_unix_diag(reply: bytes) -> tuple[list[UnixSocket], bool] | None:
-    """The sockets in one netlink reply, and whether the dump is over. None if it broke off."""
-    sockets: list[UnixSocket] = []
-    offset = 0
-    while offset + 16 <= len(reply):
-        length, message_type = struct.unpack_from("IH", reply, offset)
-        if message_type == NLMSG_DONE:
-            return sockets, True
-        if message_type == NLMSG_ERROR or length < 32 or offset + length > len(reply):
-            return None
-        socket_type, state, inode = struct.unpack_from("xBBxI", reply, offset + 16)
-        values = _parse_attributes(reply[offset + 32 : offset + length])
-        peers = _integers(values.get(PEER, b""))
-        sockets.append(
-            UnixSocket(
-                inode,
-                socket_type == SOCK_DGRAM,
-                state,
-                procfs.decode(values.get(NAME, b"").rstrip(b"\0").replace(b"\0", b"@")),
-                peers[0] if peers else None,
-                _integers(values.get(WAITING_CLIENTS, b"")),
-                int.from_bytes(values.get(SHUTDOWN, b"")[:1]),
-                next(iter(_integers(values.get(UID, b""))), None),
-            )
-        )
-        offset += (length + 3) & ~3
-    return (sockets, False) if reply else None
+def parse_unix_diag(reply: bytes) -> list[UnixSocket]:
+    return [_unix_socket(body) for _, body in netlink.messages(reply) if len(body) >= 16 and body[0] == _socket.AF_UNIX]
 
 
-def _parse_attributes(raw: bytes) -> dict[int, bytes]:
-    values, offset = {}, 0
-    while offset + 4 <= len(raw):
-        length, key = struct.unpack_from("HH", raw, offset)
-        values[key] = raw[offset + 4 : offset + length]
-        offset += max(4, (length + 3) & ~3)
-    return values
+def _unix_socket(body: bytes) -> UnixSocket:
+    socket_type, state, inode = struct.unpack_from("xBBxI", body)
+    values = netlink.attributes(body[16:])
+    return UnixSocket(
+        inode,
+        socket_type == SOCK_DGRAM,
+        state,
+        procfs.decode(values.get(NAME, b"").rstrip(b"\0").replace(b"\0", b"@")),
+        next(iter(_integers(values.get(PEER, b""))), None),
+        _integers(values.get(WAITING_CLIENTS, b"")),
+        int.from_bytes(values.get(SHUTDOWN, b"")[:1]),
+        next(iter(_integers(values.get(UID, b""))), None),
+        *_integers(values.get(QUEUES, b""))[:2],
+    )
 
 
 def _integers(raw: bytes) -> tuple[int, ...]:
@@ -123,21 +111,8 @@ def _integers(raw: bytes) -> tuple[int, ...]:
 
 def dump_unix_sockets() -> dict[int, UnixSocket]:
     """Every Unix socket of pt's own network namespace; none where netlink is denied."""
-    request = struct.pack("BBxxIII8x", _socket.AF_UNIX, 0, 0xFFFFFFFF, 0, SHOW_NAME_PEER_WAITING_AND_UID)
-    sockets: dict[int, UnixSocket] = {}
-    try:
-        with closing(_socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW, NETLINK_SOCK_DIAG)) as line:
-            line.settimeout(2)
-            line.send(struct.pack("IHHII", 16 + len(request), SOCK_DIAG_BY_FAMILY, DUMP_REQUEST, 1, 0) + request)
-            finished = False
-            while not finished:
-                if (parsed := parse_unix_diag(line.recv(1 << 16))) is None:
-                    return {}  # a part would show a listener without its clients
-                batch, finished = parsed
-                sockets.update((row.inode, row) for row in batch)
-    except OSError:
-        return {}
-    return sockets
+    request = struct.pack("BBxxIII8x", _socket.AF_UNIX, 0, 0xFFFFFFFF, 0, SHOW_NAME_PEER_WAITING_QUEUES_AND_UID)
+    return {row.inode: row for row in parse_unix_diag(netlink.dump(request))}
 
 
 class InetTable:
@@ -147,6 +122,8 @@ class InetTable:
         self.by_inode = {row.inode: row for row in sockets if row.inode}
         self._by_ends = {(row.kind, row.local, row.remote): row for row in sockets}
         self._open_ports = {row.local[1] for row in sockets if row.state == LISTEN}
+        self.closing = [row for row in sockets if row.state == TIME_WAIT]
+        self._bound = {(row.kind, row.local): row.inode for row in sockets if not row.remote[1]}
         self._by_port: dict[tuple[str, int], list[InetSocket]] = defaultdict(list)
         for row in sockets:
             if row.remote[1]:
@@ -156,6 +133,18 @@ class InetTable:
     def peer_inode(self, row: InetSocket) -> int:
         peer = self._by_ends.get((row.kind, row.remote, row.local))
         return peer.inode if peer else 0
+
+    def listener_for(self, address: tuple[str, int], kind: DescriptorKind = "tcp") -> int:
+        """The inode of the socket that takes calls to an address of this machine, or 0."""
+        hosts = address[0], "0" * 8, "0" * 32
+        return next(filter(None, (self._bound.get((kind, (host, address[1]))) for host in hosts)), 0)
+
+    def is_from_here(self, row: InetSocket) -> bool:
+        """Both its ends are on this machine."""
+        return _is_loopback(row.remote[0]) or row.remote[0] == row.local[0]
+
+    def unaccepted(self, port: int) -> set[tuple[str, int]]:
+        return {row.remote for row in self._by_port["from tcp", port] if not row.inode and row.state == ESTABLISHED}
 
     def peer_has_left(self, row: InetSocket) -> bool:
         # A half-closed client still counts. Only on loopback can one that is wholly gone be told from it.
@@ -179,8 +168,7 @@ class InetTable:
         return sum(row.state == TIME_WAIT for row in (*self._by_port["from tcp", port], *self._local_calls(port)))
 
     def _local_calls(self, port: int) -> list[InetSocket]:
-        calls = self._by_port["to tcp", port]
-        return [row for row in calls if _is_loopback(row.remote[0]) or row.remote[0] == row.local[0]]
+        return list(filter(self.is_from_here, self._by_port["to tcp", port]))
 
     def visitors(self, port: int) -> set[tuple[str, int]]:
         """Client addresses, with those whose closed connections the kernel still remembers."""
@@ -205,6 +193,16 @@ class SocketTables:
             if row.name and row.state != LISTEN and row.peer:
                 peers[row.name].append(row.peer)
         return peers
+
+    @cached_property
+    def listener_by_waiting_client(self) -> dict[int, UnixSocket]:
+        return {client: row for row in self.unix.values() for client in row.waiting_clients}
+
+    def unix_if_read(self) -> dict[int, UnixSocket]:
+        return self.unix if "unix" in vars(self) else {}
+
+    def inet_if_read(self, folder: str) -> InetTable | None:
+        return self._inet.get(procfs.read_link(f"{folder}/ns/net"))
 
     def inet(self, folder: str) -> InetTable:
         namespace = procfs.read_link(f"{folder}/ns/net")

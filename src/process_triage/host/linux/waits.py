@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from process_triage.host.linux import procfs
 from process_triage.model.snapshot import Descriptor, Process, Wait, WaitKind
+from process_triage.redact import redact_text
 
 MOST_CPUS_COMPARED = 64
 LAST_CPU_FIELD = 36  # of stat, counted from the state
@@ -56,6 +57,8 @@ WRITING_CHANNELS = ("pipe_write", "sock_alloc_send", "unix_wait_for_peer")
 ON_ONE_DESCRIPTOR = ("pipe", "pipe_or_fifo", "socket", "network", "stream", "file_lock")
 POLLS_ONLY: dict[int, Literal["nothing", "stdin"]] = {0: "nothing", 1: "stdin"}  # by select's or poll's first argument
 TIMED_BY_KIND: dict[WaitKind, bool] = {"timer": True, "any_signal": False, "child": False, "pipe": False}
+POLL_CALLS = {"x86_64": (7, 271), "aarch64": (73,)}.get(os.uname().machine, ())
+FUTEX_WAIT, TAKEN_AND_WANTED = 0, 2  # how the C library waits for a mutex; conditions and semaphores differ
 NO_POINTER, NO_MILLISECONDS, FUTEX_PRIVATE, AT_FDCWD = 0, 0xFFFFFFFF, 128, 0xFFFFFF9C
 # For each call that waits for events: which argument is its timeout, and that one's value when there is none.
 _SELECT, _PPOLL, _EPOLL_PWAIT2 = (5, NO_POINTER), (3, NO_POINTER), (4, NO_POINTER)
@@ -70,7 +73,8 @@ WRITE_CALLS = {"x86_64": (1, 20), **dict.fromkeys(("ppc64le", "s390x", "armv7l",
     os.uname().machine, (64, 66)
 )
 
-ThreadMarks = dict[str, tuple[bytes, int | None]]  # by thread id: its state, and how often it has gone to sleep
+ThreadMark = tuple[bytes, int | None]  # its state, and how often it has gone to sleep
+ThreadMarks = dict[str, ThreadMark]  # by thread id
 
 
 def read_channel(folder: str) -> str:
@@ -134,35 +138,54 @@ def _call_tells_more(kind: WaitKind) -> bool:
     return kind in (*ON_ONE_DESCRIPTOR, "mutex", "events", "fifo")
 
 
-def _read_wait(folder: str, shared_memory: Sequence[range] | None) -> Wait:
+def _read_wait(folder: str, shared_memory: Sequence[range] | None) -> tuple[Wait, list[int]]:
     if not (channel := read_channel(folder)):
         state = b"".join(procfs.stat_fields(folder)[:1])
-        return Wait("", kind="running" if state == b"R" else "ended" if state in (b"Z", b"X") else "unknown")
+        return Wait("", kind="running" if state == b"R" else "ended" if state in (b"Z", b"X") else "unknown"), []
     raw_call = procfs.read_small(f"{folder}/syscall") if _call_tells_more(kind_of(channel)) else None  # Yama hides it
-    return wait_in(channel, parse_syscall(raw_call or b""), shared_memory)
+    call = parse_syscall(raw_call or b"")
+    return wait_in(channel, call, shared_memory), call
+
+
+def read_waits(process: Process, shared_memory: Sequence[range] | None) -> tuple[Wait, ...]:
+    """The distinct waits of a process's threads, the main thread's first."""
+    return tuple(dict.fromkeys(_read_wait(folder, shared_memory)[0] for folder in procfs.thread_folders(process)))
+
+
+def _read_mark(folder: str) -> ThreadMark | None:
+    if not (status := procfs.read(f"{folder}/status")):
+        return None
+    return status.partition(b"\nState:")[2].lstrip()[:1], procfs.number_after(status, b"voluntary_ctxt_switches")
 
 
 def read_thread_marks(process: Process) -> ThreadMarks:
-    found = {}
-    for folder in procfs.thread_folders(process)[:MOST_THREADS_WATCHED]:
-        if status := procfs.read(f"{folder}/status"):
-            state = status.partition(b"\nState:")[2].lstrip()[:1]
-            found[folder.rpartition("/")[2]] = state, procfs.number_after(status, b"voluntary_ctxt_switches")
-    return found
+    folders = procfs.thread_folders(process)[:MOST_THREADS_WATCHED]
+    return {folder.rpartition("/")[2]: mark for folder in folders if (mark := _read_mark(folder))}
 
 
-def read_waits(
-    process: Process, shared_memory: Sequence[range] | None = None, earlier: ThreadMarks | None = None
-) -> tuple[Wait, ...]:
-    """The distinct waits of a process's threads, the main thread's first. `earlier` is from the sample's start."""
-    marks = {} if earlier is None else read_thread_marks(process)
+def read_threads(process: Process, earlier: ThreadMarks, epochs: dict[int, float]) -> tuple[Wait, ...]:
+    """For a diagnosis: each thread's wait, the main thread's first. `earlier` is from the sample's start."""
     found = []
-    for folder in procfs.thread_folders(process):
-        wait, thread_id = _read_wait(folder, shared_memory), folder.rpartition("/")[2]
-        if earlier is not None and (mark := marks.get(thread_id)):
-            wait = replace(wait, lasted=earlier.get(thread_id) == mark, is_uninterruptible=mark[0] == b"D")
-        found.append(wait)
-    return tuple(dict.fromkeys(found))
+    for folder in procfs.thread_folders(process)[:MOST_THREADS_WATCHED]:
+        thread_id, (wait, call) = folder.rpartition("/")[2], _read_wait(folder, None)
+        head, _, tail = (procfs.read_small(f"{folder}/stat") or b"").rpartition(b")")
+        ran_at, mark, first = _last_run_time(folder, tail.split(), epochs), _read_mark(folder), earlier.get(thread_id)
+        is_futex = wait.kind == "mutex" and call[:1] == [FUTEX_CALL]
+        found.append(
+            replace(
+                wait,
+                lasted=mark is not None and first == mark,
+                is_uninterruptible=mark is not None and mark[0] == b"D",
+                thread_id=int(thread_id),
+                thread_name=redact_text(procfs.decode(head.partition(b"(")[2])),
+                rested_s=ran_at and round(max(0.0, time.time() - ran_at), 3),
+                wakes=(mark[1] or 0) - (first[1] or 0) if mark and first else None,
+                lock_id=call[1] if is_futex else None,
+                is_taken_lock=is_futex and call[2:4] == [FUTEX_WAIT | FUTEX_PRIVATE, TAKEN_AND_WANTED],
+                polled_count=call[2] if call and call[0] in POLL_CALLS else None,
+            )
+        )
+    return tuple(found)
 
 
 def read_watched(folder: str, held: Sequence[Descriptor]) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -198,15 +221,11 @@ def scheduler_now_s(epochs: dict[int, float] | None = None) -> float | None:
     return time.time() - max(epochs.values()) if epochs else None
 
 
-def last_run_times(process: Process, epochs: dict[int, float]) -> list[float]:
-    """The time of day at which each of its threads last ran, by the clock of the CPU that it ran on."""
-    times = []
-    for folder in procfs.thread_folders(process):
-        ran_s = procfs.parse_sched(procfs.read_small(f"{folder}/sched") or b"")
-        fields = procfs.stat_fields(folder)
-        if ran_s and len(fields) > LAST_CPU_FIELD and (epoch := epochs.get(int(fields[LAST_CPU_FIELD]))):
-            times.append(epoch + ran_s)
-    return times
+def _last_run_time(folder: str, stat_fields: Sequence[bytes], epochs: dict[int, float]) -> float | None:
+    """The time of day at which a thread last ran, by the clock of the CPU that it ran on."""
+    ran_s = procfs.parse_sched(procfs.read_small(f"{folder}/sched") or b"")
+    epoch = epochs.get(int(stat_fields[LAST_CPU_FIELD])) if len(stat_fields) > LAST_CPU_FIELD else None
+    return epoch + ran_s if epoch and ran_s else None
 
 
 def since_last_run_s(process: Process, epochs: dict[int, float]) -> float | None:
@@ -220,6 +239,7 @@ def since_last_run_s(process: Process, epochs: dict[int, float]) -> float | None
     rested_s = scheduler_now - max(filter(None, times))
     # The drift between CPUs can swallow a short rest, and only then is each thread's CPU worth a read.
     if rested_s < max(epochs.values()) - min(epochs.values()):
-        now, exact = time.time(), last_run_times(process, epochs)
+        now, folders = time.time(), procfs.thread_folders(process)
+        exact = [at for folder in folders if (at := _last_run_time(folder, procfs.stat_fields(folder), epochs))]
         rested_s = now - max(exact) if len(exact) == len(times) else rested_s
     return round(max(0.0, rested_s), 3)

@@ -1,0 +1,60 @@
+"""What only a diagnosis needs of a process: each thread, its sockets, the locks on its files, and its limits."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from process_triage.host.linux import file_locks, procfs, waits
+from process_triage.host.linux.connections import SocketReader
+from process_triage.host.linux.limits import LimitReader
+from process_triage.model.snapshot import Descriptor, Details, Process
+
+REAPED_FAULTS_FIELD = 8  # of stat, counted from the state
+
+
+class CloseUp:
+    """`watch` belongs at the start of the sample, and `read` after its end."""
+
+    def __init__(self) -> None:
+        self._first_locks = file_locks.read_listing()
+        self._first_marks: dict[tuple[int, int], waits.ThreadMarks] = {}
+        self._limits = LimitReader()
+
+    @cached_property
+    def _lasting_locks(self) -> dict[int, list[file_locks.HeldLock]]:
+        return file_locks.lasting_locks(self._first_locks, file_locks.read_listing())
+
+    def watch(self, process: Process) -> None:
+        if (key := (process.pid, process.start_stamp)) not in self._first_marks:
+            self._first_marks[key] = waits.read_thread_marks(process)
+            self._limits.read_pressure(process)
+
+    def read_threads(self, process: Process, known: Details, epochs: dict[int, float]) -> Details:
+        """This does not block, so it works on a process that is too stuck for the rest."""
+        earlier = self._first_marks.get((process.pid, process.start_stamp), {})
+        reaped_faults = procfs.stat_fields(str(process.pid))[REAPED_FAULTS_FIELD : REAPED_FAULTS_FIELD + 1]
+        has_reaped = reaped_faults != [b"0"] if reaped_faults else None
+        return replace(known, waits=waits.read_threads(process, earlier, epochs), has_reaped=has_reaped)
+
+    def read_holdings(
+        self,
+        process: Process,
+        known: Details,
+        held: Sequence[Descriptor] | None,
+        table: Mapping[int, Process],
+        sockets: SocketReader,
+    ) -> Details:
+        """This can block: call it under the watchdog."""
+        folder = procfs.live_folder(process)
+        known = replace(known, limits=self._limits.read_limits(process, held, table))
+        if held is None:
+            return known
+        for_input, for_output = waits.read_watched(folder, held)
+        return replace(
+            known,
+            watched_for_input=for_input,
+            watched_for_output=for_output,
+            file_locks=file_locks.locks_on(folder, held, self._lasting_locks),
+            sockets=sockets.read(folder, held),
+        )
