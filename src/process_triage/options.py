@@ -266,7 +266,11 @@ class Selection(Struct, frozen=True):
     ] = None
     deep: Annotated[
         bool,
-        _per_call(SWITCH, "Measure for 3s, name who is on each pipe, and read Python stacks.", for_one_process=True),
+        _per_call(
+            SWITCH,
+            "Measure for 3s, and name who is on each pipe. pt why adds Python and Java stacks, and attaches to a JVM.",
+            for_one_process=True,
+        ),
     ] = False
     goal: Annotated[
         Goal | None, _per_call(GOAL, "Recommend only the kills needed to free this: memory=2GB or port=3000.")

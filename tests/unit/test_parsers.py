@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 
 from process_triage.host.linux import cgroup_files, file_locks, limits, mounts, procfs, sockets, systemd, waits
 from process_triage.host.linux.identity import mask_and_cut
+from process_triage.host.stacks import java_dump, python_dump
 from process_triage.judge.selection import names_match
 from process_triage.model.patterns import longest_literal
+from process_triage.model.runtime import SystemThread
 from process_triage.options import parse_duration_s, parse_size_mb
 
 FUTEX, FUTEX_WAITV = waits.FUTEX_CALL, 449
@@ -26,7 +28,11 @@ STATUS = b"SigIgn:\t0000000000001000\nSigCgt:\t0000000380000202\n"
 SCHED = b"x (1, #threads: 1)\n---\nse.exec_start      :   1500.250000\n"
 DIAG = struct.pack("IHHII", 48, 20, 0, 0, 0) + struct.pack("BBBxI8x", 1, 1, 1, 9)
 DIAG += struct.pack("HHI", 8, sockets.PEER, 0) + struct.pack("HHB3x", 5, sockets.SHUTDOWN, 3)
+JCMD = b'7:\n"main" #1 [8] prio=5 nid=8 waiting\n   java.lang.Thread.State: BLOCKED\n\tat A.b(java.base@21/A.java:4)\n'
+PY_SPY = b'[{"thread_id": 1, "os_thread_id": 7, "frames": [{"name": "f", "filename": "a.py", "line": 2}]}]'
 PARSERS = [
+    (python_dump.parse_py_spy, PY_SPY),
+    (lambda raw: java_dump.parse_thread_print(raw.decode(errors="replace"), {}), JCMD),
     (procfs.parse_stat, b"5 (x)" + STAT_TAIL),
     (procfs.parse_exit_code, b"5 (x)" + STAT_TAIL),
     (procfs.parse_cmdline, b"a\0b\0"),
@@ -168,3 +174,8 @@ def test_patterns(names, patterns, exclusions, is_kept):
 def test_the_kernels_names_become_neutral_waits(channel, call, facts):
     wait = waits.wait_in(channel, call, [range(0x7F00, 0x7F01)])
     assert {name: getattr(wait, name) for name in facts} == facts
+
+
+def test_a_newer_jvm_gives_its_thread_ids_in_decimal():
+    (thread,) = java_dump.parse_thread_print(JCMD.decode(), {8: SystemThread(4008, "lock")})
+    assert (thread.thread_id, thread.frames, thread.doing) == (4008, ("A.b (A.java:4)",), "acquires")

@@ -19,7 +19,9 @@ from process_triage.workflow.why import why as find_out
 lines_option = partial(
     click.option, "--lines", type=flags.whole_number_from(0), show_default=True, help="Lines of output to read."
 )
-deep_option = click.option("--deep", is_flag=True, help="Measure for 3s, and read Python stack traces.")
+deep_option = click.option(
+    "--deep", is_flag=True, help="Measure for 3s, and read Python and Java stacks. This attaches to a JVM."
+)
 
 
 def _parse_subject(text: str) -> Subject:

@@ -35,6 +35,7 @@ def run_bounded(
             user=uid,
             group=gid,
             extra_groups=None if uid is None else [],
+            start_new_session=uid is not None,  # another user's program must not reach root's terminal
         )
     except OSError as error:
         return CommandOutput(b"", f"{os.path.basename(argv[0])} cannot be run: {error.strerror}")

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from process_triage.model.logs import OutputPlace, RawOutput
 from process_triage.model.replies import Capability
+from process_triage.model.runtime import Runtime, SystemThread
 from process_triage.model.settings import Launcher
 from process_triage.model.snapshot import Descriptor, Holder, Identity, Machine, Process, Snapshot
 
@@ -70,6 +71,11 @@ class Host(Protocol):
     def read_output(self, place: OutputPlace, started_at: float) -> RawOutput: ...  # can block
     def output_channels(self, pid: int) -> set[int]: ...
     def unit_main_pids(self, cgroups: Collection[str]) -> dict[str, int]: ...
+
+    # For reading stacks. Each can block.
+    def runtime(self, process: Process) -> Runtime | None: ...
+    def threads(self, process: Process) -> dict[int, SystemThread]: ...  # by the id that the process itself sees
+    def source(self, pid: int, path: str) -> list[str]: ...  # unmasked
 
     # Who holds what
     def holders(self, pids: Iterable[int], inodes: Collection[int]) -> dict[int, tuple[Holder, ...]]: ...

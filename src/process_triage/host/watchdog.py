@@ -42,3 +42,25 @@ def read_each(keys: Iterable[Key], read: Callable[[Key], Value], patience_s: flo
     if failures:
         raise failures[0]
     return dict(values)
+
+
+def read_side_by_side(keys: Iterable[Key], read: Callable[[Key], Value], timeout_s: float) -> dict[Key, Value]:
+    """`read` of every key at once. A key whose read has not ended after `timeout_s` is left out."""
+    values: dict[Key, Value] = {}
+    failures: list[BaseException] = []
+
+    def work(key: Key) -> None:
+        try:
+            values[key] = read(key)
+        except BaseException as failure:
+            failures.append(failure)
+
+    deadline_s = time.monotonic() + timeout_s
+    readers = [threading.Thread(target=work, args=(key,), daemon=True) for key in keys]
+    for reader in readers:
+        reader.start()
+    for reader in readers:
+        reader.join(max(0.0, deadline_s - time.monotonic()))
+    if failures:
+        raise failures[0]
+    return dict(values)

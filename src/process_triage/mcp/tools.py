@@ -67,7 +67,10 @@ class ReadOnlyTools:
         self,
         pid: Pid,
         lines: Lines = 50,
-        deep: Annotated[bool, Field(description="Measure for 3 s, and add Python stack traces.")] = False,
+        deep: Annotated[
+            bool,
+            Field(description="Measure for 3 s, and add Python and Java stacks. This attaches to a JVM with jcmd."),
+        ] = False,
         max_tokens: MaxTokens = DEFAULT_TOKENS,
     ) -> CallToolResult:
         """Say why one process on this Linux host is stuck or misbehaving. Gives its vitals, the end of its output with

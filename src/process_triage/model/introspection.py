@@ -28,6 +28,7 @@ State = Literal[
     "unknown",
 ]
 Severity = Literal["high", "medium", "low", "none"]
+Doing = Literal["acquires", "rests", "other"]
 SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low", "none")
 
 
@@ -77,7 +78,7 @@ class ThreadDump(Struct, frozen=True):
     frames: tuple[str, ...]  # innermost first
     thread_id: int | None = None  # the system's
     # `acquires` is for a lock that another thread must release, and `rests` for work, a signal, a timer or a join.
-    doing: Literal["acquires", "rests", "other"] = "other"
+    doing: Doing = "other"
     is_in_deadlock: bool = False  # the runtime says so itself
     lock_holder: str | None = None  # that thread's name
 

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from process_triage.context import Context, open_context, stamp, this_moment
 from process_triage.host import HOST
 from process_triage.host.interface import checked
-from process_triage.host.outside_tools import find_py_spy
+from process_triage.host.stacks.tools import find_py_spy
 from process_triage.model.errors import TriageError, missing_extra
 from process_triage.model.replies import BudgetBalance, Capabilities, Capability
 from process_triage.model.settings import Config

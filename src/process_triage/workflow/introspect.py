@@ -1,6 +1,5 @@
 """Why one process is stuck: its vitals, the end of its output, its errors and a diagnosis. Needs no state folder."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -23,6 +22,7 @@ from process_triage.model.settings import Policy
 from process_triage.redact import redact_text
 from process_triage.store import model_data
 from process_triage.workflow.logs import LogReader
+from process_triage.workflow.stacks import grouped, read_dumps
 
 SAMPLE_S = 0.25
 DEEP_SAMPLE_S = 3.0
@@ -117,11 +117,5 @@ class Introspector:
 
 
 def _with_stacks(view: View, found: Introspection) -> Introspection:
-    """The stacks of the Python processes on the way to the culprit."""
-    programs = {pid: os.path.basename(view.identity(pid).exe or "") for pid in found.diagnosis.chain}
-    pythons = [pid for pid, name in programs.items() if name.startswith(("python", "uwsgi"))]
-    if not pythons:
-        return replace(found, stacks_unavailable="Stacks are read from Python processes only.")
-    results = [outside_tools.read_stacks(pid) for pid in pythons]
-    read = tuple(stack for some, _ in results for stack in some or ())
-    return replace(found, stacks=read or None, stacks_unavailable=next((why for _, why in results if why), None))
+    dumps = read_dumps(view, [*found.diagnosis.chain, *diagnosed_with(view, [found.pid])] if found.start_id else [])
+    return replace(found, stacks=grouped(dumps.by_pid) or None, stacks_unavailable=dumps.unavailable)

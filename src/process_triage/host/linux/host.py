@@ -1,6 +1,17 @@
 """The host on Linux."""
 
-from process_triage.host.linux import capabilities, files, holders, identity, liveness, procfs, sockets, systemd, tails
+from process_triage.host.linux import (
+    capabilities,
+    files,
+    holders,
+    identity,
+    liveness,
+    procfs,
+    runtimes,
+    sockets,
+    systemd,
+    tails,
+)
 from process_triage.host.linux.run_marker import process_table_id
 from process_triage.host.linux.scan import LinuxScan
 
@@ -27,6 +38,10 @@ class LinuxHost:
     read_output = staticmethod(tails.read_output)
     output_channels = staticmethod(holders.output_channels)
     unit_main_pids = staticmethod(systemd.main_pids)
+
+    runtime = staticmethod(runtimes.read_runtime)
+    threads = staticmethod(runtimes.read_threads)
+    source = staticmethod(runtimes.read_source)
 
     listeners = staticmethod(holders.find_listeners)
     listening_ports = staticmethod(sockets.listening_ports)

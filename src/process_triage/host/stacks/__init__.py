@@ -1,0 +1,1 @@
+"""Stacks from each language's own tool: `tools` runs it, and the others parse what it says."""
