@@ -34,7 +34,7 @@ def test_three_agents_worst_first():
         (asking, "waiting_for_input", asker),
         (healthy, "working", None),
     ]
-    assert f"{retrying}  claude  retrying" in text
+    assert text.startswith(f"PID {retrying}, claude: retrying")
     assert "Zq7" not in reply.stdout + text + pt("why", retrying, expect=0).stdout
 
 

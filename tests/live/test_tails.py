@@ -12,7 +12,7 @@ import pytest
 
 from process_triage.host.commands import run_bounded
 from process_triage.model.errors import TriageError
-from process_triage.render.explanation import introspection_text
+from process_triage.render.diagnosis import introspection_text
 from process_triage.render.page import Page
 from process_triage.workflow.introspect import TOOL_DESCRIPTOR, introspect, local_process_introspect
 from tests.support import sandbox

@@ -1,40 +1,83 @@
-"""One family's verdict, evidence and diagnosis, for `pt why`, `explain`, `introspect` and `investigate`."""
+"""One family's verdict and its evidence, for `explain`; and `pt why`, which sets them beside the diagnosis."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec.structs import astuple
 
 from process_triage.model.candidate import Candidate, Derivation
-from process_triage.model.introspection import Finding, Introspection, IntrospectReply, Vitals, Why
+from process_triage.model.introspection import SEVERITIES, Holding, Introspection, Why
 from process_triage.model.settings import CLASSES
-from process_triage.model.units import format_size
 from process_triage.render import family
 from process_triage.render.columns import Column
-from process_triage.render.page import WIDEST_PROSE, Page, blocks
-from process_triage.render.text import first_few
+from process_triage.render.diagnosis import answer_text, diagnosis_after_verdict, introspection_text
+from process_triage.render.page import Page, blocks
+from process_triage.render.text import first_few, pids_text
 
 MOST_MEMBERS_SHOWN = 12
-MOST_HOLDERS_SHOWN = 20
-MOST_TAIL_LINES = 10
+MOST_USES_SHOWN = 3
 
 
 def why_text(why: Why, page: Page) -> str:
-    holders = first_few([f"PID {each.pid} {each.how}." for each in why.holders], MOST_HOLDERS_SHOWN, "And {} more.")
-    parts = ["\n".join(map(page.paragraph, holders))]
-    for candidate in {each.start_id: each for each in why.candidates}.values():
-        pids = {candidate.pid, *(member.pid for member in candidate.members)}
-        found = [each for each in why.introspections if each.pid in pids]
-        parts += [candidate_text(candidate, page), *(introspection_text(each, page) for each in found)]
-        parts += [_next_step(candidate, any(each.diagnosis.next_steps for each in found), page)]
-    return blocks(*parts)
+    """Among the holders of a port or path, the worst off comes first."""
+    candidate_of = {member.pid: each for each in why.candidates for member in each.members}
+    candidate_of |= {each.pid: each for each in why.candidates}
+    by_family: dict[int, list[Introspection]] = defaultdict(list)
+    for found in sorted(why.introspections, key=lambda each: SEVERITIES.index(each.diagnosis.severity)):
+        by_family[candidate_of.get(found.pid, why.candidate).pid].append(found)
+    (first, reports), *others = ((candidate_of[top], reports) for top, reports in by_family.items())
+    return blocks(
+        _answer(first, reports, _holders_sentence(why.holders), page),
+        *(_further_holder(candidate, reports, page) for candidate, reports in others),
+    )
 
 
-def candidate_text(candidate: Candidate, page: Page) -> str:
+def _further_holder(candidate: Candidate, reports: Sequence[Introspection], page: Page) -> str:
+    if candidate.recommended_action == "spare" and reports[0].diagnosis.severity == "none":
+        return blocks(*(answer_text(each, page) for each in reports))
+    return _answer(candidate, reports, "", page)
+
+
+def _answer(candidate: Candidate, reports: Sequence[Introspection], holders: str, page: Page) -> str:
+    worst, *others = reports
+    if _may_be_abandoned(candidate) and worst.diagnosis.severity in ("low", "none"):
+        parts = [candidate_text(candidate, page, holders), *(diagnosis_after_verdict(each, page) for each in reports)]
+    else:
+        parts = [introspection_text(worst, page, holders), *(introspection_text(each, page) for each in others)]
+        parts.append(_brief_verdict(candidate, worst.pid, page))
+    return blocks(*parts, _next_step(candidate, any(each.diagnosis.next_steps for each in reports), page))
+
+
+def _may_be_abandoned(candidate: Candidate) -> bool:
+    """Whether it is listed as a leak, however doubtful, and not for misbehaving."""
+    is_troubled = candidate.classification in ("useful_bad", "zombie")
+    return candidate.recommended_action == "kill" or (candidate.recommended_action == "review" and not is_troubled)
+
+
+def _holders_sentence(holders: Sequence[Holding]) -> str:
+    pids_by_use = defaultdict(list)
+    for holder in holders:
+        pids_by_use[holder.how].append(holder.pid)
+    uses = [f"{'Each of ' * (len(pids) > 1)}{pids_text(pids)} {how}." for how, pids in pids_by_use.items()]
+    return " ".join(first_few(uses, MOST_USES_SHOWN, "Others use it too."))
+
+
+def _brief_verdict(candidate: Candidate, pid_asked_about: int, page: Page) -> str:
+    whose = "" if candidate.pid == pid_asked_about else f" on its family, under PID {candidate.pid}"
+    verdict = f"Verdict{whose}: {candidate.recommended_action}. {candidate.action_rationale}"
+    launchers = (f"{each.label} {' '.join(each.texts)}" for each in family.launcher_section(candidate))
+    cautions = family.cautions(candidate) if candidate.recommended_action != "spare" else ()
+    return page.stacked(
+        *map(page.paragraph, (verdict, *launchers)), *(page.paragraph(caution, "yellow") for caution in cautions)
+    )
+
+
+def candidate_text(candidate: Candidate, page: Page, holders: str = "") -> str:
     facts = (*family.launcher_section(candidate), *family.particulars(candidate))
     weighed = family.evidence_sections(candidate, says_if_none=False)
     title = page.heading(f"PID {candidate.pid}, {candidate.cmd_short}: {candidate.recommended_action}")
     return blocks(
-        f"{title}\n{page.paragraph(candidate.action_rationale)}",
+        page.stacked(title, page.paragraph(candidate.action_rationale), holders and page.paragraph(holders)),
         page.facts((fact.label, " ".join(fact.texts)) for fact in facts),
         *(f"{section.label}:\n{page.bullets(section.texts)}" for section in weighed),
         *(page.paragraph(caution, "yellow") for caution in family.cautions(candidate)),
@@ -72,74 +115,3 @@ def derivation_text(candidate: Candidate, derivation: Derivation, page: Page) ->
         page.table(columns, rows),
         page.paragraph(f"Expected loss: {losses}. Allowed: {', '.join(decision.allowed)}. Chosen: {decision.action}."),
     )
-
-
-def introspection_text(found: Introspection | IntrospectReply, page: Page) -> str:
-    """The diagnosis, then the facts behind it. Commands, frames and quoted output are never wrapped."""
-    if page.is_markdown:
-        return page.verbatim(introspection_text(found, Page(WIDEST_PROSE, encoding=page.encoding)))
-    diagnosis, vitals = found.diagnosis, found.snapshot
-    verdict = page.paragraph(diagnosis.summary, first="  "), page.bullets(diagnosis.evidence)
-    figures = _vitals(vitals) if vitals else "", _errors(found)
-    no_output = vitals and found.stdout_unavailable
-    return blocks(
-        "\n".join(filter(None, (f"Diagnosis: {diagnosis.state}", *verdict))),
-        "\n".join(page.paragraph(text) for text in figures if text),
-        page.paragraph(f"No output to show. {no_output}") if no_output else "",
-        *(_listed(title, _quoted(tail), page) for title, tail in tails(found) if tail),
-        *(_listed(f"Stack of PID {each.pid}, thread {each.thread}:", each.frames, page) for each in found.stacks or ()),
-        page.paragraph(f"No stack. {found.stacks_unavailable}") if found.stacks_unavailable else "",
-        _listed("Next:", diagnosis.next_steps, page) if diagnosis.next_steps else "",
-    )
-
-
-def findings_text(findings: Sequence[Finding], page: Page) -> str:
-    """A few lines for each finding, in the order given."""
-    if page.is_markdown:
-        return page.verbatim(findings_text(findings, Page(WIDEST_PROSE, encoding=page.encoding)))
-    if not findings:
-        return page.paragraph(
-            "Nothing found: no agent or matching process runs, and none is stuck. Try --patterns NAME."
-        )
-    return blocks(*(_finding(each, page) for each in findings), f"For the evidence: pt why {findings[0].pid}")
-
-
-def _finding(found: Finding, page: Page) -> str:
-    diagnosis = found.diagnosis
-    notes = diagnosis.summary, found.plan_rationale and f"Plan: {found.plan_rationale}", _errors(found)
-    lines = [page.paragraph(f"{found.pid}  {found.cmd_short or '?'}  {diagnosis.state}")]
-    lines += [page.paragraph(note, first="  ") for note in notes if note]
-    if diagnosis.severity != "none":
-        lines += [page.line(f"  Next: {step}") for step in diagnosis.next_steps[:1]]
-    return "\n".join(lines)
-
-
-def _vitals(vitals: Vitals) -> str:
-    cpu = "?" if vitals.cpu_percent is None else f"{vitals.cpu_percent:.0f}%"
-    descriptors, connections = ("?" if count is None else count for count in (vitals.num_fds, vitals.num_connections))
-    return (
-        f"Process: {vitals.status}, started {vitals.started_at}, CPU {cpu}, memory {format_size(vitals.rss_mb)}, "
-        f"descriptors {descriptors}, connections {connections}"
-    )
-
-
-def _errors(found: Introspection | IntrospectReply) -> str:
-    rows = ((kind, count, found.error_signals.get(kind, 0)) for kind, count in found.error_counts.items())
-    counts = ", ".join(
-        f"{kind} {count} ({recent} in the last minute)" for kind, count, recent in rows if count or recent
-    )
-    return counts and f"Errors in its latest output: {counts}"
-
-
-def tails(found: Introspection | IntrospectReply) -> list[tuple[str, str]]:
-    """A title and the last lines, for each stream that could be read."""
-    both = ("Output", found.stdout_source, found.stdout_tail), ("Error output", found.stderr_source, found.stderr_tail)
-    return [(f"{name}, from {source}:", tail) for name, source, tail in both if tail is not None]
-
-
-def _quoted(tail: str) -> list[str]:
-    return [f"| {line.expandtabs(4)}" for line in tail.split("\n")[-MOST_TAIL_LINES:]]
-
-
-def _listed(title: str, lines: Sequence[str], page: Page) -> str:
-    return "\n".join((page.paragraph(title), *(page.line(f"  {line}") for line in lines)))

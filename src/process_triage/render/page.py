@@ -47,8 +47,12 @@ class Page(Struct, frozen=True):
             return self.safe(first.lstrip() + text)
         return self._painted(_wrapped(self.safe(text), style, first, min(self.width, WIDEST_PROSE)))
 
-    def heading(self, text: str) -> str:
-        return f"### {self.safe(text)}" if self.is_markdown else self.paragraph(text, "bold")
+    def heading(self, text: str, style: str = "bold") -> str:
+        return f"### {self.safe(text)}" if self.is_markdown else self.paragraph(text, style)
+
+    def stacked(self, *parts: str) -> str:
+        """Each under the last. Markdown needs an empty line between them, or it runs them together."""
+        return ("\n\n" if self.is_markdown else "\n").join(filter(None, parts))
 
     def bullets(self, items: Iterable[str]) -> str:
         return "\n".join(self.paragraph(item, first="  - ") for item in items)

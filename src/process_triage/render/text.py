@@ -6,6 +6,7 @@ from process_triage.model.replies import Plan, Summary
 from process_triage.model.units import format_size
 
 MOST_PORTS_NAMED = 4
+MOST_PIDS_NAMED = 4
 SANDBOX = (
     "pt runs in a sandbox or container, and cannot see the processes outside it. "
     "To check the whole machine, run pt outside."
@@ -41,6 +42,12 @@ def scope(summary: Summary) -> str:
 
 def ports_text(ports: Sequence[int]) -> str:
     return " ".join(f":{port}" for port in ports)
+
+
+def pids_text(pids: Sequence[int]) -> str:
+    """Such as "PID 7", or "PIDs 7, 8, 9, 10 and 2 more"."""
+    *others, last = first_few([str(pid) for pid in pids], MOST_PIDS_NAMED, "{} more")
+    return f"PIDs {', '.join(others)} and {last}" if others else f"PID {last}"
 
 
 def freed_text(memory_mb: float | None, ports: Sequence[int]) -> str:

@@ -20,7 +20,7 @@ from process_triage.model.replies import (
 )
 from process_triage.model.setup import SetupReply
 from process_triage.model.units import count_of
-from process_triage.render import explanation, prose
+from process_triage.render import diagnosis, explanation, prose
 from process_triage.render.columns import Column
 from process_triage.render.outcomes import (
     Status,
@@ -89,9 +89,9 @@ def _view(reply: Envelope, page: Page) -> str:
             rows = [verified_row(outcome) for outcome in reply.action_outcomes]
             return blocks(page.table(OUTCOME_COLUMNS, rows), page.line(prose.verified_sentence(reply.action_outcomes)))
         case IntrospectReply():
-            return explanation.introspection_text(reply, page)
+            return diagnosis.introspection_text(reply, page)
         case InvestigateReply():
-            return explanation.findings_text(reply.findings, page)
+            return diagnosis.findings_text(reply.findings, page)
         case SnapshotReply():
             summary = prose.prose_summary(reply)
             return blocks(page.paragraph(summary.executive), page.line(summary.actions))

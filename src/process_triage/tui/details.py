@@ -15,7 +15,7 @@ from process_triage.model.candidate import Candidate
 from process_triage.model.errors import TriageError
 from process_triage.model.introspection import Introspection
 from process_triage.model.units import format_size
-from process_triage.render.explanation import tails
+from process_triage.render.diagnosis import chain_lines, state_text, tails
 from process_triage.render.family import Section, all_sections, process_tree
 from process_triage.render.text import printable
 from process_triage.tui.widgets import STATUS_STYLES, labelled
@@ -48,8 +48,10 @@ def diagnosis_page(look: Introspection) -> RenderableType:
     diagnosis = look.diagnosis
     errors = ", ".join(f"{kind} {count}" for kind, count in look.error_counts.items() if count)
     sections = [
-        Section("State", [diagnosis.state]),
+        Section("State", [state_text(diagnosis)]),
+        Section("Chain", [guide + text for guide, text in chain_lines(diagnosis.links)]),
         Section("Evidence", diagnosis.evidence),
+        Section("Not seen", diagnosis.unseen),
         Section("Errors", [errors], "bad"),
         Section("Next", diagnosis.next_steps),
     ]
