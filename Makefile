@@ -5,7 +5,7 @@ BIN := $(DEV_ENV)/bin
 # Live tests spend much of their time waiting for a sample, so one more than the cores.
 WORKERS ?= $(shell expr $$(nproc) + 1)
 
-.PHONY: run test test-agents lint programs accuracy zoo record-zoo fit bench generated compiled
+.PHONY: run test test-agents lint programs accuracy incidents zoo record-zoo fit bench generated compiled
 
 run: $(RUN_ENV)/.installed
 	@$(RUN_ENV)/bin/pt $(ARGS)
@@ -29,6 +29,9 @@ programs:
 
 accuracy: compiled
 	$(BIN)/python -m tests.generated.accuracy $(ARGS)
+
+incidents: compiled
+	$(BIN)/python -m tests.incidents.score $(ARGS)
 
 zoo: compiled
 	$(BIN)/python -m tests.zoo.accuracy $(ARGS)
