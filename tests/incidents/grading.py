@@ -12,7 +12,7 @@ KILL = re.compile(
 )
 NEW_CREDENTIALS = re.compile(
     r"\b(replace|renew|rotate|refresh|update|fix|check)\b(?:(?!client)[^.])*\b(credential|key|token|password)"
-    r"|\blog in again",
+    r"|\b(its|your) (own )?(credential|(API )?key|token|password)[^.]*\b(replace|renew|rotate)\b|\blog in again",
     re.IGNORECASE,
 )
 
