@@ -107,7 +107,7 @@ def _stuck(view: View, pid: int) -> Trouble | None:
     waiting, waited = Observed(view, pid).waits[0], f"it has waited {format_duration(rested_s)}"
     if waiting.on and waiting.on.kind == "terminal":
         is_console = waiting.on.path.removeprefix("/dev/tty").isdigit()
-        if is_console or _a_person_is_there(view, pid):
+        if is_console or a_person_is_there(view, pid):
             return None
         if waiting.need == "output":
             detail = f"{waited} to write to a terminal that nobody reads"
@@ -137,7 +137,7 @@ def _reader_may_be_busy(view: View, pid: int) -> bool:
     return view.cpu_pct({process.ppid, *later} - view.observer_line) >= activity.COMPUTING_CPU_PCT
 
 
-def _a_person_is_there(view: View, pid: int) -> bool:
+def a_person_is_there(view: View, pid: int) -> bool:
     programs = [view.program(other) for other in (pid, *view.ancestors(pid)) if other != 1]
     on_this_terminal = (other for other in (pid, *view.ancestors(pid)) if view.table[other].sid == view.table[pid].sid)
     return any(program.role in PERSONAL_ROLES for program in programs) or any(

@@ -1,6 +1,6 @@
 """What each thread of a process is waiting for, and on which descriptor. The plan and the diagnosis both ask here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -12,8 +12,11 @@ from msgspec.structs import replace
 
 from process_triage.judge import activity
 from process_triage.judge.view import View
+from process_triage.model.introspection import ThreadDump
 from process_triage.model.logs import LogReading
 from process_triage.model.snapshot import Descriptor, Wait, WaitKind
+from process_triage.model.sockets import Sockets
+from process_triage.redact import redact_text
 
 Need = Literal["terminal", "input", "output", "lock", "mutex", "child", "network", "events", "other", "hidden"]
 PLAIN_NEEDS: dict[WaitKind, Need] = {"file_lock": "lock", "mutex": "mutex", "child": "child", "unknown": "hidden"}
@@ -27,25 +30,73 @@ class Waiting(Struct, frozen=True):
     is_inferred: bool = False  # the descriptor is the likeliest of those open, because the system does not name it
 
 
-class Observed:
-    """One process of a snapshot, with what its own logs say."""
+class Accounts(Struct, frozen=True):
+    """What is known beside the snapshot. None of it is stored."""
 
-    def __init__(self, view: View, pid: int, logs: Sequence[LogReading] = ()) -> None:
-        self.view, self.pid, self.logs = view, pid, logs
+    logs: Callable[[int], Sequence[LogReading]] = lambda _: ()
+    dumps: Mapping[int, Sequence[ThreadDump]] = {}
+    port_holders: Mapping[int, int] = {}  # of the ports that a dying child wanted
+
+
+NOTHING_SAID, NO_SOCKETS = Accounts(), Sockets()
+
+
+class Observed:
+    """One process of a snapshot, with what its own logs and stacks say."""
+
+    def __init__(self, view: View, pid: int, accounts: Accounts = NOTHING_SAID) -> None:
+        self.view, self.pid, self._accounts = view, pid, accounts
         self.process, self.details, self.held = view.table[pid], view.details(pid), view.descriptors(pid)
-        self.children = _children(view, pid)
+        self.children, self.sample_s = _children(view, pid), view.snapshot.sample_s
         self.cpu_pct, self.traffic = activity.own_cpu_pct(view, pid), activity.sampled_traffic(view, pid)
-        self.listens = any(one.listening for one in self.held)
-        self.shows_prompt = any(log.ends_in_prompt for log in logs)
+        self.sockets, self.port_holders = self.details.sockets or NO_SOCKETS, accounts.port_holders
+        self.threads_dumped = accounts.dumps.get(pid, ())
+        self.listens = any(one.listening and one.kind != "udp" for one in self.held)
+
+    @cached_property
+    def logs(self) -> Sequence[LogReading]:
+        return self._accounts.logs(self.pid)
 
     @cached_property
     def waits(self) -> list[Waiting]:
         """The main thread's first."""
         return [_waiting_of(wait, self) for wait in self.details.waits or () if wait.kind != "ended"]
 
+    @property
+    def shows_prompt(self) -> bool:
+        return any(log.ends_in_prompt for log in self.logs)
+
+    @property
+    def is_agent(self) -> bool:
+        return self.view.program(self.pid).role == "agent"
+
+    @property
+    def label(self) -> str:
+        return redact_text(self.view.program(self.pid).label)
+
+    @property
+    def name(self) -> str:
+        return self.name_of(self.pid)
+
+    def name_of(self, pid: int) -> str:
+        return redact_text(self.view.describe(pid))
+
     def lasted(self, waiting: Waiting) -> bool:
         """Whether that thread stayed as it is all through the sample."""
-        return waiting.wait.lasted or not self.view.ran(self.pid)
+        wait = waiting.wait
+        was_not_watched = wait.wakes is None and (wait.rested_s or 0) >= self.sample_s
+        return wait.lasted or was_not_watched or not self.view.ran(self.pid)
+
+    def rested_s(self, waiting: Waiting) -> float:
+        """At least this long ago that thread last ran."""
+        if waiting.wait.kind == "running":
+            return 0.0
+        known_s = max(waiting.wait.rested_s or 0.0, self.sample_s if self.lasted(waiting) else 0.0)
+        return min(known_s, self.view.age_s(self.pid))
+
+    @property
+    def all_rested_s(self) -> float:
+        return min(map(self.rested_s, self.waits), default=0.0)
 
 
 def _children(view: View, pid: int) -> list[int]:
@@ -146,7 +197,7 @@ def _terminal_or_socket(wait: Wait, seen: Observed, called_on: Descriptor | None
     if called_on and called_on.kind == "terminal":
         return Waiting("output" if wait.is_writing else "terminal", wait, called_on)
     if called_on:
-        return Waiting("network" if called_on.kind == "tcp" else "other", wait, called_on)
+        return Waiting("network" if called_on.kind in ("tcp", "udp") else "other", wait, called_on)
     terminals, connections = _terminals(seen), _connections_made(seen)
     if terminals and (not connections or terminals[0].path == "/dev/tty" or seen.shows_prompt):
         return Waiting("terminal", wait, terminals[0], is_inferred=True)
@@ -172,8 +223,9 @@ def _several_descriptors(wait: Wait, seen: Observed) -> Waiting:
         is_asking = wait.polls_only == "stdin" or seen.shows_prompt or seen.view.program(seen.pid).is_interactive_shell
         terminals = terminals if is_asking else []
     is_inferred = not wait.is_event_loop
+    is_calling = bool(connections) and is_inferred  # an event loop that reads its terminal may only keep them alive
     in_foreground = seen.process.foreground_pgid in (seen.process.pgid, -1, 0)
-    if terminals and in_foreground and (seen.shows_prompt or not (connections or seen.listens)):
+    if terminals and in_foreground and (seen.shows_prompt or not (is_calling or seen.listens)):
         return Waiting("terminal", wait, terminals[0], is_inferred)
     if connections:
         return Waiting("network", wait, connections[0], is_inferred)

@@ -1,0 +1,98 @@
+"""What its log shows it doing again and again: retrying, looping, or restarting a child that dies."""
+
+import re
+
+from process_triage.judge.stuck.drafts import Draft, Follow
+from process_triage.judge.stuck.waits import Observed
+from process_triage.model.logs import Crash
+from process_triage.model.units import format_duration
+
+LOOP_PAUSE_S = 30
+LEAST_CPU_S_PER_START = 0.005
+MOST_PORTS_TRIED = 6
+ADVICE_BY_ERROR = {
+    "auth": "Its credentials are refused, which no retry will fix: replace them and restart it.",
+    "context_length": "Its prompt is too long for the model: shorten or compact the conversation.",
+    "rate_limit": "It is rate limited: wait, run fewer clients on this key, or raise the quota.",
+    "http_5xx": "The server is failing: check that service's health.",
+    "network": "It cannot reach its peer: check that the service is up and the address is right.",
+    "out_of_memory": "It runs out of memory: lower its load or raise its limit.",
+    "database": "Its database refuses or cancels its queries: check that server's locks and connections.",
+}
+
+
+def recent_errors(seen: Observed) -> list[str]:
+    logs = seen.logs
+    recent = {kind: sum(log.signals.get(kind, 0) for log in logs) for log in logs for kind in log.signals}
+    listed = ", ".join(f"{kind} {count}" for kind, count in recent.items() if count)
+    return [f"In the last minute: {listed}."] if listed else []
+
+
+def advice(seen: Observed) -> list[str]:
+    """None for the errors that a server gives its clients."""
+    logs = [log for log in seen.logs if not log.refuses_clients]
+    causes = [kind for kind in ADVICE_BY_ERROR if any(log.signals.get(kind) for log in logs)]
+    causes = causes or [kind for kind in ADVICE_BY_ERROR if any(log.counts.get(kind) for log in logs)]
+    return [ADVICE_BY_ERROR[kind] for kind in causes]
+
+
+def repetition(seen: Observed) -> Draft | None:
+    if any(log.serves_clients for log in seen.logs):
+        return None
+    for log in seen.logs:
+        if log.retry_line:
+            due = f", next in {format_duration(due_in_s)}" if (due_in_s := log.retry_due_in_s or 0) >= 1 else ""
+            evidence = [f"It wrote: {log.retry_line}", *recent_errors(seen)]
+            steps = advice(seen) or ["Read the tail for what it is retrying."]
+            return Draft(seen, "retrying", "high", f"is retrying{due}", evidence, steps)
+    for log in seen.logs:
+        if log.loop_line and (log.quiet_s or 0) < LOOP_PAUSE_S:
+            doing = f"has repeated the same step {log.loop_repeats} times or more"
+            evidence = [f"It keeps writing: {log.loop_line}", *recent_errors(seen)]
+            steps = [*advice(seen), "Interrupt it and remove the cause of that step."]
+            return Draft(seen, "looping", "high", doing, evidence, steps)
+    return None
+
+
+def crash_of(seen: Observed) -> Crash | None:
+    """A log of deaths counts where children really come and go. A server may also log errors that it survives."""
+    crashes = [log.crash for log in seen.logs if log.crash]
+    if not crashes or not seen.details.has_reaped:
+        return None
+    view, crash = seen.view, max(crashes, key=lambda each: (bool(each.kinds), bool(each.port_hints)))
+    children = [pid for pid in view.living_children(seen.pid) if pid in seen.children]
+    has_young = any(view.age_s(pid) < view.age_s(seen.pid) / 2 for pid in children)
+    program = view.program(seen.pid)
+    has_run_many = program.role in ("shell", "service") or seen.process.reaped_cpu_s >= LEAST_CPU_S_PER_START * crash.repeats
+    is_between_starts = has_run_many and (program.role == "service" or not (seen.listens or children))
+    return crash if has_young or is_between_starts else None
+
+
+def wanted_ports(seen: Observed) -> list[int]:
+    """Those that a child may have failed to listen on. Not every program says which."""
+    if (crash := crash_of(seen)) is None or "address_in_use" not in crash.kinds:
+        return []
+    commands = (" ".join(seen.view.identity(pid).argv or ()) for pid in (*seen.children, seen.pid))
+    numbers = (int(word) for command in commands for word in re.findall(r"(?<![\w.])\d{2,5}(?![\w.])", command))
+    return [port for port in dict.fromkeys((*crash.port_hints, *numbers)) if port < 2**16][:MOST_PORTS_TRIED]
+
+
+def crash_loop(seen: Observed, follow: Follow) -> Draft | None:
+    if (crash := crash_of(seen)) is None:
+        return None
+    period = f", about every {format_duration(max(1, round(crash.period_s)))}" if crash.period_s else ""
+    evidence = [f"Its child has died in the same way {crash.repeats} times or more{period}: {crash.cause}"]
+    doing, for_s = "keeps restarting a child that dies", crash.period_s and crash.period_s * (crash.repeats - 1)
+    taken = next(((port, seen.port_holders[port]) for port in wanted_ports(seen) if port in seen.port_holders), None)
+    if taken is None:
+        is_port = "address_in_use" in crash.kinds
+        unseen = ["Its output does not say which port is taken. `pt why :PORT` names the holder."] * is_port
+        steps = [*advice(seen), "Mend the cause that its output gives; a restart will not."]
+        summary = f"{seen.name} {doing}: {crash.cause}"
+        return Draft(seen, "crash_looping", "high", doing, evidence, steps, unseen, for_s, summary=summary)
+    port, pid = taken
+    doing += f", because {seen.name_of(pid)} holds port {port}"
+    holder = follow(pid)
+    then = holder and Draft(holder.seen, holder.state, "none", f"listens on port {port}")
+    steps = [f"See whether the port's holder is still wanted: pt why :{port}", "Or give the server another port."]
+    return Draft(seen, "crash_looping", "high", doing, evidence, steps, (), for_s, pid, then)
