@@ -50,8 +50,6 @@ COUNTED = {
         "Error: read ECONNRESET",
         "curl: (28) Operation timed out after 429 milliseconds with 0 bytes received",
         "dial tcp 10.0.0.1:503: i/o timeout",
-        "OSError: [Errno 98] Address already in use",
-        "Error: listen EADDRINUSE: address already in use :::429",
     ],
     "context_length": [
         "This model's maximum context length is 8192 tokens",

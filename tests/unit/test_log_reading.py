@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from process_triage.judge.logs.cleaning import shown_tail, without_cut_start
-from process_triage.judge.logs.reading import read_log
+from process_triage.judge.logs.reading import Log
 from process_triage.judge.logs.timestamps import find_stamp
+from process_triage.judge.logs.totals import error_signals
 from process_triage.model.logs import RawOutput, Writer
 
 NOW = datetime(2026, 3, 1, 9, 15, tzinfo=UTC).timestamp()
@@ -49,10 +50,10 @@ def stamped(ago_s, text, offset_s=0):
     return f"{datetime.fromtimestamp(NOW - ago_s + offset_s, UTC):%Y-%m-%d %H:%M:%S} {text}"
 
 
-def read(lines, *, quiet_s=0, age_s=2 * WEEK_S, grown_bytes=0, **writer):
+def read(lines, *, quiet_s=0, age_s=2 * WEEK_S, grown_bytes=0, utc_offset_s=0, **writer):
     data = "".join(f"{line}\n" for line in lines).encode()
     output = RawOutput(data, "file", None, NOW - quiet_s, len(data), grown_bytes)
-    return read_log(output, Writer(NOW - age_s, 0.25, **writer), NOW, 50)
+    return Log(output, NOW, 50, utc_offset_s).reading(Writer(NOW - age_s, 0.25, **writer))
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -104,17 +105,20 @@ def test_a_trace_takes_the_time_of_the_line_above():
 
 
 @pytest.mark.parametrize(
-    ("situation", "signal"),
+    ("situation", "at_least", "signal"),
     [
-        ({"quiet_s": WEEK_S}, 0),
-        ({"age_s": 10}, 1000),
-        ({"age_s": 10, "written_bytes": 27}, 3),  # the rest is an earlier run's
-        ({"age_s": 600}, 100),
-        ({"grown_bytes": 27}, 720),
+        ({"quiet_s": WEEK_S}, 0, 0),
+        ({"age_s": 10}, 1000, 1000),
+        ({"age_s": 10, "written_bytes": 27}, 3, 3),  # the rest is an earlier run's
+        ({"age_s": 600}, 1, None),
+        ({"grown_bytes": 27}, 3, None),
+        ({"grown_bytes": 9000}, 1000, 1000),
     ],
 )
-def test_lines_without_times_are_dated_by_age_and_growth(situation, signal):
-    assert read(["HTTP 429"] * 1000, **situation).signals["rate_limit"] == signal
+def test_lines_without_times_are_dated_by_age_and_growth(situation, at_least, signal):
+    log = read(["HTTP 429"] * 1000, **situation)
+    assert log.signals["rate_limit"] == at_least
+    assert (error_signals([log])["rate_limit"], error_signals([log])["auth"]) == (signal, 0)
 
 
 def test_an_announced_retry_lasts_until_it_is_due():
@@ -173,7 +177,7 @@ def test_no_cut_of_a_long_line_shows_part_of_a_secret(before, after):
 
 @given(st.binary(), st.integers(0, 3))
 def test_any_bytes_give_a_tail_without_control_codes(data, lines):
-    tail = read_log(RawOutput(data, "file", None, NOW, len(data)), Writer(NOW, 0.25), NOW, lines).tail
+    tail = Log(RawOutput(data, "file", None, NOW, len(data)), NOW, lines).reading(Writer(NOW, 0.25)).tail
     assert not {"\x1b", "\r", "\0"} & set(tail)
     assert len(tail.split("\n")) <= max(1, lines)
 

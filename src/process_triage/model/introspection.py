@@ -93,7 +93,7 @@ class Introspection(Struct, frozen=True, kw_only=True):
     stdout_unavailable: str | None
     stderr_source: str | None
     error_counts: dict[str, int]
-    error_signals: dict[str, int]
+    error_signals: dict[str, int | None]
     diagnosis: Diagnosis
     stacks: tuple[Stack, ...] | None = None
     stacks_unavailable: str | None = None
@@ -118,7 +118,7 @@ class IntrospectReply(Envelope, frozen=True, kw_only=True):
     stdout_unavailable: str | None
     stderr_source: str | None
     error_counts: dict[str, int]
-    error_signals: dict[str, int]
+    error_signals: dict[str, int | None]
     diagnosis: Diagnosis
     stacks: tuple[Stack, ...] | None = None
     stacks_unavailable: str | None = None

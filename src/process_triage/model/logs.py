@@ -4,6 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+Resource = Literal["descriptors", "processes", "disk", "memory", "connections"]
+Stream = Literal["stdout", "stderr", "other"]  # `other` is a log that it writes beside them
+
 
 class OutputPlace(Struct, frozen=True):
     """Where a stream can be read. Two streams with one key go to the same place."""
@@ -14,6 +17,15 @@ class OutputPlace(Struct, frozen=True):
     link: str = ""  # the host's way to the file, or to the tmux server
     address: str = ""  # a terminal's path, or the PID that the journal knows
     size_bytes: int | None = None  # of a file
+    inode: int = 0  # of a file
+    modified_at: float | None = None  # of a file, in seconds since the epoch
+
+
+class Excerpt(Struct, frozen=True):
+    """Enough of a file to tell a log from data. It still holds secrets."""
+
+    start: bytes
+    end: bytes
 
 
 class RawOutput(Struct, frozen=True):
@@ -35,7 +47,6 @@ class Writer(Struct, frozen=True):
     started_at: float
     sample_s: float
     written_bytes: int | None = None  # by it and its descendants, to anything
-    utc_offset_s: int = 0
 
 
 class Crash(Struct, frozen=True):
@@ -51,7 +62,7 @@ class Crash(Struct, frozen=True):
 class Shortage(Struct, frozen=True):
     """A line of the last minute which says that something has run out."""
 
-    resource: Literal["descriptors", "processes", "disk", "memory", "connections"]
+    resource: Resource
     line: str
 
 
@@ -62,11 +73,12 @@ class LogReading(Struct, frozen=True):
     source: str | None = None
     unavailable: str | None = None
     counts: dict[str, int] = {}
-    signals: dict[str, int] = {}
+    signals: dict[str, int] = {}  # surely of the last minute, so a lower bound
+    undated_kinds: frozenset[str] = frozenset()  # those with more lines, which may or may not be of the last minute
     quiet_s: float | None = None
     is_startup_only: bool = False  # nothing was written after the process's first moments
     grew: bool = False
-    recent_lines: int = 0
+    recent_lines: int = 0  # of the last minute; an estimate where they have no times
     last_line: str | None = None
     ends_in_prompt: bool = False
     retry_line: str | None = None
@@ -75,5 +87,8 @@ class LogReading(Struct, frozen=True):
     loop_repeats: int = 0
     is_meter: bool = False  # its latest output only redraws or repeats a status: a spinner, a meter or a heartbeat
     crash: Crash | None = None
+    fatal_line: str | None = None  # why it last died, if the log ends in a death, however long ago
     shortage: Shortage | None = None
     refuses_clients: bool = False  # its errors are answers that it gave, not ones that it got
+    serves_clients: bool = False  # it has answered a request well in the last minute
+    stream: Stream = "stdout"

@@ -126,7 +126,9 @@ def _vitals(vitals: Vitals) -> str:
 def _errors(found: Introspection | IntrospectReply) -> str:
     rows = ((kind, count, found.error_signals.get(kind, 0)) for kind, count in found.error_counts.items())
     counts = ", ".join(
-        f"{kind} {count} ({recent} in the last minute)" for kind, count, recent in rows if count or recent
+        f"{kind} {count} ({'undated' if recent is None else f'{recent} in the last minute'})"
+        for kind, count, recent in rows
+        if count or recent
     )
     return counts and f"Errors in its latest output: {counts}"
 

@@ -1,7 +1,6 @@
 """Why one process is stuck: its vitals, the end of its output, its errors and a diagnosis. Needs no state folder."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from msgspec.structs import asdict, replace
 from process_triage.context import stamp
 from process_triage.host import outside_tools
 from process_triage.judge import activity
+from process_triage.judge.logs import totals
 from process_triage.judge.stuck import wording
 from process_triage.judge.stuck.diagnosis import diagnose
 from process_triage.judge.stuck.waits import diagnosed_with
@@ -95,10 +95,7 @@ class Introspector:
         # If its PID was taken again during the sample, the process that was asked about is gone.
         is_there = pid in view.table and self._start_ids.get(pid, view.start_id(pid)) == view.start_id(pid)
         logs = self._logs.read(view, pid) if is_there else {pid: [LogReading(unavailable="The process is gone.")]}
-        stdout, stderr = logs[pid][0], logs[pid][1] if len(logs[pid]) > 1 else LogReading()
-        counts, signals = Counter(stdout.counts), Counter(stdout.signals)
-        counts.update(stderr.counts)
-        signals.update(stderr.signals)
+        stdout, stderr = totals.shown_streams(logs[pid])
         found = Introspection(
             pid=pid,
             start_id=view.start_id(pid) if is_there else None,
@@ -109,8 +106,8 @@ class Introspector:
             stdout_source=stdout.source,
             stdout_unavailable=stdout.unavailable,
             stderr_source=stderr.source,
-            error_counts=dict(counts),
-            error_signals=dict(signals),
+            error_counts=totals.error_counts(logs[pid]),
+            error_signals=totals.error_signals(logs[pid]),
             diagnosis=diagnose(view, pid, logs) if is_there else wording.gone(pid),
         )
         return _with_stacks(view, found) if self._deep else found

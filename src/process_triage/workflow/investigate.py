@@ -60,4 +60,4 @@ def _worst_first(finding: Finding) -> tuple[int, int, int]:
     severity = SEVERITIES.index(finding.diagnosis.severity)
     if finding.plan_rationale:  # a runaway can look like honest work in one short sample
         severity = min(severity, SEVERITIES.index("medium"))
-    return severity, -sum(finding.error_signals.values()), finding.pid
+    return severity, -sum(filter(None, finding.error_signals.values())), finding.pid

@@ -1,6 +1,17 @@
 """The host on Linux."""
 
-from process_triage.host.linux import capabilities, files, holders, identity, liveness, procfs, sockets, systemd, tails
+from process_triage.host.linux import (
+    capabilities,
+    files,
+    holders,
+    identity,
+    liveness,
+    named_files,
+    procfs,
+    sockets,
+    systemd,
+    tails,
+)
 from process_triage.host.linux.run_marker import process_table_id
 from process_triage.host.linux.scan import LinuxScan
 
@@ -23,10 +34,17 @@ class LinuxHost:
     identities = staticmethod(identity.read_identities)
     uid = staticmethod(identity.read_uid)
     environment = staticmethod(identity.read_environment)
-    locate_output = staticmethod(tails.locate)
-    read_output = staticmethod(tails.read_output)
     output_channels = staticmethod(holders.output_channels)
     unit_main_pids = staticmethod(systemd.main_pids)
+
+    descriptors = staticmethod(tails.descriptors_of)
+    locate_output = staticmethod(tails.locate)
+    locate_open_file = staticmethod(tails.locate_open_file)
+    locate_named_file = staticmethod(named_files.locate)
+    read_named_file = staticmethod(named_files.read)
+    list_named_files = staticmethod(named_files.list_matching)
+    read_excerpt = staticmethod(tails.read_excerpt)
+    read_output = staticmethod(tails.read_output)
 
     listeners = staticmethod(holders.find_listeners)
     listening_ports = staticmethod(sockets.listening_ports)

@@ -1,8 +1,10 @@
 """Finds where a process's output ends up, and reads the end of it. Never reads a pipe, socket or terminal."""
 
 import os
+import re
 import stat
 from collections.abc import Mapping, Sequence
+from typing import BinaryIO
 
 import msgspec
 
@@ -11,11 +13,12 @@ from process_triage.host.linux import procfs
 from process_triage.host.linux.descriptors import read_descriptors
 from process_triage.host.linux.files import as_seen_by, open_plain_file
 from process_triage.host.linux.sockets import SocketTables
-from process_triage.model.logs import OutputPlace, RawOutput
+from process_triage.model.logs import Excerpt, OutputPlace, RawOutput
 from process_triage.model.snapshot import Descriptor, Process
 from process_triage.redact import redact_text
 
 TAIL_BYTES = 4 * 1024 * 1024
+EXCERPT_BYTES = 4096
 HELPER_TIMEOUT_S = 2.0
 HELPER_LINES = 2000
 TO_GET_A_TAIL = "To get a tail, start it with `> FILE 2>&1` or `2>&1 | tee FILE`, in tmux, or as a systemd service."
@@ -24,15 +27,11 @@ TO_GET_A_TAIL = "To get a tail, start it with `> FILE 2>&1` or `2>&1 | tee FILE`
 def locate(
     process: Process, stream: Descriptor | None, readers: Sequence[int], table: Mapping[int, Process]
 ) -> OutputPlace:
-    folder = procfs.live_folder(process)
     if stream is None:
         return _nowhere("is closed")
     if stream.kind == "file":
-        return _file_place(f"{folder}/fd/{stream.fd}", "")
+        return locate_open_file(process, stream.fd) or _nowhere("was closed while pt looked")
     if stream.kind in ("pipe", "fifo"):
-        for reader in readers:
-            if reader in table and table[reader].comm == "tee" and (link := _file_written_by_tee(reader)):
-                return _file_place(link, f" through tee (PID {reader})")
         names = ", ".join(f"{table[pid].comm} (PID {pid})" for pid in readers[:3] if pid in table)
         if stream.far_end == "dead":
             return _nowhere("goes to a pipe that nothing reads any more")
@@ -50,6 +49,37 @@ def locate(
     return _nowhere(f"goes to {stream.path or 'something that cannot be read'}")
 
 
+def descriptors_of(process: Process) -> tuple[Descriptor, ...] | None:
+    return read_descriptors(process.pid, procfs.live_folder(process), SocketTables())
+
+
+def locate_open_file(process: Process, fd: int) -> OutputPlace | None:
+    link = f"{procfs.live_folder(process)}/fd/{fd}"
+    status = procfs.stat_link(link)
+    return file_place(link, procfs.read_link(link), status) if status and stat.S_ISREG(status.st_mode) else None
+
+
+def file_place(link: str, path: str | None, status: os.stat_result) -> OutputPlace:
+    label = redact_text(f"file {path}")
+    return OutputPlace(file_key(status), "file", label, link, "", status.st_size, status.st_ino, status.st_mtime)
+
+
+def file_key(status: os.stat_result) -> tuple[object, ...]:
+    return "file", status.st_dev, status.st_ino, status.st_uid
+
+
+def read_excerpt(place: OutputPlace) -> Excerpt | None:
+    try:
+        with _open(place) as file:
+            status = os.fstat(file.fileno())
+            if file_key(status) != place.key:
+                return None
+            end_at = max(0, status.st_size - EXCERPT_BYTES)
+            return Excerpt(os.pread(file.fileno(), EXCERPT_BYTES, 0), os.pread(file.fileno(), EXCERPT_BYTES, end_at))
+    except OSError:
+        return None
+
+
 def read_output(place: OutputPlace, started_at: float) -> RawOutput:
     if place.kind == "file":
         return _read_file(place)
@@ -64,30 +94,18 @@ def _nowhere(what_it_does: str) -> OutputPlace:
     return OutputPlace((), "none", redact_text(f"Its output {what_it_does}. {TO_GET_A_TAIL}"))
 
 
-def _file_place(link: str, route: str) -> OutputPlace:
-    status = procfs.stat_link(link)
-    if status is None:
-        return _nowhere("was closed while pt looked")
-    label = redact_text(f"file {procfs.read_link(link)}{route}")
-    return OutputPlace(("file", status.st_dev, status.st_ino), "file", label, link, size_bytes=status.st_size)
-
-
-def _file_written_by_tee(pid: int) -> str | None:
-    for fd in sorted(procfs.list_numbers(f"{pid}/fd") or (), key=lambda fd: (fd < 3, fd)):
-        link = f"{pid}/fd/{fd}"
-        flags = procfs.number_after(procfs.read_small(f"{pid}/fdinfo/{fd}"), b"flags", base=8) or 0
-        status = procfs.stat_link(link)
-        if fd != 2 and flags & os.O_ACCMODE != os.O_RDONLY and status and stat.S_ISREG(status.st_mode):
-            return link
-    return None
+def _open(place: OutputPlace) -> BinaryIO:
+    # Only a descriptor has an fdinfo. Any other link holds a path that the process chose.
+    holder = re.fullmatch(r"(\d+(?:/task/\d+)?)/fd/(\d+)", place.link)
+    fdinfo = procfs.read(f"{holder[1]}/fdinfo/{holder[2]}") if holder else None
+    return open_plain_file(f"{procfs.ROOT}/{place.link}", fdinfo or b"")
 
 
 def _read_file(place: OutputPlace) -> RawOutput:
-    fdinfo = procfs.read(place.link.replace("/fd/", "/fdinfo/")) or b""
     try:
-        with open_plain_file(f"{procfs.ROOT}/{place.link}", fdinfo) as file:
+        with _open(place) as file:
             status = os.fstat(file.fileno())
-            if ("file", status.st_dev, status.st_ino) != place.key:
+            if file_key(status) != place.key:
                 return RawOutput(unavailable="Its output was redirected while pt looked. Try again.")
             start = max(0, status.st_size - TAIL_BYTES)
             data = os.pread(file.fileno(), status.st_size - start, start)

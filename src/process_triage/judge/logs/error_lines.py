@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from process_triage.model.logs import Resource
+
 ERROR_KINDS = (
     "rate_limit",
     "http_5xx",
@@ -15,6 +17,10 @@ ERROR_KINDS = (
     "network",
     "out_of_memory",
     "context_length",
+    "address_in_use",
+    "disk_full",
+    "resource_limit",
+    "database",
 )
 
 # Every expression here is for lower-cased text, and repeats only a bounded number of times or possessively.
@@ -30,11 +36,30 @@ _BEFORE_STATUS = re.compile(
 _REQUEST = re.compile(r"(?:get|post|put|patch|delete) \S++(?: -+>| -)?[ :=(\[\"']{1,4}$")
 _PLURAL = re.compile(r" [a-z]{2,20}[^\Wsu]s\b")  # received 500 messages
 _MARKED_STATUS = re.compile(r"(?:code e|\[gin\][ |-]{1,6}+|<-- )(429|401|5\d\d)\b")  # npm, Gin, OkHttp
+# The words of a path or a URL are chosen by whoever asks for it.
+_PATH = re.compile(r"(?<![\w.])/[^\s\"'\\]{0,2000}[^\s\"'\\:,.)]")
+_AFTER_ACCESS_RECORD = re.compile(r'( http/[\d.]{1,3}" \d{3} [\d-]++) ".*')  # the referrer and the user agent
 _AFTER_STATUS = re.compile(
     r"[ :(\"'-]{1,4}(?:too many|unauthori[sz]ed|internal server|server error|client error|bad gateway|overloaded"
     r"|service (?:temporarily )?unavailable|gateway time|not implemented"
-    r"|rate.?limit|status code|error(?: from|\W*+$)|response\b|type=error)"
+    r"|rate.?limit|status code|error(?: from|\W*+$)|response\b|error responses|type=error)"
 )
+_ADDRESS_IN_USE = (
+    r"address (?:already |is |is already )?in use|port \d++ (?:is|was) (?:already )?in use|\beaddrinuse\b"
+    r"|connection in use: |port is already (?:allocated|in use)"
+)
+SHORTAGE_PHRASES: dict[Resource, str] = {
+    "descriptors": r"too many open files|\be[mn]file\b|out of file descriptors|no file descriptors available",
+    "processes": r"(?:can(?:no|')t|could not|unable to|failed to) (?:fork|(?:start|create|spawn) (?:a |new |native |os "
+    r"|worker ){0,3}thread)\b(?!: cannot allocate)|\bv?fork\b[^\n]{0,40}?resource temporarily unavailable"
+    r"|pthread_create\b[^\n]{0,20}?(?:failed|resource temporarily)|\bspawn\w*+ (?:\S++ )?eagain",
+    "disk": r"no space left on device|\benospc\b(?!: system limit)|disk quota exceeded|\bedquot\b|\bdisk (?:is )?full",
+    "memory": r"out of memory|(?<!dumponoutof)memoryerror|cannot allocate memory|\benomem\b|bad_alloc"
+    r"|oom[ -]?kill(?:ed|er)?\b|memory allocation of \d++ bytes failed|oom command not allowed",
+    "connections": r"too many (?:clients|connections)|remaining connection slots are reserved"
+    r"|max number of clients reached|worker_connections are not enough|queuepool limit of size"
+    r"|connection pool (?:is )?exhausted|connection is not available, request timed out",
+}
 _PHRASES = {
     "rate_limit": r"rate_?limit_?(?:error|exceeded|reached)|too ?many ?requests|resource_?exhausted|throttlingexception"
     r"|(?:rate|usage|hour|weekly)[ -]limit (?:error|exceeded|reached|hit)|quota exceeded for|insufficient_quota"
@@ -59,22 +84,29 @@ _PHRASES = {
     r"|(?:access|auth|bearer)[ _]token|credentials)|(?:api[ _-]?key|token) (?:is |has )?(?:not valid|expired|revoked)"
     r"|api[ _-]?key (?:is )?invalid|bad credentials|error\W{1,4}unauthori[sz]ed|permission denied \(publickey"
     r"|\bexpired_?token|code ?= ?unauthenticated|access denied for user"
-    r"|\(unauthorized\)|\bnoauth authentication",
-    "network": r"\be(?:connrefused|connreset|connaborted|timedout|addrinuse|hostunreach|netunreach|notfound|ai_again)\b"
+    r"|\(unauthorized\)|\bnoauth authentication|\bwrongpass\b|http basic: access denied"
+    r"|could not read (?:username|password) for|(?:invalid|wrong|incorrect) (?:username or )?(?:password|token)\b"
+    r"|password mismatch|failed (?:password|login|publickey)\b|log ?in failed|authentication failure",
+    "network": r"\be(?:connrefused|connreset|connaborted|timedout|hostunreach|netunreach|notfound|ai_again)\b"
     r"|connection (?:was )?(?:refused|reset|timed out|aborted|error)|connect(?:ion)?(?:refused|reset)?error"
-    r"|address (?:already |is )?in use|port \d++ (?:is|was) (?:already )?in use"
+    rf"|{_ADDRESS_IN_USE}"
     r"|(?:read|request|connect|operation) timed out|(?:server|stream) disconnected|empty reply from server"
     r"|timeout of \d++ms exceeded|client\.timeout exceeded|handshake timeout|error: fetch failed"
     r"|no such host|(?:unknownhost|\bconnect)exception|\bhttp(?:x|core)\.(?:readerror|pooltimeout)"
     r"|(?:read|connect|api)timeout(?:error)?\b(?![=\"'])|i/o timeout|urlopen error|socket hang up|socket\.timeout"
     r"|timeouterror: timed out|(?:could not|couldn't|failed to) (?:resolve host|connect to)|no route to host"
     r"|network is unreachable|name or service not known|failure in name resolution|remote end closed connection",
-    "out_of_memory": r"out of memory|(?<!dumponoutof)memoryerror|cannot allocate memory|\benomem\b|bad_alloc"
-    r"|oom[ -]?kill(?:ed|er)?\b|memory allocation of \d++ bytes failed",
+    "out_of_memory": SHORTAGE_PHRASES["memory"],
     "context_length": r"context_?(?:length|window)_?exceeded|maximum context length|(?:prompt|input) is too long"
     r"|context (?:length|window|limit) (?:was |is )?(?:exceeded|overflow)"
     r"|exceed(?:s|ed)? (?:[\w']++ ){0,3}context (?:length|window|limit|size)"
     r"|exceeds the maximum number of tokens",
+    "address_in_use": _ADDRESS_IN_USE,
+    "disk_full": SHORTAGE_PHRASES["disk"],
+    "resource_limit": f"{SHORTAGE_PHRASES['descriptors']}|{SHORTAGE_PHRASES['processes']}|worker_connections are not",
+    "database": r"deadlock (?:detected|found when)|deadlockdetected|due to (?:statement|lock|idle-[\w-]++) timeout"
+    r"|lock wait timeout exceeded|database (?:table )?is locked|\bsqlite_busy\b|could not serialize access"
+    rf"|could not obtain lock on|(?!worker_)(?:{SHORTAGE_PHRASES['connections']})",
 }
 # A plain substring test is several times faster than an expression, and nearly every line fails it.
 _HINTS = {
@@ -82,7 +114,7 @@ _HINTS = {
     "http_5xx": ("overloaded", "internal", "gateway", "unavailable"),
     "tool_failure": ("tool", "is_error", "iserror", "mcp ", "exited"),
     "retry": ("try", "tries", "attempt", "back", "reconnecting"),
-    "auth": ("auth", "key", "token", "credentials", "denied"),
+    "auth": ("auth", "key", "token", "credentials", "denied", "pass", "username", "login", "log in"),
     "network": (
         "conn",
         "time",
@@ -101,6 +133,10 @@ _HINTS = {
     ),
     "out_of_memory": ("mem", "alloc", "oom"),
     "context_length": ("context", "too long", "maximum"),
+    "address_in_use": ("in use", "inuse", "allocated"),
+    "disk_full": ("space", "enospc", "quot", "full"),
+    "resource_limit": ("file", "fork", "thread", "eagain", "worker_"),
+    "database": ("lock", "timeout", "busy", "serialize", "clients", "connection", "pool"),
 }
 _PATTERNS = {kind: re.compile(phrases) for kind, phrases in _PHRASES.items()}
 _ZERO_COUNT = re.compile(
@@ -112,10 +148,10 @@ _PROSE = re.compile(
     r"|handling (?:of|for)|i'll|let me|let's|i will|i need|explains?|docs?|documentation"
     r"|implement(?:s|ed|ing)?|add(?:s|ed|ing)?|fix(?:es|ed)?|passed)(?![^\s,])"
 )
-# Source code, also in a diff or from grep; a test that passed; a metric's sample.
+# Source code, also in a diff or from grep; a test that passed; a metric's sample; PostgreSQL's copy of a query.
 _NOT_AN_EVENT = re.compile(
     r"(?:[+-]|[\w./-]++:\d++:)?\s*+(?:# |// |(?:except|catch|class|import|from \S++ import|def|raise|throw) )"
-    r"|\s*+(?:[✓✔] |ok \d++ - |--- pass: |\w++\{[^}]*+\} [\d.e+]++$)"
+    r"|\s*+(?:[✓✔] |ok \d++ - |--- pass: |\w++\{[^}]*+\} [\d.e+]++$)|[^:]{0,80}?\bstatement:  ?\w"
 )
 _NOTHING_TO_DO = re.compile(
     r"\bno (?:new|pending|jobs?|work|tasks?|messages?)\b|nothing (?:to|new)|queue (?:is )?empty"
@@ -159,8 +195,14 @@ def error_kinds(line: str) -> set[str]:
     """The kinds that this line reports, apart from `traceback`, which takes a `TraceCounter`."""
     if _only_quotes(line):
         return set()
-    kinds = _kinds_in(_flattened(line).lower())
+    kinds = _kinds_in(own_words(line))
     return kinds | {"tool_failure"} if _AGENT_RECORD.search(line) else kinds
+
+
+def own_words(line: str) -> str:
+    """The line in lower case, without what it only quotes from a request."""
+    text = _flattened(line).lower()
+    return _AFTER_ACCESS_RECORD.sub(r"\1", _PATH.sub("/", text)) if "/" in text else text
 
 
 def _only_quotes(line: str) -> bool:

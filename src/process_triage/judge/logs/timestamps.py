@@ -1,11 +1,15 @@
 """Finds the time that a log line gives for itself."""
 
+import math
 import re
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import NamedTuple
 
-DAY_S = 86400
+HOUR_S, DAY_S = 3600, 86400
+_BUFFERED_S, _CLOCK_SLACK_S = 60, 3
+_ODD_ZONES_H = (-9.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.5, 12.75, 13.75)
+_ZONE_OFFSETS_S = [int(hours * HOUR_S) for hours in (*range(-12, 15), *_ODD_ZONES_H)]
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]{{0,6}}"
 _CLOCK = (
@@ -65,6 +69,23 @@ def find_stamp(line: str, written_by: float, utc_offset_s: int = 0) -> LineTime 
         if stamp := _stamp_at(line, word.start(), written_by, utc_offset_s, may_be_epoch=position == 0):
             return None if position and _TALKED_ABOUT.search(line, 0, stamp.start) else stamp
     return None
+
+
+def likeliest_offset_s(line: str, written_by: float, local_offset_s: int, *, is_last: bool) -> int | None:
+    """The zone of a log's newest dated line: the one that puts it at the last write. None if it gives its own."""
+
+    def lag_s(offset_s: int) -> float:
+        stamp = find_stamp(line, written_by, offset_s)
+        return written_by - stamp.at if stamp else math.inf
+
+    if lag_s(0) == lag_s(HOUR_S):
+        return None
+    expected_s = min((local_offset_s, 0), key=lambda offset_s: abs(lag_s(offset_s)))
+    if abs(lag_s(expected_s)) <= _BUFFERED_S:
+        return expected_s
+    # Lines below it may have come much later, so then only a close fit is more than chance.
+    longest_lag_s = _BUFFERED_S if is_last else _CLOCK_SLACK_S
+    return next((each for each in _ZONE_OFFSETS_S if -_CLOCK_SLACK_S <= lag_s(each) <= longest_lag_s), expected_s)
 
 
 def _stamp_at(line: str, start: int, written_by: float, utc_offset_s: int, *, may_be_epoch: bool) -> LineTime | None:

@@ -1,0 +1,39 @@
+"""What the logs of one process say together."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from process_triage.model.logs import LogReading
+
+
+def in_context(logs: Sequence[LogReading]) -> list[LogReading]:
+    """An error log shows only the failures. If the access log shows successes, they come between those."""
+    if not any(log.serves_clients for log in logs):
+        return list(logs)
+    return [log if log.serves_clients else replace(log, loop_line=None, loop_repeats=0) for log in logs]
+
+
+def shown_streams(logs: Sequence[LogReading]) -> tuple[LogReading, LogReading]:
+    """For stdout and stderr. Where stdout has nothing, a log stands in: one of events before one of requests."""
+    stdout = logs[0]
+    stderr = next((log for log in logs if log.stream == "stderr"), LogReading())
+    others = [log for log in logs if log.stream == "other" and log.tail is not None]
+    if stdout.quiet_s is not None or not others:
+        return stdout, stderr
+    best = min(others, key=lambda log: (log.quiet_s is None, log.serves_clients, log.quiet_s or 0))
+    return stdout if best.quiet_s is None and stdout.tail is not None else best, stderr
+
+
+def error_counts(logs: Sequence[LogReading]) -> dict[str, int]:
+    return {kind: sum(log.counts.get(kind, 0) for log in logs) for kind in _kinds(logs)}
+
+
+def error_signals(logs: Sequence[LogReading]) -> dict[str, int | None]:
+    """None for a kind with lines that may or may not be of the last minute."""
+    undated = {kind for log in logs for kind in log.undated_kinds}
+    return {kind: None if kind in undated else sum(log.signals.get(kind, 0) for log in logs) for kind in _kinds(logs)}
+
+
+def _kinds(logs: Sequence[LogReading]) -> list[str]:
+    return list(dict.fromkeys(kind for log in logs for kind in log.counts))

@@ -1,0 +1,87 @@
+"""Reads the logs of a process and its descendants."""
+
+import os
+import re
+import time
+import zoneinfo
+from collections.abc import Iterable
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from process_triage.host import HOST
+from process_triage.host.watchdog import read_each
+from process_triage.judge.logs.reading import Log
+from process_triage.judge.logs.totals import in_context
+from process_triage.judge.stuck.waits import with_descendants
+from process_triage.judge.view import View
+from process_triage.model.logs import LogReading, OutputPlace, RawOutput, Stream, Writer
+from process_triage.model.snapshot import TIME_ZONE
+from process_triage.workflow.logs.files import started_at
+from process_triage.workflow.logs.places import NO_ANSWER, Places
+
+MOST_DESCENDANT_LOGS = 6
+LOG_PATIENCE_S = 5.0  # longer than tmux or journalctl are given
+
+
+class LogReader:
+    """Create it at the start of the sample, so that it can tell which logs grow. It reads each log once."""
+
+    def __init__(self, view: View, watched: Iterable[int], lines: int) -> None:
+        self._lines = lines
+        at_start = Places()
+        self._first_sizes = {place.key: place.size_bytes for pid in watched for _, place in at_start.of(view, pid)}
+        self._places = Places()
+        self._logs: dict[tuple[object, ...], Log] = {}
+        self._readings: dict[tuple[int, tuple[object, ...]], LogReading] = {}
+
+    def read(self, view: View, pid: int) -> dict[int, list[LogReading]]:
+        """Its stdout, its stderr if that goes elsewhere, its own log files, and the first few of its descendants."""
+        own = self._places.of(view, pid)
+        logs = {pid: [self._reading(view, pid, stream, place) for stream, place in own]}
+        known = {(), *(place.key for _, place in own)}
+        most_known = len(known) + MOST_DESCENDANT_LOGS
+        for member in with_descendants(view, pid)[1:]:
+            for stream, place in self._places.of(view, member) if len(known) < most_known else ():
+                if place.key not in known:
+                    known.add(place.key)
+                    logs.setdefault(member, []).append(self._reading(view, member, stream, place))
+        return {member: in_context(readings) for member, readings in logs.items()}
+
+    def _reading(self, view: View, pid: int, stream: Stream, place: OutputPlace) -> LogReading:
+        if place.kind == "none":
+            return LogReading(unavailable=place.label, stream=stream)
+        if (pid, place.key) not in self._readings:
+            totals = (view.details(member).counters[-1:] for member in with_descendants(view, pid))
+            written_bytes = sum(last.written_bytes or 0 for counters in totals for last in counters)
+            writer = Writer(started_at(view, pid), view.snapshot.sample_s, written_bytes)
+            log = self._log(view, pid, place).reading(writer)
+            if place.kind == "file":  # processes reach one file by different routes
+                log = replace(log, source=log.source and place.label)
+            if place.kind == "file" and place.key not in self._first_sizes:  # not watched, so its time must tell
+                log = replace(log, grew=log.quiet_s is not None and log.quiet_s < view.snapshot.sample_s)
+            self._readings[pid, place.key] = log
+        return replace(self._readings[pid, place.key], stream=stream)
+
+    def _log(self, view: View, pid: int, place: OutputPlace) -> Log:
+        if place.key not in self._logs:
+            outputs = read_each([place], lambda _: HOST.read_output(place, started_at(view, pid)), LOG_PATIENCE_S)
+            output = outputs.get(place, RawOutput(unavailable=NO_ANSWER.label))
+            if (first_size := self._first_sizes.get(place.key)) is not None and output.size_bytes is not None:
+                output = replace(output, grown_bytes=max(0, output.size_bytes - first_size))
+            offset_s = _utc_offset_s((view.identity(pid).environment or {}).get(TIME_ZONE, "").lstrip(":"))
+            self._logs[place.key] = Log(output, time.time(), self._lines, offset_s)
+        return self._logs[place.key]
+
+
+def _utc_offset_s(zone: str) -> int:
+    """Of a process's local time, by its own TZ."""
+    if not zone or zone == os.environ.get(TIME_ZONE):
+        return time.localtime().tm_gmtoff
+    if posix := re.fullmatch(r"(?:[A-Za-z]{3,8}|<[^>]{3,8}>)([+-]?)(\d\d?)(?::(\d\d))?", zone):
+        return (1 if posix[1] == "-" else -1) * (int(posix[2]) * 3600 + int(posix[3] or 0) * 60)  # POSIX counts west
+    try:
+        offset = datetime.now(zoneinfo.ZoneInfo(zone)).utcoffset()
+    except (KeyError, ValueError, OSError):
+        offset = None
+    return time.localtime().tm_gmtoff if offset is None else int(offset.total_seconds())
