@@ -5,7 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 Resource = Literal["descriptors", "processes", "disk", "memory", "connections"]
-Stream = Literal["stdout", "stderr", "other"]  # `other` is a log that it writes beside them
+# `other` is a log that it writes beside them, and `kept` one that holds a descendant's output.
+Stream = Literal["stdout", "stderr", "other", "kept"]
 
 
 class OutputPlace(Struct, frozen=True):

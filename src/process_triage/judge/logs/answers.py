@@ -14,7 +14,7 @@ ACCESS_RECORD = re.compile(
 )
 _FAILED_REQUEST = re.compile(
     r"Error handling request|Exception on /|Exception in ASGI application|Internal Server Error: /"
-    r"|during processing of request from|panic serving |Servlet\.service\(\)|, client: \S++, server: "
+    r"|during processing of request from|panic serving |Servlet\.service\(\)|, client: [^\s,]++, server: "
 )
 # A client that passes PostgreSQL's message on puts its own words and a colon before it.
 _POSTGRESQL_ANSWER = re.compile(r"(?:[^:]{0,60}?\[\d++(?:-\d++)?\]:?[^:]{0,80}?|[A-Z]{0,5} ?)(?:ERROR|FATAL):  \S")
@@ -22,7 +22,7 @@ _POSTGRESQL_OWN_FAULT = re.compile(r":  (?:could not (?:create|bind|open|load)|l
 _FAILED_LOGIN = re.compile(
     r"(?i)failed (?:password|publickey) for|invalid user \S++ from|authentication failure;|\[Warning\] Access denied"
     r"|(?:failed log ?in|(?:log ?in|authentication) failed|(?:invalid|wrong|incorrect|bad|expired|missing) "
-    r"(?:password|credentials|api[ _-]?key|token)|unauthori[sz]ed)\b[^\n]{0,80}?"
+    r"(?:password|credentials|api[ _-]?key|token)|unauthori[sz]ed (?:request|access))\b[^\n]{0,80}?"
     r"\b(?:from (?:client|user|ip|[\d:\[])|client[ =:]|ip[=:])"
     r"|(?:failed log ?in(?: attempt)?|log ?in failed|(?:invalid|wrong|incorrect) password) for (?!https?:|')"
     r"|\b(?:rejected|rejecting|refusing|denied) (?:a |the )?(?:client|login|request from)"

@@ -13,8 +13,7 @@ from process_triage.judge.logs.repetition import shape_of
 from process_triage.model.logs import Crash
 from process_triage.redact import redact_text
 
-_LINES_AFTER_ONE_DEATH = 12  # a farewell, and the next start's banner
-_RESTART_LINES = 2  # what a supervisor may add to one run's output
+_LINES_AFTER_DEATH = 12  # a farewell, and the next start's banner
 _MESSAGE_LINES = 12  # between an exception's name and its first frame
 _MOST_PORT_HINTS = 5
 
@@ -59,8 +58,8 @@ def last_death(lines: Sequence[Line]) -> tuple[str | None, Crash | None]:
     alike = [death.line_index for death in deaths if shape_of(lines[death.line_index].text) == shape]
     run_start = alike[-2] + 1 if len(alike) > 1 else 0
     # A start that has written more than the run before it did has got past the fault.
-    is_repeating = len(alike) > 1 and len(lines) - 1 - last <= last - alike[-2] + _RESTART_LINES
-    if not is_repeating and sum(not line.text[0].isspace() for line in lines[last + 1 :]) > _LINES_AFTER_ONE_DEATH:
+    is_repeating = len(alike) > 1 and len(lines) - 1 - last <= max(_LINES_AFTER_DEATH, last - alike[-2])
+    if not is_repeating and sum(not line.text[0].isspace() for line in lines[last + 1 :]) > _LINES_AFTER_DEATH:
         return None, None
     cause = lines[_cause([death for death in deaths if death.line_index >= run_start], lines)]
     if not is_repeating or not _is_recent(lines, last):

@@ -37,9 +37,9 @@ class LogReader:
 
     def read(self, view: View, pid: int) -> dict[int, list[LogReading]]:
         """Its stdout, its stderr if that goes elsewhere, its own log files, and the first few of its descendants."""
-        own = self._places.of(view, pid)
+        own = self._own_places(view, pid)
         logs = {pid: [self._reading(view, pid, stream, place) for stream, place in own]}
-        known = {(), *(place.key for _, place in own)}
+        known = {(), *(place.key for stream, place in own if stream != "kept")}
         most_known = len(known) + MOST_DESCENDANT_LOGS
         for member in with_descendants(view, pid)[1:]:
             for stream, place in self._places.of(view, member) if len(known) < most_known else ():
@@ -47,6 +47,12 @@ class LogReader:
                     known.add(place.key)
                     logs.setdefault(member, []).append(self._reading(view, member, stream, place))
         return {member: in_context(readings) for member, readings in logs.items()}
+
+    def _own_places(self, view: View, pid: int) -> list[tuple[Stream, OutputPlace]]:
+        own = self._places.of(view, pid)
+        below = with_descendants(view, pid)[1:] if own[-1][0] == "other" else ()
+        outputs = {place.key for each in below for stream, place in self._places.of(view, each) if stream != "other"}
+        return [("kept" if stream == "other" and place.key in outputs else stream, place) for stream, place in own]
 
     def _reading(self, view: View, pid: int, stream: Stream, place: OutputPlace) -> LogReading:
         if place.kind == "none":
