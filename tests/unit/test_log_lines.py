@@ -111,6 +111,7 @@ TRACES = {
     "During handling of the above exception, another exception occurred:\n\n"
     'Traceback (most recent call last):\n  File "a.py", line 3, in <module>\nValueError',
     "node": "TypeError: x\n    at f (/a.js:1:2)\n    at /a.js:3:4 {\n  [cause]: Error: y\n      at g (node:net:1:2)\n}",
+    "node, an unhandled event": "Error: x\n    at f (/a.js:1:2)\nEmitted 'error' event at:\n    at g (/a.js:3:4)",
     "go": "panic: boom\n\ngoroutine 1 [running]:\nmain.main()\n\t/a.go:4 +0x25",
     "java": 'Exception in thread "main" java.lang.Error: x\n\tat a.B.c(B.java:1)\n'
     "Caused by: java.io.IOException\n\tat a.B.d(B.java:2)\n\t... 1 more",

@@ -55,6 +55,7 @@ DEATHS = {  # one run's output, the cause, and the ports
         (),
     ),
     "a timeout": (["[7] [CRITICAL] WORKER TIMEOUT (pid:8123)", "[9] [INFO] Booting worker with pid: 9123"], "TIME", ()),
+    "postgres": (['postgres: could not access directory "d": No such file', "Run initdb"], "could not access", ()),
     "a shell": (["Segmentation fault"], "Segmentation fault", ()),
 }
 

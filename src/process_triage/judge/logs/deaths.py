@@ -21,6 +21,7 @@ _FATAL = re.compile(
     r"\[(?:emerg|crit)\]|\b(?:FATAL|PANIC|CRITICAL)\b|(?i:^\W*+(?:[\w.-]++: )?fatal\b|level\"?[=:] ?\"?(?:fatal|60))"
     r"|^panic: |Segmentation fault|Bus error|Illegal instruction|\(core dumped\)|^(?:Killed|Aborted)$|\d Killed  "
     r"|No module named|Cannot find module|Could not find or load main class|error while loading shared libraries"
+    r"|^[\w./-]++: (?:could not|cannot|can't|unable to|error:) "
     r"|: (?:command )?not found$|can't open file|^\w*(?:Syntax|Indentation)Error: |Unable to access jarfile"
     r"|(?i:(?:invalid|bad|error in|(?:failed|unable) to (?:load|parse|read)|cannot (?:load|parse|read)) (?:the )?config"
     r"|config\w*+ (?:file )?error|missing required (?:env|setting|config)|failed to start)"

@@ -188,6 +188,7 @@ _QUOTED_TRACE = re.compile(
     r"Traceback \(most recent call last\):\\n|\\n(?: ++|\\t)at [^\\]{1,400}?:\d|(?:\"|\\n)goroutine \d++ \[running\]"
 )
 _SERVICE_PREFIX = re.compile(r"^[\w.-]++ ++\| ")  # Compose, foreman
+_INSIDE_TRACES = ("Caused by:", "stack backtrace:", "Emitted 'error' event")
 _JOINS_TRACES = ("During handling of the above exception", "The above exception was the direct cause")
 
 
@@ -270,7 +271,7 @@ class TraceCounter:
         elif stripped.startswith("at ") and _FRAME.match(line):
             started, self._in_frames = not self._in_frames and not self._in_rust_trace, True
             return started
-        elif stripped and not line[0].isspace() and not stripped.startswith(("Caused by:", "stack backtrace:")):
+        elif stripped and not line[0].isspace() and not stripped.startswith(_INSIDE_TRACES):
             self._in_frames = False
             self._in_rust_trace &= "Error" not in line and "Exception" not in line
         return False

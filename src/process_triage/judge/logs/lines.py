@@ -67,14 +67,19 @@ def _newest_first(
                 offset_s = likeliest_offset_s(text, written_by, local_offset_s, is_last=count == 0)
                 stamp = find_stamp(text, written_by, offset_s or 0) or stamp
             at = stamp.at if at is None else at
-            if not text.startswith("{"):
-                text = text[: stamp.start] + text[stamp.end :].removeprefix(" ")
-            else:
-                text = text[: stamp.start] + ("" if text[stamp.start - 1] == '"' else "0") + text[stamp.end :]
+            text = _without_stamp(text[: stamp.start], text[stamp.end :])
         yield text, at, bytes_after
         is_over = is_over if at is None else at < now - 2 * WINDOW_S
         bytes_after += len(raw) + 1
         cleaned_bytes += len(text)
+
+
+def _without_stamp(before: str, after: str) -> str:
+    if before.startswith("{"):  # it must stay valid JSON
+        return before + ("" if before.endswith('"') else "0") + after
+    if before.endswith("[") and after.startswith("]"):
+        before, after = before[:-1], after[1:]
+    return before + after.removeprefix(" ")
 
 
 def dated(parsed: Sequence[ParsedLine], output: RawOutput, writer: Writer, now: float) -> list[Line]:

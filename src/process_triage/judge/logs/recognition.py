@@ -10,6 +10,8 @@ from process_triage.model.logs import Excerpt
 from process_triage.model.snapshot import Descriptor
 
 _JUDGED_LINES = 20
+_HEADER_BYTES = 32
+_STRAY_BYTES_SHARE = 0.005  # a log may quote what a client sent
 _DATA_NAME = re.compile(
     r"(?i)[.-](?:aof|wal|shm|journal|rdb|db|sqlite3?|csv|tsv|sql|dat|pid|lock|lck|idx|index|gz|xz|zst|tmp|part|swp)$"
     r"|(?:^|/)(?:\d++\.log|(?:pg_)?x?wal/[^/]*+|(?:bin|commit|redo|ib_)log[^/]*+)$"  # LevelDB numbers its data
@@ -43,9 +45,9 @@ def is_text(excerpt: Excerpt) -> bool:
     # A log that was truncated under its writer starts with a hole.
     start = excerpt.start.lstrip(b"\0")
     end = excerpt.end.lstrip(b"\0") if excerpt.start.startswith(b"\0") else excerpt.end
-    if _NOT_TEXT.search(start) or _NOT_TEXT.search(end) or _REDIS_COMMANDS.match(start):
+    if _NOT_TEXT.search(start[:_HEADER_BYTES]) or _REDIS_COMMANDS.match(start) or (excerpt.end and not end):
         return False
-    return bool(end) or not excerpt.end
+    return len(_NOT_TEXT.findall(start + end)) <= _STRAY_BYTES_SHARE * len(start + end)
 
 
 def is_log(path: str, excerpt: Excerpt, now: float) -> bool:

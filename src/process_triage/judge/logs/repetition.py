@@ -29,7 +29,7 @@ _INCIDENTAL = re.compile(
 )
 _WORD = re.compile(r"\w")
 _BORDER = re.compile("[─━═]{3}")
-_NUMBER = re.compile(r"0x[0-9a-f]++|\d++(?:[.,:]\d++)*+")
+_NUMBER = re.compile(r"0x[0-9a-f]++|\d[\d.,:]*+")
 
 
 def shape_of(text: str) -> str:
