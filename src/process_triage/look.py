@@ -57,8 +57,11 @@ class Look:
             self._processes, self._rows = snapshot.processes, ProcessTable(snapshot.processes)
         return View(snapshot, self._policy, self._rows)
 
-    def identify_everyone(self) -> View:
-        self._scan.read_identities(row.pid for row in self._scan.snapshot().processes if not row.is_kernel_thread)
+    def survey(self) -> View:
+        """Who everyone is, and what each has open."""
+        everyone = [row.pid for row in self._scan.snapshot().processes if not row.is_kernel_thread]
+        self._scan.read_identities(everyone)
+        self._scan.read_descriptors(everyone)
         return self.view()
 
     def watch(self, pids: Iterable[int]) -> View:
@@ -66,13 +69,12 @@ class Look:
         view = self.view()
         watched = diagnosed_with(view, pids)
         self._scan.read_descriptors(watched)
-        self._trace_channels(watched, (1, 2))
+        self._scan.read_holders(_far_inodes(self.view(), watched, (1, 2)), with_observer=True)
         self._scan.watch_threads(watched)
         self._scan.sample_counters(watched)
         return self.view()
 
-    def finish(self, sample_s: float, *, with_ports: bool = False, watches_busy: bool = False) -> View:
-        """`watches_busy` is for diagnosing processes that only the sample itself will point to."""
+    def finish(self, sample_s: float, *, with_ports: bool = False) -> View:
         scan, started_s = self._scan, self._scan.elapsed_s()
 
         def wait_until(share: float) -> None:
@@ -81,7 +83,6 @@ class Look:
         if self._selection:
             wait_until(FIRST_MARK)
             busy = scan.pids_that_ran()
-            scan.watch_threads(busy if watches_busy else ())
             scan.sample_counters(busy)
             wait_until(SECOND_MARK)
             scan.sample_counters(busy)
@@ -94,26 +95,21 @@ class Look:
         ports = HOST.listening_ports() if with_ports else ()
         return View(replace(snapshot, baselines=baselines, listening_ports=ports), self._policy, self._rows)
 
-    def examine(self, pids: Iterable[int]) -> View:
-        """After `finish`: what a diagnosis needs of these, their descendants, and whoever holds a lock against them."""
-        view, examined = self.view(), set[int]()
-        while new := diagnosed_with(view, pids) - examined:
-            examined |= new
-            self._scan.read_descriptors(new)
-            self._scan.read_close_up(new)
-            self._scan.read_closed_calls(new)
-            view = self.view()
-            pids = [holder for pid in new for holder in view.snapshot.lock_waits.get(pid, ())]
-        self._trace_channels(examined)
+    def read_close_up(self, pids: Collection[int]) -> View:
+        """After `finish`: what a diagnosis needs of these processes, and who is at the other end of their channels."""
+        scan = self._scan
+        scan.read_descriptors(pids)
+        scan.read_identities(pids)
+        scan.read_close_up(pids)
         view = self.view()
-        peers = (peer for pid in examined for end in view.descriptors(pid) for peer in view.peers(end))
-        self._scan.read_identities({*examined, *peers, *(view.table[pid].ppid for pid in examined)})
+        scan.read_closed_calls(pid for pid in pids if view.program(pid).role == "agent")
+        links = (one for pid in pids if (sockets := view.details(pid).sockets) for one in sockets.connections)
+        inodes = _far_inodes(view, pids) | {one.server_inode for one in links if one.server_inode}
+        scan.read_holders(inodes, with_observer=True)
+        view = self.view()
+        peers = (holder.pid for inode in inodes for holder in view.holders.get(inode, ()))
+        scan.read_identities({*peers, *(view.table[pid].ppid for pid in pids)})
         return self.view()
-
-    def _trace_channels(self, pids: Iterable[int], fds: Collection[int] | None = None) -> None:
-        view = self.view()
-        inodes = {end.far_inode for pid in pids for end in view.descriptors(pid) if fds is None or end.fd in fds}
-        self._scan.read_holders(inodes - {0}, with_observer=True)
 
     def _read_candidates(self, *, name_peers: bool) -> None:
         suspects = self._read_suspects()
@@ -209,6 +205,10 @@ class Look:
         )
         view = self.view()
         self._scan.seek_launchers({mark.launcher for mark in marks if launchers.needs_a_search(view, mark)})
+
+
+def _far_inodes(view: View, pids: Iterable[int], fds: Collection[int] | None = None) -> set[int]:
+    return {end.far_inode for pid in pids for end in view.descriptors(pid) if fds is None or end.fd in fds} - {0}
 
 
 def _members(found: Iterable[Family]) -> list[int]:

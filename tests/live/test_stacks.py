@@ -79,7 +79,7 @@ QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 def dumps_of(*pids):
     look = Look(shipped_policy())
     look.finish(0)
-    return read_dumps(look.examine(pids), pids)
+    return read_dumps(look.read_close_up(pids), pids)
 
 
 def ready(command, **options):

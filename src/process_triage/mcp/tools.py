@@ -18,7 +18,8 @@ from process_triage.options import NAMES_OR_NONE, SELECTION_FLAGS
 from process_triage.render.shaping import BYTES_PER_TOKEN, Shape, to_document
 from process_triage.render.text import printable
 from process_triage.workflow import api, for_models
-from process_triage.workflow.introspect import HIGHEST_PID, MOST_LINES, introspect_reply
+from process_triage.workflow.introspect import HIGHEST_PID, introspect_reply
+from process_triage.workflow.introspector import MOST_LINES
 from process_triage.workflow.investigate import investigate as investigate_processes
 
 UNTRUSTED_NOTICE = (

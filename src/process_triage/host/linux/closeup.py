@@ -35,7 +35,9 @@ class CloseUp:
         earlier = self._first_marks.get((process.pid, process.start_stamp), {})
         reaped_faults = procfs.stat_fields(str(process.pid))[REAPED_FAULTS_FIELD : REAPED_FAULTS_FIELD + 1]
         has_reaped = reaped_faults != [b"0"] if reaped_faults else None
-        return replace(known, waits=waits.read_threads(process, earlier, epochs), has_reaped=has_reaped)
+        threads = waits.read_threads(process, earlier, epochs)
+        rested_s = min((wait.rested_s for wait in threads if wait.rested_s is not None), default=None)
+        return replace(known, waits=threads, since_last_run_s=rested_s, has_reaped=has_reaped)
 
     def read_holdings(
         self,

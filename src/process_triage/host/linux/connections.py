@@ -152,7 +152,7 @@ class SocketReader:
             row.retransmits,
             _exchange(network.by_inode.get(row.inode)) if is_tcp and row.state != SYN_SENT else None,
             server,
-            earlier and row.inode not in earlier.by_inode,
+            row.inode not in earlier.by_inode if earlier else None,
         )
 
     def _tcp_listener(self, one: Descriptor, row: InetSocket, network: _Network, earlier: InetTable | None) -> Listener:

@@ -190,6 +190,7 @@ class LinuxScan:
     def read_close_up(self, pids: Iterable[int]) -> None:
         """Adds what only a diagnosis needs to the details."""
         processes = [self.table[pid] for pid in pids if pid in self.table]
+        self.sample_counters((row.pid for row in processes if row.pid not in self._counters), reread=False)
         for process in processes:
             pid, held = process.pid, self._descriptors.get(process.pid) or ()
             found = self._close_up.read_threads(process, self._details.get(pid) or Details(), self._scheduler_epochs)

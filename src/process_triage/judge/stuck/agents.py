@@ -140,4 +140,6 @@ def _backing_off(seen: Observed, recent: list[tuple[str, float]]) -> Draft:
     ]
     steps = ["Read its screen for the error. It is most often a rate limit (429) or an overloaded service."]
     unseen = [f"The answers themselves are hidden, and a slow MCP tool looks the same. {TO_SEE_THE_SCREEN}"]
-    return Draft(seen, "retrying", "medium", f"seems to be waiting to retry a request to {remote}", evidence, steps, unseen)
+    return Draft(
+        seen, "retrying", "medium", f"seems to be waiting to retry a request to {remote}", evidence, steps, unseen
+    )

@@ -77,7 +77,9 @@ def _calls(seen: Observed) -> Iterator[Call]:
         for connection in candidates:
             if found := _fault_of(seen, connection, waiting):
                 server = server_of(seen, connection)
-                is_broker = connection.remote_port in BROKER_PORTS or (server and seen.view.table[server].comm in BROKERS)
+                is_broker = connection.remote_port in BROKER_PORTS or (
+                    server and seen.view.table[server].comm in BROKERS
+                )
                 is_at_rest = bool(is_broker) and found[0] in ("unanswered", "silent", "local")
                 yield Call(found[0], connection, waiting, found[1], blocks, server, is_at_rest)
 
@@ -228,7 +230,10 @@ def _facts(call: Call) -> list[str]:
     sent = f"sent {count_of(exchange.sent_bytes, 'byte')}, the last {exchange.since_sent_s:.1f} s ago"
     got = f"received {count_of(exchange.received_bytes, 'byte')}, the last {exchange.since_received_s:.1f} s ago"
     unsent = f" {connection.unsent_bytes} bytes wait to be sent." if connection.unsent_bytes else ""
-    sent, got = sent if exchange.sent_packets else "sent nothing", got if exchange.received_packets else "received nothing"
+    sent, got = (
+        sent if exchange.sent_packets else "sent nothing",
+        got if exchange.received_packets else "received nothing",
+    )
     return [f"{subject}, has {sent}, and {got}.{unsent}"]
 
 

@@ -34,7 +34,7 @@ def stuck_child(seen: Observed, below: Sequence[Draft], waited_for: Sequence[Dra
     is_at_work = effort.does_real_work(seen) or effort.reports_progress(seen)
     for child in below:
         is_awaited = child.pid in awaited_pids
-        if child.state in CALM_STATES and not child.is_at_least("medium") or child.state == "zombie":
+        if (child.state in CALM_STATES and not child.is_at_least("medium")) or child.state == "zombie":
             continue
         if child.state == "waiting_for_input" and child.severity != "none":
             # A spinner or a heartbeat does not answer a prompt. A shell at its own prompt asks nothing.
@@ -78,6 +78,8 @@ def idle_above(idle: Draft, below: Sequence[Draft]) -> Draft:
         # A child with an event loop may be a helper that keeps a connection alive.
         if not any(one.wait.is_event_loop for one in caller.seen.waits):
             return taken_over(idle.seen, below[0])
-    waiting = [child for child in below if child.is_held or child.state == "waiting_for_input"][:MOST_CHILDREN_MENTIONED]
+    waiting = [child for child in below if child.is_held or child.state == "waiting_for_input"][
+        :MOST_CHILDREN_MENTIONED
+    ]
     steps = [f"If that child should have finished, look at it: pt why {child.pid}" for child in waiting[:1]]
     return idle.adding(*(f"Below it, {child.sentence}" for child in waiting), steps=steps)

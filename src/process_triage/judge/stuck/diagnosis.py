@@ -45,7 +45,7 @@ def awaited_processes(view: View, pid: int) -> list[int]:
         left and left[1][0],
         view.table[pid].ppid if locks.waits_in_postgres(view, pid) else None,
     ]
-    return [other for other in found if other and other in view.table]
+    return [other for other in found if other in view.table and other != view.snapshot.machine.observer_pid]
 
 
 class Diagnostician:
@@ -68,6 +68,8 @@ class Diagnostician:
 
     def _follow(self, pid: int) -> Draft | None:
         view = self._view
+        if pid == view.snapshot.machine.observer_pid:
+            return None
         if pid not in view.table or view.details(pid).waits is None or len(self._under_way) > MOST_HOPS:
             return None
         if pid in self._drafts:
@@ -121,7 +123,8 @@ class Diagnostician:
     def _inferred(self, seen: Observed, below: Sequence[Draft]) -> Draft:
         """A stuck child comes first, then what the log says, then what it waits for."""
         awaited = children.awaited(seen, below)
-        held_up, repeating = children.stuck_child(seen, below, awaited), repeats.repetition(seen)
+        held_up = children.stuck_child(seen, below, awaited)
+        repeating = shortages.reported(seen) or repeats.repetition(seen)
         if held_up and (held_up.severity == "high" or held_up.state == "waiting_for_input" or not repeating):
             return taken_over(seen, held_up)
         prompt = None if effort.is_active(seen) else next((one for one in seen.waits if one.need == "terminal"), None)

@@ -98,7 +98,9 @@ def taken_over(seen: Observed, child: Draft, doing: str = "waits for its child")
 def _only_serves(child: Draft) -> bool:
     """Its culprit is a server with no visible fault, so an ancestor's is the descendant that made the call."""
     *_, caller, server = (child, *child.links())
-    return child.state == "waiting_on_network" and caller.state == "waiting_on_network" and not server.is_at_least("low")
+    return (
+        child.state == "waiting_on_network" and caller.state == "waiting_on_network" and not server.is_at_least("low")
+    )
 
 
 def sleeps(seen: Observed, waiting: Waiting) -> list[str]:

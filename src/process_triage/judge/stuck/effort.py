@@ -34,7 +34,9 @@ def does_real_work(seen: Observed) -> bool:
 
 def reports_progress(seen: Observed) -> bool:
     """Its log has news, and not the same status again."""
-    return any(not log.is_meter for log in seen.logs if log.grew or _is_fresh(log.quiet_s, JUST_NOW_S, log.recent_lines))
+    return any(
+        not log.is_meter for log in seen.logs if log.grew or _is_fresh(log.quiet_s, JUST_NOW_S, log.recent_lines)
+    )
 
 
 def is_active(seen: Observed) -> bool:

@@ -100,7 +100,9 @@ def polling_wait(seen: Observed, follow: Follow) -> Draft | None:
     holder = follow(lock.holder)
     held_s = holder.seen.all_rested_s if holder else 0.0
     evidence = [f"It has {path} open and sleeps in short steps, and that lock was held all through the sample."]
-    unseen = ["The kernel does not list those who poll for a lock. A program that only reads the file can look the same."]
+    unseen = [
+        "The kernel does not list those who poll for a lock. A program that only reads the file can look the same."
+    ]
     severity: Severity = "medium" if held_s >= SHORT_HOLD_S else "low"
     found = Draft(seen, "waiting_on_lock", severity, "", evidence, (), unseen)
     return _held_by(found, f"the lock on {path}", lock.holder, follow)
@@ -120,7 +122,9 @@ def open_transactions(view: View, pid: int) -> list[int]:
     own = _title(view, pid)
     titles = {other: _title(view, other) for other in view.living_children(view.table[pid].ppid) if other != pid}
     activities = {
-        other: title["activity"] for other, title in titles.items() if title and own and title["database"] == own["database"]
+        other: title["activity"]
+        for other, title in titles.items()
+        if title and own and title["database"] == own["database"]
     }
     tables = {one.path for one in view.descriptors(pid) if RELATION_FILE.search(one.path)}
 
@@ -139,7 +143,9 @@ def postgres_wait(seen: Observed, follow: Follow) -> Draft | None:
         return None
     ask = f"Have PostgreSQL name the holder: SELECT pg_blocking_pids({seen.pid});"
     evidence, holders = [f"Its title says: {title['activity']}."], open_transactions(view, seen.pid)
-    found = Draft(seen, "waiting_on_lock", "low", "waits for a lock in PostgreSQL", evidence, [ask], for_s=seen.all_rested_s)
+    found = Draft(
+        seen, "waiting_on_lock", "low", "waits for a lock in PostgreSQL", evidence, [ask], for_s=seen.all_rested_s
+    )
     if not holders or not (holding := _title(view, holders[0])):
         return found.at_least("medium")
     found = found.adding(f"The title of PID {holders[0]}, in the same database, says: {holding['activity']}.")

@@ -58,7 +58,9 @@ def _is_only_slower(seen: Observed, reader: Draft, end: Descriptor) -> bool:
     if effort.is_busy(other):
         return True
     last_ran_s = min(Observed(view, pid).all_rested_s for pid in (reader.pid, *other.children) if pid != seen.pid)
-    has_woken = last_ran_s < min(SLOWEST_READER_S, view.age_s(reader.pid) - effort.STARTUP_S / 2, seen.all_rested_s - 0.1)
+    has_woken = last_ran_s < min(
+        SLOWEST_READER_S, view.age_s(reader.pid) - effort.STARTUP_S / 2, seen.all_rested_s - 0.1
+    )
     return (has_read or (is_a_stage and stdin is not None and stdin.inode == end.far_inode)) and (
         has_woken or other.cpu_pct >= activity.COMPUTING_CPU_PCT or reader.state == "blocked_on_output"
     )
@@ -88,7 +90,9 @@ def left_behind(seen: Observed) -> tuple[Descriptor, list[int]] | None:
     if main.need == "input" and main.on and seen.lasted(main) and not main.wait.is_event_loop:
         ends = [main.on]
     elif main.wait.kind == "events" and main.wait.polls_only is None:
-        ends = [one for one in seen.held if one.fd > 2 and one.readable and one.kind in ("pipe", "unix") and not one.path]
+        ends = [
+            one for one in seen.held if one.fd > 2 and one.readable and one.kind in ("pipe", "unix") and not one.path
+        ]
         ends = [one for one in ends if one.fd in seen.details.watched_for_input or not main.wait.is_event_loop]
     else:
         return None
@@ -102,7 +106,9 @@ def left_behind(seen: Observed) -> tuple[Descriptor, list[int]] | None:
 def _was_left(seen: Observed, writer: int, end: Descriptor) -> bool:
     """It was started for this reader, and has since lost the parent that tied it to the reader."""
     view, line = seen.view, [writer, *seen.view.ancestors(writer)]
-    if seen.pid in line or view.seniority(writer) < view.seniority(seen.pid if end.fd else seen.process.ppid or seen.pid):
+    if seen.pid in line or view.seniority(writer) < view.seniority(
+        seen.pid if end.fd else seen.process.ppid or seen.pid
+    ):
         return False
     is_its_output = any((one := view.stdio(writer, fd)) and one.inode == end.far_inode for fd in (1, 2))
     if end.fd == 0 and seen.process.ppid in line:  # an earlier stage of its pipeline
@@ -120,9 +126,13 @@ def held_open(seen: Observed, follow: Follow) -> Draft | None:
     if end.fd == 0 and is_flowing:  # it is that process's logger
         return None
     doing = f"waits for the end of a command's output, but {seen.name_of(pid)} was left running and holds the pipe open"
-    evidence = [f"The command has exited. Descriptor {end.fd} sees an end of file only when every writer has closed it."]
+    evidence = [
+        f"The command has exited. Descriptor {end.fd} sees an end of file only when every writer has closed it."
+    ]
     evidence += [f"It is also held by PID {', '.join(map(str, others[:6]))}."] if others else []
     steps = f"Look at the holder: pt why {pid}", "Start it with its output sent elsewhere: >FILE 2>&1"
     severity: Severity = "low" if for_s < LONG_HOLD_S or end.fd == 0 else "high"
     draft = Draft(seen, "waiting_on_child", severity, doing, evidence, steps, (), for_s, pid, is_suspect=True)
-    return replace(draft, then=holder and Draft(holder.seen, holder.state, "none", f"holds the pipe, and {holder.doing}"))
+    return replace(
+        draft, then=holder and Draft(holder.seen, holder.state, "none", f"holds the pipe, and {holder.doing}")
+    )

@@ -11,6 +11,7 @@ LOOP_PAUSE_S = 30
 LEAST_CPU_S_PER_START = 0.005
 MOST_PORTS_TRIED = 6
 ADVICE_BY_ERROR = {
+    "address_in_use": "Its address is taken: end the port's holder, or choose another port.",
     "auth": "Its credentials are refused, which no retry will fix: replace them and restart it.",
     "context_length": "Its prompt is too long for the model: shorten or compact the conversation.",
     "rate_limit": "It is rate limited: wait, run fewer clients on this key, or raise the quota.",
@@ -33,7 +34,7 @@ def advice(seen: Observed) -> list[str]:
     logs = [log for log in seen.logs if not log.refuses_clients]
     causes = [kind for kind in ADVICE_BY_ERROR if any(log.signals.get(kind) for log in logs)]
     causes = causes or [kind for kind in ADVICE_BY_ERROR if any(log.counts.get(kind) for log in logs)]
-    return [ADVICE_BY_ERROR[kind] for kind in causes]
+    return [ADVICE_BY_ERROR[kind] for kind in causes if kind != "network" or "address_in_use" not in causes]
 
 
 def repetition(seen: Observed) -> Draft | None:
@@ -46,7 +47,8 @@ def repetition(seen: Observed) -> Draft | None:
             steps = advice(seen) or ["Read the tail for what it is retrying."]
             return Draft(seen, "retrying", "high", f"is retrying{due}", evidence, steps)
     for log in seen.logs:
-        if log.loop_line and (log.quiet_s or 0) < LOOP_PAUSE_S:
+        # A server may log only the requests that fail.
+        if log.loop_line and (log.quiet_s or 0) < LOOP_PAUSE_S and (seen.is_agent or not seen.listens):
             doing = f"has repeated the same step {log.loop_repeats} times or more"
             evidence = [f"It keeps writing: {log.loop_line}", *recent_errors(seen)]
             steps = [*advice(seen), "Interrupt it and remove the cause of that step."]
@@ -56,14 +58,15 @@ def repetition(seen: Observed) -> Draft | None:
 
 def crash_of(seen: Observed) -> Crash | None:
     """A log of deaths counts where children really come and go. A server may also log errors that it survives."""
-    crashes = [log.crash for log in seen.logs if log.crash]
-    if not crashes or not seen.details.has_reaped:
+    if not seen.details.has_reaped or not (crashes := [log.crash for log in seen.all_logs if log.crash]):
         return None
     view, crash = seen.view, max(crashes, key=lambda each: (bool(each.kinds), bool(each.port_hints)))
     children = [pid for pid in view.living_children(seen.pid) if pid in seen.children]
     has_young = any(view.age_s(pid) < view.age_s(seen.pid) / 2 for pid in children)
     program = view.program(seen.pid)
-    has_run_many = program.role in ("shell", "service") or seen.process.reaped_cpu_s >= LEAST_CPU_S_PER_START * crash.repeats
+    has_run_many = (
+        program.role in ("shell", "service") or seen.process.reaped_cpu_s >= LEAST_CPU_S_PER_START * crash.repeats
+    )
     is_between_starts = has_run_many and (program.role == "service" or not (seen.listens or children))
     return crash if has_young or is_between_starts else None
 

@@ -88,7 +88,9 @@ def through_its_workers(own: Draft, workers: Sequence[Draft]) -> Draft:
     seen, groups = own.seen, defaultdict(list)
     for worker in workers:
         groups[worker.state, worker.doing].append(worker)
-    alike = sorted(groups.values(), key=lambda group: (not group[0].is_held, group[0].state == "saturated", -len(group)))
+    alike = sorted(
+        groups.values(), key=lambda group: (not group[0].is_held, group[0].state == "saturated", -len(group))
+    )
     evidence = [_group_text(group) for group in alike[:MOST_GROUPS]]
     stuck = [worker for worker in workers if worker.is_held]
     if not stuck:

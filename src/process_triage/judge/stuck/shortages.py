@@ -1,10 +1,12 @@
 """A process that has run out of something: by the kernel's counts, or by its own log."""
 
+from collections.abc import Sequence
+
 from process_triage.judge.stuck.drafts import Draft
 from process_triage.judge.stuck.waits import Observed
 from process_triage.model.introspection import Severity
 from process_triage.model.limits import Limit, Resource
-from process_triage.model.logs import Shortage
+from process_triage.model.logs import LogReading, Shortage
 from process_triage.model.units import format_size
 
 NEAR_SHARE, FULL_MEMORY_SHARE = 0.9, 0.95
@@ -23,22 +25,35 @@ REMEDIES = {
 
 
 def exhaustion(seen: Observed) -> Draft | None:
-    logged = next((log.shortage for log in seen.logs if log.shortage), None)
-    said = [f"It wrote: {logged.line}"] if logged else []
     for limit in seen.details.limits:
-        if severity := _severity(limit, logged):
+        logged = _logged(seen.all_logs, limit) if _is_near(limit) else None
+        if severity := "high" if logged else _severity(limit):
+            evidence = [_figures(limit), *([f"It wrote: {logged.line}"] if logged else [])]
             steps = [REMEDIES[LOGGED_AS.get(limit.resource, limit.resource)]]
-            return Draft(seen, "resource_exhausted", severity, _doing(limit), [_figures(limit), *said], steps)
-    if logged is None:
+            return Draft(seen, "resource_exhausted", severity, _doing(limit), evidence, steps)
+    return None
+
+
+def reported(seen: Observed) -> Draft | None:
+    """What ran out may be free again, as when a dump that did not fit was removed."""
+    if (logged := next((log.shortage for log in seen.logs if log.shortage), None)) is None:
         return None
     doing = f"reports that it has run out of {'disk space' if logged.resource == 'disk' else logged.resource}"
-    return Draft(seen, "resource_exhausted", "medium", doing, [*said, *near_limits(seen)], [REMEDIES[logged.resource]])
+    evidence = [f"It wrote: {logged.line}", *near_limits(seen)]
+    return Draft(seen, "resource_exhausted", "medium", doing, evidence, [REMEDIES[logged.resource]])
 
 
-def _severity(limit: Limit, logged: Shortage | None) -> Severity | None:
+def _logged(logs: Sequence[LogReading], limit: Limit) -> Shortage | None:
+    resource = LOGGED_AS.get(limit.resource, limit.resource)
+    return next((log.shortage for log in logs if log.shortage and log.shortage.resource == resource), None)
+
+
+def _is_near(limit: Limit) -> bool:
+    return limit.resource != "cpu" and limit.limit > 1 and (limit.used or 0) >= NEAR_SHARE * limit.limit
+
+
+def _severity(limit: Limit) -> Severity | None:
     used, stalled_share = limit.used or 0, limit.stalled_share or 0
-    if logged and logged.resource == LOGGED_AS.get(limit.resource, limit.resource) and used >= NEAR_SHARE * limit.limit:
-        return "high"
     match limit.resource:
         case "descriptors" if limit.limit >= LOWEST_REAL_LIMIT:  # with one to spare, it accepts a client and then fails
             return "high" if used >= limit.limit - 1 else None
@@ -78,15 +93,15 @@ def _amounts(limit: Limit) -> str:
 def _figures(limit: Limit) -> str:
     if limit.resource == "cpu":
         return f"The cgroup {limit.scope} may use {limit.limit:g} CPUs."
-    owners = {"user": f" of {limit.scope}", "group": f" of the cgroup {limit.scope}", "file_system": f" under {limit.scope}"}
+    owners = {
+        "user": f" of {limit.scope}",
+        "group": f" of the cgroup {limit.scope}",
+        "file_system": f" under {limit.scope}",
+    }
     kills = f" The kernel has killed {limit.oom_kills} of its processes for memory." if limit.oom_kills else ""
     name = limit.resource.replace("_", " ").capitalize()
     return f"{name}{owners.get(limit.shared_by, '')}: {_amounts(limit)} in use.{kills}"
 
 
 def near_limits(seen: Observed) -> list[str]:
-    return [
-        _figures(limit)
-        for limit in seen.details.limits
-        if limit.resource != "cpu" and limit.limit >= LOWEST_REAL_LIMIT and (limit.used or 0) >= NEAR_SHARE * limit.limit
-    ]
+    return [_figures(limit) for limit in seen.details.limits if _is_near(limit)]

@@ -16,7 +16,9 @@ def zombie(seen: Observed) -> Draft:
     parent = seen.process.ppid
     doing = f"has exited, and its parent {seen.name_of(parent)} has not reaped it"
     steps = [f"Ask the parent to reap it: pt agent apply --pids {seen.pid} --action reap --yes"]
-    then = Draft(Observed(seen.view, parent), "idle", "none", "has not reaped it") if parent in seen.view.table else None
+    then = (
+        Draft(Observed(seen.view, parent), "idle", "none", "has not reaped it") if parent in seen.view.table else None
+    )
     return Draft(seen, "zombie", "medium", doing, ["Its state is Z."], steps, culprit=parent or None, then=then)
 
 
@@ -30,7 +32,9 @@ def stopped(seen: Observed) -> Draft:
         evidence.append("Its process group is not its terminal's foreground group.")
         doing = "is stopped in the background: it was suspended, or it tried to read its terminal"
         severity: Severity = "low" if seen.view.program(seen.pid).role in PERSONAL_ROLES else "high"
-        return Draft(seen, "stopped", severity, doing, evidence, ["Run `fg` in the shell that started it."], for_s=for_s)
+        return Draft(
+            seen, "stopped", severity, doing, evidence, ["Run `fg` in the shell that started it."], for_s=for_s
+        )
     steps = [f"Let it go on: pt agent apply --pids {seen.pid} --action resume --yes"]
     return Draft(seen, "stopped", "high", "was stopped by a signal", evidence, steps, for_s=for_s)
 
@@ -41,7 +45,9 @@ def disk_wait(seen: Observed, waiting: Waiting) -> Draft:
         child = seen.children[-1]
         doing = f"is held in vfork until {seen.name_of(child)} starts its program or exits"
         then = Draft(Observed(seen.view, child), "idle", "none", "has not started its program")
-        return Draft(seen, "disk_wait", "high", doing, evidence, [f"Look at it: pt why {child}"], (), for_s, child, then)
+        return Draft(
+            seen, "disk_wait", "high", doing, evidence, [f"Look at it: pt why {child}"], (), for_s, child, then
+        )
     steps = ["Check its disks and network mounts, and `dmesg`. Most signals wait until the kernel call returns."]
     return Draft(seen, "disk_wait", "high", "is in an uninterruptible wait (state D)", evidence, steps, for_s=for_s)
 
@@ -57,7 +63,9 @@ def spin(seen: Observed) -> Draft | None:
         steps = [f"It can do nothing more. End it: pt kill {seen.pid}"] if dead else deeper
         return Draft(seen, "spinning", "high", "burns CPU on reads or writes that move no data", evidence, steps)
     if effort.is_busy(seen) and effort.only_computes(seen):
-        unseen = ["Whether it will ever finish: a long calculation looks the same. Two stacks, a while apart, may tell."]
+        unseen = [
+            "Whether it will ever finish: a long calculation looks the same. Two stacks, a while apart, may tell."
+        ]
         return Draft(seen, "spinning", "low", "burns CPU with no I/O and no change in memory", evidence, deeper, unseen)
     return None
 

@@ -59,7 +59,12 @@ def _all_rest(seen: Observed) -> bool:
 def _parked_threads(seen: Observed) -> Draft | None:
     own = _own_threads(seen)
     parked = [one for one in own if _is_parked(seen, one)]
-    if not own or own[0] not in parked or not _others_only_tick(seen) or seen.process.caught_signals.bit_count() >= FEWEST_SIGNALS_OF_GO:
+    if (
+        not own
+        or own[0] not in parked
+        or not _others_only_tick(seen)
+        or seen.process.caught_signals.bit_count() >= FEWEST_SIGNALS_OF_GO
+    ):
         return None
     if effort.reports_progress(seen) or (seen.listens and len(parked) < len(own)):
         return None
@@ -79,11 +84,15 @@ def _parked_threads(seen: Observed) -> Draft | None:
         return Draft(seen, "deadlocked", "high", doing, evidence, steps, for_s=for_s)
     if len(parked) < len(own):
         evidence.append("Its other threads only wake on a timer, or to try a lock again.")
-    unseen = ["Whether the locks are held. A program that waits for work or a signal looks the same; a stack would tell."]
+    unseen = [
+        "Whether the locks are held. A program that waits for work or a signal looks the same; a stack would tell."
+    ]
     unseen += [HIDDEN_CALL] * any(one.wait.call_is_hidden for one in parked)
     doing = "waits on a lock or condition in memory"
     is_suspect = len(apart) >= 2 and not awaits_signal and for_s >= HIDDEN_TIMEOUT_S
-    return Draft(seen, "waiting_on_lock", "low", doing, evidence, [look_deeper(seen)], unseen, for_s, is_suspect=is_suspect)
+    return Draft(
+        seen, "waiting_on_lock", "low", doing, evidence, [look_deeper(seen)], unseen, for_s, is_suspect=is_suspect
+    )
 
 
 def doubts(seen: Observed) -> list[str]:
@@ -93,7 +102,9 @@ def doubts(seen: Observed) -> list[str]:
     # An event loop's runtime always has spare threads.
     if seen.threads_dumped or not parked or own[0].wait.is_event_loop:
         return []
-    return [f"{_parked(seen, parked, 'a lock or condition')} That is rest or a deadlock: pt why {seen.pid} --deep tells."]
+    return [
+        f"{_parked(seen, parked, 'a lock or condition')} That is rest or a deadlock: pt why {seen.pid} --deep tells."
+    ]
 
 
 def _own_threads(seen: Observed) -> list[Waiting]:

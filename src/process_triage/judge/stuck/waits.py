@@ -33,7 +33,8 @@ class Waiting(Struct, frozen=True):
 class Accounts(Struct, frozen=True):
     """What is known beside the snapshot. None of it is stored."""
 
-    logs: Callable[[int], Sequence[LogReading]] = lambda _: ()
+    logs: Callable[[int], Sequence[LogReading]] = lambda _: ()  # a shared one counts for its topmost writer
+    all_logs: Callable[[int], Sequence[LogReading]] = lambda _: ()
     dumps: Mapping[int, Sequence[ThreadDump]] = {}
     port_holders: Mapping[int, int] = {}  # of the ports that a dying child wanted
 
@@ -56,6 +57,11 @@ class Observed:
     @cached_property
     def logs(self) -> Sequence[LogReading]:
         return self._accounts.logs(self.pid)
+
+    @cached_property
+    def all_logs(self) -> Sequence[LogReading]:
+        """With those that it shares with its parent."""
+        return self._accounts.all_logs(self.pid) or self.logs
 
     @cached_property
     def waits(self) -> list[Waiting]:
