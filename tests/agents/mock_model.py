@@ -23,9 +23,9 @@ class MockModel:
     To stage a model that hangs or refuses, override `answer`.
     """
 
-    def __init__(self, calls):
+    def __init__(self, calls, *, keeps_alive=False):
         sandbox.require_inside()
-        self.calls = calls
+        self.calls, self.keeps_alive = calls, keeps_alive
         self.requests = []
         self.finished = threading.Event()
         self.may_finish = threading.Event()  # cleared, it keeps a headless agent alive after its last call
@@ -53,6 +53,10 @@ class MockModel:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    @property
+    def protocol_version(self):
+        return "HTTP/1.1" if self.server.model.keeps_alive else "HTTP/1.0"
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         status, reply = self.server.model.answer(self.path.partition("?")[0], request)
@@ -61,6 +65,7 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):  # the agent was ended meanwhile
             self.send_response(status)
             self.send_header("Content-Type", "text/event-stream" if is_stream else "application/json")
+            self.send_header("Content-Length", str(len(body.encode())))
             self.end_headers()
             self.wfile.write(body.encode())
 

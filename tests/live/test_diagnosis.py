@@ -134,7 +134,7 @@ def test_a_busy_process_that_moves_data_is_working():
     assert verdict(start(["sha256sum", "/dev/zero"]).pid) == ("working", None)
 
 
-@pytest.mark.parametrize(("step", "severity"), [("pass", "medium"), ("os.read(0, 1)", "high")])
+@pytest.mark.parametrize(("step", "severity"), [("pass", "low"), ("os.read(0, 1)", "high")])
 def test_spinning(step, severity):
     found = diagnosis(ready(python(f"print()\nwhile True: {step}")).pid)
     assert (found["state"], found["severity"]) == ("spinning", severity)
@@ -191,7 +191,7 @@ def test_a_prompt_three_levels_down(yama):
     found = diagnosis(agent, yama)
     assert (found["state"], found["culprit_pid"], found["severity"]) == ("waiting_for_input", asker, "high")
     assert len(found["chain"]) == 4
-    assert any("Yama" in fact for fact in found["evidence"]) == yama
+    assert any("Yama" in fact for fact in found["unseen"]) == yama
 
 
 @pytest.mark.needs("node")
@@ -341,7 +341,7 @@ def test_a_server_that_never_answers(client, yama):
             connection.recv(1)
             found = diagnosis(asleep(pid, "poll", "wait_woken"), yama)
     assert found["state"] == "waiting_on_network"
-    assert f"port {port}" in found["summary"]
+    assert f"127.0.0.1:{port}" in found["summary"]
 
 
 @pytest.mark.needs("curl")

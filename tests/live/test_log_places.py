@@ -51,10 +51,10 @@ def shown(pid):
 def readings(*pids):
     """What the rules are handed, for each process."""
     look = Look(Policy(model_data.likelihoods(), signatures=()))
-    reader = LogReader(look.watch(pids), pids, 50)
+    reader = LogReader(look.watch(pids), pids, 50, len(pids))
     look.finish(0.01)
-    view = look.examine(pids)
-    return [reader.read(view, pid)[pid] for pid in pids]
+    view = look.read_close_up(pids)
+    return [reader.read(view, pid) for pid in pids]
 
 
 def get(path):

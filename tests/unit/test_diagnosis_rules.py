@@ -7,14 +7,16 @@ from msgspec.structs import replace
 
 from process_triage.judge.stuck.diagnosis import diagnose
 from process_triage.judge.stuck.misbehaviour import find_troubles
-from process_triage.judge.stuck.waits import endless_waits
+from process_triage.judge.stuck.waits import Accounts, endless_waits
 from process_triage.model.logs import LogReading
 from process_triage.model.snapshot import Counters, Descriptor, Wait
+from process_triage.model.sockets import Connection, Exchange, Sockets
 from tests.zoo import recordings
 from tests.zoo.recordings import RecordedScene
 
 TERMINAL = Descriptor(0, "terminal", 2**40, "/dev/pts/7", True, True, "live")
 CONNECTION = Descriptor(5, "tcp", 2**40 + 1, "tcp port 443", True, True, "live", port=50000)
+UNANSWERED = Connection(5, "tcp", "192.0.2.1:443", 443, exchange=Exchange(90, 0, 1, 0, 20.0, 20.0, True))
 PIPE = Descriptor(1, "pipe", 2**40 + 2, writable=True, far_end="live")
 LOOP = Wait("loop", kind="events", is_event_loop=True)
 LOCKED = Wait("lock", kind="mutex", has_timeout=False, is_private=True)
@@ -22,12 +24,13 @@ RETRY = LogReading(retry_line="429, retrying in 30 s", signals={"rate_limit": 3}
 
 
 def diagnosis(scene, *logs):
-    return diagnose(scene.view(), scene.top.pid, {scene.top.pid: logs})
+    return diagnose(scene.view(), scene.top.pid, Accounts(lambda pid: logs if pid == scene.top.pid else ()))
 
 
 def sleeper(*waits, held=(), threads=1, **details):
     scene = RecordedScene("waiting_for_a_signal_that_means_nothing")
     scene.change_process(scene.top.pid, threads=threads)
+    details.setdefault("sockets", Sockets((UNANSWERED,) * (CONNECTION in held)))
     scene.change_details(scene.top.pid, waits=waits, **details)
     scene.add_descriptors(scene.top.pid, *held)
     return scene
@@ -38,7 +41,7 @@ def sleeper(*waits, held=(), threads=1, **details):
     [
         ("owned_spin_at_end_of_input", "spinning", "high"),
         ("owned_spin_on_a_broken_pipe", "spinning", "high"),
-        ("honest_computation", "spinning", "medium"),
+        ("honest_computation", "spinning", "low"),
         ("copy_one_byte_at_a_time", "working", "none"),
         ("large_but_steady", "idle", "none"),
         ("shell_at_its_prompt", "waiting_for_input", "low"),
@@ -79,7 +82,7 @@ def test_what_the_plan_calls_stuck_the_diagnosis_calls_the_same():
         view = RecordedScene(next(iter(recording.members))).view()
         for pid, trouble in find_troubles(view).items():
             if trouble.name in states:
-                assert diagnose(view, pid, {}).state == states[trouble.name], view.describe(pid)
+                assert diagnose(view, pid).state == states[trouble.name], view.describe(pid)
                 agreed.add(trouble.name)
     assert agreed == set(states)
 
@@ -124,7 +127,7 @@ def test_with_a_hidden_call_a_prompt_in_the_log_tells_a_terminal_from_a_connecti
     scene = sleeper(Wait("x", kind="stream", call_is_hidden=True), held=[TERMINAL, CONNECTION])
     assert diagnosis(scene).state == "waiting_on_network"
     found = diagnosis(scene, LogReading(ends_in_prompt=True))
-    assert (found.state, "Yama" in found.evidence[1]) == ("waiting_for_input", True)
+    assert (found.state, "Yama" in found.unseen[0]) == ("waiting_for_input", True)
 
 
 def test_a_log_speaks_after_the_kernel_and_before_any_guess():
@@ -150,7 +153,7 @@ def test_an_ancestor_takes_over_the_diagnosis_of_the_prompt_that_it_waits_for():
     asker = next(pid for pid in find_troubles(view) if pid in scene.members)
     parent = view.table[asker].ppid
     scene.change_details(parent, waits=(Wait("x", kind="child", lasted=True),))
-    found = diagnose(scene.view(), parent, {})
+    found = diagnose(scene.view(), parent)
     assert (found.state, found.severity, found.chain) == ("waiting_for_input", "high", (parent, asker))
     assert (found.culprit_pid, found.summary.count("waits for a descendant")) == (asker, 1)
 

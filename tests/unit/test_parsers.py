@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from process_triage.host.linux import cgroup_files, file_locks, limits, mounts, procfs, sockets, systemd, waits
+from process_triage.host.linux import cgroup_files, connections, file_locks, limits, mounts, netlink, procfs, sockets, systemd, waits
 from process_triage.host.linux.identity import mask_and_cut
 from process_triage.host.stacks import java_dump, python_dump
 from process_triage.judge.selection import names_match
@@ -46,6 +46,9 @@ PARSERS = [
     (lambda raw: sockets.parse_net_table(raw, "tcp"), TCP),
     (sockets.parse_unix_diag, DIAG),
     (file_locks.parse_locks, LOCKS),
+    (file_locks.parse_held_locks, LOCKS),
+    (connections.parse_tcp_diag, struct.pack("IHHII", 88, 20, 0, 0, 0) + b"\2" * 72),
+    (connections.parse_tcp_info, b"\1" * 160),
     (limits.parse_limits, b"Limit\nMax processes   63   70   processes\nMax open files   1024   4096   files\n"),
     (mounts.parse_mountinfo, b"37 36 0:33 / /my\\040disk rw,relatime shared:1 - ext4 /dev/sda rw\n"),
     (cgroup_files.parse_cgroup_paths, b"1:cpu,cpuacct:/a\n0::/\n"),
@@ -82,14 +85,35 @@ def test_real_samples():
     assert procfs.parse_sched(SCHED) == 1.5
     assert procfs.parse_environ(b"A=1\0SECRET=2\0", frozenset([b"A"])) == {"A": "1"}
     assert sockets.parse_net_table(TCP, "tcp") == [
-        ("tcp", ("0100007F", 8080), ("00000000", 0), sockets.LISTEN, 555, 1000)
+        ("tcp", ("0100007F", 8080), ("00000000", 0), sockets.LISTEN, 555, 1000, 0, 0, 0, 0)
     ]
-    assert sockets.parse_unix_diag(DIAG) == ([(9, False, 1, "", 0, (), 3, None)], False)
+    assert sockets.parse_unix_diag(DIAG) == [(9, False, 1, "", 0, (), 3, None, None, None)]
     assert file_locks.parse_locks(LOCKS) == {11: (10,)}
 
 
 def test_a_socket_list_that_broke_off_is_unknown():
-    assert sockets.parse_unix_diag(DIAG + DIAG[:-4]) is None
+    assert [kind for kind, _ in netlink.messages(DIAG + DIAG[:-4])] == [20, netlink.NLMSG_ERROR]
+
+
+@pytest.mark.parametrize(
+    ("sent_ms", "received_ms", "ack_ms", "packets_in", "sent_last"),
+    [
+        (500, 900, 460, 3, True),
+        (900, 500, 500, 3, False),
+        (900, 900, 900, 0, True),
+        (900, 900, 900, 3, False),
+        (900, 900, 860, 3, True),  # the question's delayed ACK
+        (90_000, 90_000, 15_000, 3, False),  # the answer to a keep-alive probe
+    ],
+)
+def test_who_spoke_last(sent_ms, received_ms, ack_ms, packets_in, sent_last):
+    raw = connections.TCP_TIMES.pack(sent_ms, received_ms, ack_ms, 100, 100, packets_in, 2)
+    assert connections.parse_tcp_info(raw).sent_last is sent_last
+
+
+def test_addresses():
+    assert connections.address_text(("0100007F", 80)) == "127.0.0.1:80"
+    assert connections.address_text((sockets.IPV6_LOOPBACK, 80)) == "[::1]:80"
 
 
 def test_a_cut_never_exposes_the_start_of_a_secret():
