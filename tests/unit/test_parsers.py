@@ -8,10 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from process_triage.host.linux import file_locks, procfs, sockets, systemd, waits
+from process_triage.host.linux import cgroup_files, connections, file_locks, limits, mounts, netlink, procfs, sockets, systemd, waits
 from process_triage.host.linux.identity import mask_and_cut
+from process_triage.host.stacks import java_dump, python_dump
 from process_triage.judge.selection import names_match
 from process_triage.model.patterns import longest_literal
+from process_triage.model.runtime import SystemThread
 from process_triage.options import parse_duration_s, parse_size_mb
 
 FUTEX, FUTEX_WAITV = waits.FUTEX_CALL, 449
@@ -26,7 +28,11 @@ STATUS = b"SigIgn:\t0000000000001000\nSigCgt:\t0000000380000202\n"
 SCHED = b"x (1, #threads: 1)\n---\nse.exec_start      :   1500.250000\n"
 DIAG = struct.pack("IHHII", 48, 20, 0, 0, 0) + struct.pack("BBBxI8x", 1, 1, 1, 9)
 DIAG += struct.pack("HHI", 8, sockets.PEER, 0) + struct.pack("HHB3x", 5, sockets.SHUTDOWN, 3)
+JCMD = b'7:\n"main" #1 [8] prio=5 nid=8 waiting\n   java.lang.Thread.State: BLOCKED\n\tat A.b(java.base@21/A.java:4)\n'
+PY_SPY = b'[{"thread_id": 1, "os_thread_id": 7, "frames": [{"name": "f", "filename": "a.py", "line": 2}]}]'
 PARSERS = [
+    (python_dump.parse_py_spy, PY_SPY),
+    (lambda raw: java_dump.parse_thread_print(raw.decode(errors="replace"), {}), JCMD),
     (procfs.parse_stat, b"5 (x)" + STAT_TAIL),
     (procfs.parse_exit_code, b"5 (x)" + STAT_TAIL),
     (procfs.parse_cmdline, b"a\0b\0"),
@@ -40,6 +46,16 @@ PARSERS = [
     (lambda raw: sockets.parse_net_table(raw, "tcp"), TCP),
     (sockets.parse_unix_diag, DIAG),
     (file_locks.parse_locks, LOCKS),
+    (file_locks.parse_held_locks, LOCKS),
+    (connections.parse_tcp_diag, struct.pack("IHHII", 88, 20, 0, 0, 0) + b"\2" * 72),
+    (connections.parse_tcp_info, b"\1" * 160),
+    (limits.parse_limits, b"Limit\nMax processes   63   70   processes\nMax open files   1024   4096   files\n"),
+    (mounts.parse_mountinfo, b"37 36 0:33 / /my\\040disk rw,relatime shared:1 - ext4 /dev/sda rw\n"),
+    (cgroup_files.parse_cgroup_paths, b"1:cpu,cpuacct:/a\n0::/\n"),
+    (cgroup_files.parse_amount, b"4096\n"),
+    (cgroup_files.parse_counts, b"high 0\nmax 12\n"),
+    (cgroup_files.parse_cpu_max, b"50000 100000\n"),
+    (cgroup_files.parse_full_stall_s, b"some avg10=0.00 total=9\nfull avg10=0.00 total=7\n"),
     (waits.parse_syscall, b"0 0x3 0x7f 0x1 0x0 0x0 0x0 0x7f 0x7f\n"),
     (lambda raw: systemd.parse_show(raw.decode(errors="replace")), b"MainPID=5\nControlGroup=/a.service\n"),
 ]
@@ -69,14 +85,35 @@ def test_real_samples():
     assert procfs.parse_sched(SCHED) == 1.5
     assert procfs.parse_environ(b"A=1\0SECRET=2\0", frozenset([b"A"])) == {"A": "1"}
     assert sockets.parse_net_table(TCP, "tcp") == [
-        ("tcp", ("0100007F", 8080), ("00000000", 0), sockets.LISTEN, 555, 1000)
+        ("tcp", ("0100007F", 8080), ("00000000", 0), sockets.LISTEN, 555, 1000, 0, 0, 0, 0)
     ]
-    assert sockets.parse_unix_diag(DIAG) == ([(9, False, 1, "", 0, (), 3, None)], False)
+    assert sockets.parse_unix_diag(DIAG) == [(9, False, 1, "", 0, (), 3, None, None, None)]
     assert file_locks.parse_locks(LOCKS) == {11: (10,)}
 
 
 def test_a_socket_list_that_broke_off_is_unknown():
-    assert sockets.parse_unix_diag(DIAG + DIAG[:-4]) is None
+    assert [kind for kind, _ in netlink.messages(DIAG + DIAG[:-4])] == [20, netlink.NLMSG_ERROR]
+
+
+@pytest.mark.parametrize(
+    ("sent_ms", "received_ms", "ack_ms", "packets_in", "sent_last"),
+    [
+        (500, 900, 460, 3, True),
+        (900, 500, 500, 3, False),
+        (900, 900, 900, 0, True),
+        (900, 900, 900, 3, False),
+        (900, 900, 860, 3, True),  # the question's delayed ACK
+        (90_000, 90_000, 15_000, 3, False),  # the answer to a keep-alive probe
+    ],
+)
+def test_who_spoke_last(sent_ms, received_ms, ack_ms, packets_in, sent_last):
+    raw = connections.TCP_TIMES.pack(sent_ms, received_ms, ack_ms, 100, 100, packets_in, 2)
+    assert connections.parse_tcp_info(raw).sent_last is sent_last
+
+
+def test_addresses():
+    assert connections.address_text(("0100007F", 80)) == "127.0.0.1:80"
+    assert connections.address_text((sockets.IPV6_LOOPBACK, 80)) == "[::1]:80"
 
 
 def test_a_cut_never_exposes_the_start_of_a_secret():
@@ -161,3 +198,8 @@ def test_patterns(names, patterns, exclusions, is_kept):
 def test_the_kernels_names_become_neutral_waits(channel, call, facts):
     wait = waits.wait_in(channel, call, [range(0x7F00, 0x7F01)])
     assert {name: getattr(wait, name) for name in facts} == facts
+
+
+def test_a_newer_jvm_gives_its_thread_ids_in_decimal():
+    (thread,) = java_dump.parse_thread_print(JCMD.decode(), {8: SystemThread(4008, "lock")})
+    assert (thread.thread_id, thread.frames, thread.doing) == (4008, ("A.b (A.java:4)",), "acquires")

@@ -18,7 +18,8 @@ from process_triage.options import NAMES_OR_NONE, SELECTION_FLAGS
 from process_triage.render.shaping import BYTES_PER_TOKEN, Shape, to_document
 from process_triage.render.text import printable
 from process_triage.workflow import api, for_models
-from process_triage.workflow.introspect import HIGHEST_PID, MOST_LINES, introspect_reply
+from process_triage.workflow.introspect import HIGHEST_PID, introspect_reply
+from process_triage.workflow.introspector import MOST_LINES
 from process_triage.workflow.investigate import investigate as investigate_processes
 
 UNTRUSTED_NOTICE = (
@@ -67,7 +68,10 @@ class ReadOnlyTools:
         self,
         pid: Pid,
         lines: Lines = 50,
-        deep: Annotated[bool, Field(description="Measure for 3 s, and add Python stack traces.")] = False,
+        deep: Annotated[
+            bool,
+            Field(description="Measure for 3 s, and add Python and Java stacks. This attaches to a JVM with jcmd."),
+        ] = False,
         max_tokens: MaxTokens = DEFAULT_TOKENS,
     ) -> CallToolResult:
         """Say why one process on this Linux host is stuck or misbehaving. Gives its vitals, the end of its output with

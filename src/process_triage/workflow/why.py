@@ -5,7 +5,8 @@ from process_triage.look import begin_look, not_there
 from process_triage.model.introspection import Why
 from process_triage.options import Selection
 from process_triage.workflow.explain import judge_each
-from process_triage.workflow.introspect import SAMPLE_S, Introspector
+from process_triage.workflow.introspect import SAMPLE_S
+from process_triage.workflow.introspector import Introspector
 from process_triage.workflow.locate import Subject, holders_of, topmost
 
 MOST_EXPLAINED = 5

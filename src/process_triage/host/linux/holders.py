@@ -12,9 +12,9 @@ from process_triage.model.snapshot import Holder
 USES_BY_WEIGHT = ("locks", "listens on", "writes", "reads", "runs", "maps", "works in")
 
 
-def find_listeners(port: int) -> list[int] | None:
-    """Holders of the port's listening sockets in pt's network namespace; never clients. None if nothing listens."""
-    bound = [row for row in sockets.read_inet_sockets("self") if row.local[1] == port and row.inode]
+def find_listeners(port: int, seen_by: int | None = None) -> list[int] | None:
+    """Holders of the port's listeners in that process's network namespace, or pt's. None if nothing listens."""
+    bound = [row for row in sockets.read_inet_sockets(str(seen_by or "self")) if row.local[1] == port and row.inode]
     inodes = {row.inode for row in bound if row.state == sockets.LISTEN and row.kind == "tcp"}
     inodes = inodes or {row.inode for row in bound if row.kind == "udp" and not row.remote[1]}
     return _socket_holders(inodes) if inodes else None
