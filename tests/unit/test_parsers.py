@@ -8,7 +8,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from process_triage.host.linux import cgroup_files, connections, file_locks, limits, mounts, netlink, procfs, sockets, systemd, waits
+from process_triage.host.linux import (
+    cgroup_files,
+    connections,
+    file_locks,
+    limits,
+    mounts,
+    netlink,
+    procfs,
+    sockets,
+    systemd,
+    waits,
+)
 from process_triage.host.linux.identity import mask_and_cut
 from process_triage.host.stacks import java_dump, python_dump
 from process_triage.judge.selection import names_match
