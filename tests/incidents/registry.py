@@ -1,8 +1,9 @@
 """What a scene is, and the decorators that write down its cause before pt is asked.
 
 The culprit is the far end of the wait: a lock's holder, a full pipe's reader, a stuck descendant, the holder of a
-port, or a local server that does not answer (and if that waits for a lock, the lock's holder). It is None where the
-asked process is itself at fault, or the other side is no visible process.
+port, or a local server that does not answer (and if that waits for a lock, the lock's holder). Where a descendant
+made that call, it is the descendant. It is None where the asked process is itself at fault, or the other side is no
+visible process.
 """
 
 from collections.abc import Callable, Collection

@@ -138,8 +138,9 @@ def test_what_answers_term_by_starting_again_is_ended_all_the_same():
     assert processes.children(1) == [os.getpid()] and "still running" not in report
 
 
-def test_a_server_that_was_left_is_kept_by_a_recent_visit():
-    run = Run(background("web", server("web", 8000, then="while True: listener.accept()[0].recv(1)")))
+@pytest.mark.parametrize("serve", ["listener.accept()[0].recv(1)", "never_closed = listener.accept()"])
+def test_a_server_that_was_left_is_kept_by_a_recent_visit(serve):
+    run = Run(background("web", server("web", 8000, then=f"while True: {serve}")))
     with socket.create_connection(("127.0.0.1", 8000)):
         run.finish()
     row = cli.plan().candidate(pid_of("web"))

@@ -104,11 +104,12 @@ def test_what_the_plan_calls_stuck_the_diagnosis_calls_the_same():
         (sleeper(LOOP, held=[CONNECTION]), "idle"),
         (sleeper(LOOP, held=[CONNECTION], watched_for_input=(5,)), "waiting_on_network"),
         (sleeper(LOOP, held=[PIPE], watched_for_output=(1,)), "blocked_on_output"),
-        (sleeper(LOCKED, threads=2), "deadlocked"),
+        (sleeper(LOCKED, LOCKED, threads=2), "deadlocked"),
         (sleeper(LOCKED), "waiting_on_lock"),
         (sleeper(replace(LOCKED, is_private=False), threads=2), "waiting_on_lock"),
         (sleeper(replace(LOCKED, has_timeout=None), threads=2), "waiting_on_lock"),
-        (sleeper(LOCKED, replace(LOCKED, has_timeout=True), threads=2), "idle"),
+        (sleeper(LOCKED, replace(LOCKED, has_timeout=True), threads=2), "waiting_on_lock"),
+        (sleeper(replace(LOCKED, has_timeout=True), LOCKED, threads=2), "idle"),
     ],
 )
 def test_one_kind_of_wait(scene, state):

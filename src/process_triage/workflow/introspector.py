@@ -5,11 +5,11 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from process_triage.host import HOST, outside_tools
+from process_triage.host import outside_tools
 from process_triage.judge import activity
 from process_triage.judge.logs import totals
 from process_triage.judge.programs import PERSONAL_ROLES
-from process_triage.judge.stuck import drafts, repeats, threads
+from process_triage.judge.stuck import drafts, threads
 from process_triage.judge.stuck.diagnosis import MOST_HOPS, Diagnostician, awaited_processes
 from process_triage.judge.stuck.drafts import Draft
 from process_triage.judge.stuck.waits import Accounts, Observed, diagnosed_with, with_descendants
@@ -21,6 +21,7 @@ from process_triage.model.logs import LogReading
 from process_triage.redact import redact_text
 from process_triage.workflow.logs import LogReader
 from process_triage.workflow.stacks import ONLY_SOME_LANGUAGES, Dumps, grouped, read_dumps
+from process_triage.workflow.taken_ports import taken_port
 
 MOST_LINES = 10_000
 MOST_LOGS_EACH = 10  # for each process that was asked about
@@ -56,7 +57,7 @@ class Introspector:
         for pid in set(self._asked) & set(pids):  # first, since only so many logs are read
             self._logs.read(self._view, pid)
         accounts = Accounts(cache(self._logs_of), cache(lambda pid: self._logs.read_apart(self._view, pid, None)))
-        accounts = replace(accounts, port_holders=self._port_holders(accounts))
+        accounts = replace(accounts, taken_ports=self._taken_ports(accounts))
         found = self._diagnosed(pids, accounts)
         if self._deep:
             self._dumps = read_dumps(self._view, self._worth_a_stack(found))
@@ -93,15 +94,10 @@ class Introspector:
         program = self._view.program(pid)
         return program.is_interactive_shell or program.role in PERSONAL_ROLES
 
-    def _port_holders(self, accounts: Accounts) -> dict[int, int]:
-        view, holders = self._view, {}
-        for pid in self._examined:
-            for port in repeats.wanted_ports(Observed(view, pid, accounts)):
-                listeners = (other for other in HOST.listeners(port, pid) or () if other in view.table and other != pid)
-                if holder := min(listeners, key=view.seniority, default=None):
-                    holders[port] = holder
-        self._examine(holders.values())
-        return holders
+    def _taken_ports(self, accounts: Accounts) -> dict[int, tuple[int, int]]:
+        found = {pid: port for pid in self._examined if (port := taken_port(Observed(self._view, pid, accounts)))}
+        self._examine([holder for _, holder in found.values()])
+        return found
 
     def _worth_a_stack(self, found: dict[int, Draft]) -> Iterable[int]:
         """The most important first."""

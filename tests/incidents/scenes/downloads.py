@@ -7,6 +7,7 @@ from tests.incidents.facts import (
     SYN_SENT,
     accept_queue,
     connections_to,
+    descendant_titled,
     grows,
     logged,
     logs_again,
@@ -71,8 +72,9 @@ def curl_in_a_connect_that_never_completes():
 
 @incident("A script's `curl | tar` waits for a silent server.", "waiting_on_network", words=UPSTREAM_ADDRESS)
 def installer_on_a_hung_download():
-    upstream = peers.upstream("silent")
-    return Staged(shell("install", f"curl -sS {UPSTREAM_URL} | tar xz; echo done"), request_is_pending, [upstream])
+    peers.upstream("silent")
+    job = shell("install", f"curl -sS {UPSTREAM_URL} | tar xz; echo done")
+    return Staged(job, request_is_pending, [descendant_titled(job, "curl")])
 
 
 @incident("In another network namespace, its server never answers.", "waiting_on_network", words=UPSTREAM_ADDRESS)

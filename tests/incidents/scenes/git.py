@@ -21,16 +21,17 @@ def repository(**hooks):
         sandbox.write(f"repo/.git/hooks/{name.replace('_', '-')}", f"#!/bin/sh\n{code}\n", 0o755)
 
 
-def fetching_from_a_silent_server(url):
+def fetching_from_a_silent_server(url, transport=None):
     repository()
     upstream = peers.upstream("silent")
     git = run("git", "git", "-C", "repo", "fetch", url)
-    return Staged(git, lambda: logged("upstream", "request") and connections_to(UPSTREAM) == 1, [upstream])
+    culprit = descendant_titled(git, transport) if transport else upstream
+    return Staged(git, lambda: logged("upstream", "request") and connections_to(UPSTREAM) == 1, [culprit])
 
 
 @incident("Its HTTP transport waits for a silent server.", "waiting_on_network", words=UPSTREAM_ADDRESS)
 def git_fetch_from_a_silent_http_server():
-    return fetching_from_a_silent_server(f"{UPSTREAM_URL}app.git")
+    return fetching_from_a_silent_server(f"{UPSTREAM_URL}app.git", "git-remote-http")
 
 
 @incident("It waits for a silent git daemon.", "waiting_on_network", words=UPSTREAM_ADDRESS)

@@ -1,5 +1,6 @@
 """What only a diagnosis needs of a process: each thread, its sockets, the locks on its files, and its limits."""
 
+import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from process_triage.host.linux.limits import LimitReader
 from process_triage.model.snapshot import Descriptor, Details, Process
 
 REAPED_FAULTS_FIELD = 8  # of stat, counted from the state
+MOST_REREADS, MOST_REREADS_EACH, REREAD_AFTER_S = 24, 8, 0.005
 
 
 class CloseUp:
@@ -20,6 +22,7 @@ class CloseUp:
         self._first_locks = file_locks.read_listing()
         self._first_marks: dict[tuple[int, int], waits.ThreadMarks] = {}
         self._limits = LimitReader()
+        self._rereads_left = MOST_REREADS
 
     @cached_property
     def _lasting_locks(self) -> dict[int, list[file_locks.HeldLock]]:
@@ -36,6 +39,13 @@ class CloseUp:
         reaped_faults = procfs.stat_fields(str(process.pid))[REAPED_FAULTS_FIELD : REAPED_FAULTS_FIELD + 1]
         has_reaped = reaped_faults != [b"0"] if reaped_faults else None
         threads = waits.read_threads(process, earlier, epochs)
+        # On a crowded machine, a thread that only ticks is often caught while it waits for a CPU.
+        for _ in range(min(MOST_REREADS_EACH, self._rereads_left)):
+            if not (threads and threads[0].kind == "running" and threads[0].wakes):
+                break
+            self._rereads_left -= 1
+            time.sleep(REREAD_AFTER_S)
+            threads = waits.read_threads(process, earlier, epochs)
         rested_s = min((wait.rested_s for wait in threads if wait.rested_s is not None), default=None)
         return replace(known, waits=threads, since_last_run_s=rested_s, has_reaped=has_reaped)
 
@@ -56,7 +66,8 @@ class CloseUp:
         return replace(
             known,
             watched_for_input=for_input,
-            watched_for_output=for_output,
+            # A program may have several sets, and not be waiting on the one that asks for room.
+            watched_for_output=tuple(one.fd for one in held if one.fd in for_output and sockets.may_be_full(one)),
             file_locks=file_locks.locks_on(folder, held, self._lasting_locks),
             sockets=sockets.read(folder, held),
         )

@@ -107,6 +107,9 @@ class SocketReader:
         connections = tuple(each for each in found if isinstance(each, Connection))
         return Sockets(connections, tuple(each for each in found if isinstance(each, Listener)))
 
+    def may_be_full(self, one: Descriptor) -> bool:
+        return one.kind != "unix" or (row := self._tables.unix.get(one.inode)) is None or row.send_queue != 0
+
     def closed_calls(self, folder: str) -> tuple[ClosedCalls, ...]:
         table, ages_s = self._network(folder).table, defaultdict(list)
         for row in table.closing:

@@ -13,6 +13,7 @@ from process_triage.host.linux import netlink, procfs
 from process_triage.model.snapshot import Descriptor, DescriptorKind
 
 ESTABLISHED, TIME_WAIT, CLOSE_WAIT, LISTEN = 1, 6, 8, 10
+CLOSED_STATES = (4, 5, TIME_WAIT, 9, 11)  # this end has closed, whether or not the other has
 LOWEST_CALLER_PORT = 32768  # the kernel's default
 IPV4_IN_IPV6 = "0000000000000000FFFF0000"
 IPV6_LOOPBACK = "00000000000000000000000001000000"
@@ -165,7 +166,8 @@ class InetTable:
         return tuple(self.peer_inode(row) for row in open_ones if not self.peer_has_left(row))
 
     def closed_connections(self, port: int) -> int:
-        return sum(row.state == TIME_WAIT for row in (*self._by_port["from tcp", port], *self._local_calls(port)))
+        rows = (*self._by_port["from tcp", port], *self._local_calls(port))
+        return sum(row.state in CLOSED_STATES and not row.inode for row in rows)
 
     def _local_calls(self, port: int) -> list[InetSocket]:
         return list(filter(self.is_from_here, self._by_port["to tcp", port]))

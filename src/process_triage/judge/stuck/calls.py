@@ -195,7 +195,7 @@ def described(seen: Observed, call: Call, server: Draft | None) -> Draft:
     duration = f" It has waited for at least {format_duration(call.silent_s)}." if call.silent_s >= 1 else ""
     summary, severity = f"{seen.name} {doing}.{duration}", _severity(seen, call)
     found = Draft(seen, "waiting_on_network", severity, doing, evidence, steps, _doubts(call), call.silent_s)
-    found = replace(found, summary=summary)
+    found = replace(found, summary=summary, is_suspect=_is_overdue(seen, call))
     if server is None or (call.is_to_a_broker and not server.is_held):
         return found
     if not server.is_held:
@@ -250,11 +250,17 @@ def _doubts(call: Call) -> list[str]:
     return doubts
 
 
+def _is_overdue(seen: Observed, call: Call) -> bool:
+    """Something is owed to it, as opposed to a connection on which news may come."""
+    is_transfer = any(log.is_meter for log in seen.logs)
+    is_owed = not call.is_to_a_broker and (call.fault not in ("silent", "local") or is_transfer)
+    return is_owed and call.silent_s >= SHORTEST_PAUSE_S
+
+
 def _severity(seen: Observed, call: Call) -> Severity:
     if call.fault in ("connecting", "dns"):
         return "medium" if call.silent_s >= 1 else "low"
-    is_transfer = any(log.is_meter for log in seen.logs)
-    if call.is_to_a_broker or (call.fault in ("silent", "local") and not is_transfer):
+    if not _is_overdue(seen, call):
         return "low"
     patience_s = LONGEST_UPSTREAM_WAIT_S if seen.is_agent or owed_answers_s(seen) else LONGEST_POLL_S
     return "medium" if call.silent_s >= patience_s else "low"

@@ -6,11 +6,13 @@ from msgspec.structs import replace
 
 from process_triage.judge.stuck import effort
 from process_triage.judge.stuck.drafts import CALM_STATES, Draft, taken_over, worst
+from process_triage.judge.stuck.servers import held_queue
 from process_triage.judge.stuck.waits import Observed
 
 # These read stdin to ask a question. Any other child that reads its parent's pipe may be a server at rest.
 ASKERS = frozenset({"sh", "bash", "dash", "zsh", "git", "ssh", "sudo", "apt", "apt-get", "dpkg", "rm", "cp", "mv"})
 MOST_CHILDREN_MENTIONED = 3
+SPAWN_S = 0.5
 
 
 def awaited(seen: Observed, below: Sequence[Draft]) -> list[Draft]:
@@ -19,6 +21,10 @@ def awaited(seen: Observed, below: Sequence[Draft]) -> list[Draft]:
     pids = set(seen.children) if any(one.need == "child" for one in waits) else set()
     if waits and waits[0].need == "input" and waits[0].on:
         pids |= set(peers(waits[0].on))
+    elif waits and waits[0].wait.kind == "events" and held_queue(seen):
+        # A handler runs a command, and the server has not woken since it started that.
+        rested_s = seen.rested_s(waits[0])
+        pids |= {pid for pid in seen.children if abs(seen.view.age_s(pid) - rested_s) < SPAWN_S}
     elif waits and waits[0].need == "events" and not seen.listens:
         # It collects a command's output. A child that it also writes to is a server or a pool's worker.
         fed = {pid for one in seen.held if not one.readable for pid in peers(one)}
@@ -74,7 +80,7 @@ def waiting_on(seen: Observed, child: Draft) -> Draft:
 def idle_above(idle: Draft, below: Sequence[Draft]) -> Draft:
     """An event loop, or a wait with a timeout, does not say whether it waits for a child."""
     if len(below) == 1 and below[0].state == "waiting_on_network" and not idle.seen.listens:
-        caller = next(link for link in below[0].links() if link.doing != "waits for its child")
+        caller = below[0].origin or below[0]
         # A child with an event loop may be a helper that keeps a connection alive.
         if not any(one.wait.is_event_loop for one in caller.seen.waits):
             return taken_over(idle.seen, below[0])

@@ -91,7 +91,8 @@ class Diagnostician:
         workers = servers.workers_of(seen, below)
         others = [child for child in below if child.pid not in {worker.pid for worker in workers}]
         found = self._certain(seen) or self._inferred(seen, others)
-        if workers and (not found.is_held or found.severity == "low"):
+        is_theirs = any(worker.state == found.state for worker in workers)  # they write to its log
+        if workers and (not found.is_held or found.severity == "low" or is_theirs):
             found = servers.through_its_workers(found, workers)
             return found if found.is_held else servers.with_its_clients(found)
         if seen.is_agent:

@@ -28,6 +28,7 @@ class Draft(Struct, frozen=True):
     for_s: float | None = None
     culprit: int | None = None
     then: "Draft | None" = None  # whom it waits for
+    origin: "Draft | None" = None  # the descendant whose state it has taken over
     summary: str | None = None  # where name and `doing` would not say enough
     is_suspect: bool = False  # unproved and so of low severity, but seldom seen in a healthy program
 
@@ -81,7 +82,7 @@ def behind(draft: Draft, other: Draft) -> Draft:
 
 def taken_over(seen: Observed, child: Draft, doing: str = "waits for its child") -> Draft:
     """The state of a descendant that holds this process up."""
-    origin = next(link for link in child.links() if not link.summary or "waits for a descendant" not in link.summary)
+    origin = child.origin or child
     about_itself = f"pt why {seen.pid}"  # as when it does not read the output of the child that it waits for
     return replace(
         child,
@@ -90,6 +91,7 @@ def taken_over(seen: Observed, child: Draft, doing: str = "waits for its child")
         summary=f"{seen.name} waits for a descendant: {origin.sentence}",
         culprit=child.culprit if child.culprit and not _only_serves(child) else origin.pid,
         then=child,
+        origin=origin,
         steps=[step for step in child.steps if not step.endswith(about_itself)],
         is_suspect=False,
     )

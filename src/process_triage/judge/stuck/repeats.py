@@ -1,7 +1,5 @@
 """What its log shows it doing again and again: retrying, looping, or restarting a child that dies."""
 
-import re
-
 from process_triage.judge.stuck.drafts import Draft, Follow
 from process_triage.judge.stuck.waits import Observed
 from process_triage.model.logs import Crash
@@ -9,7 +7,6 @@ from process_triage.model.units import format_duration
 
 LOOP_PAUSE_S = 30
 LEAST_CPU_S_PER_START = 0.005
-MOST_PORTS_TRIED = 6
 ADVICE_BY_ERROR = {
     "address_in_use": "Its address is taken: end the port's holder, or choose another port.",
     "auth": "Its credentials are refused, which no retry will fix: replace them and restart it.",
@@ -71,31 +68,23 @@ def crash_of(seen: Observed) -> Crash | None:
     return crash if has_young or is_between_starts else None
 
 
-def wanted_ports(seen: Observed) -> list[int]:
-    """Those that a child may have failed to listen on. Not every program says which."""
-    if (crash := crash_of(seen)) is None or "address_in_use" not in crash.kinds:
-        return []
-    commands = (" ".join(seen.view.identity(pid).argv or ()) for pid in (*seen.children, seen.pid))
-    numbers = (int(word) for command in commands for word in re.findall(r"(?<![\w.])\d{2,5}(?![\w.])", command))
-    return [port for port in dict.fromkeys((*crash.port_hints, *numbers)) if port < 2**16][:MOST_PORTS_TRIED]
-
-
 def crash_loop(seen: Observed, follow: Follow) -> Draft | None:
     if (crash := crash_of(seen)) is None:
         return None
     period = f", about every {format_duration(max(1, round(crash.period_s)))}" if crash.period_s else ""
     evidence = [f"Its child has died in the same way {crash.repeats} times or more{period}: {crash.cause}"]
     doing, for_s = "keeps restarting a child that dies", crash.period_s and crash.period_s * (crash.repeats - 1)
-    taken = next(((port, seen.port_holders[port]) for port in wanted_ports(seen) if port in seen.port_holders), None)
-    if taken is None:
+    if (taken := seen.taken_port) is None:
         is_port = "address_in_use" in crash.kinds
         unseen = ["Its output does not say which port is taken. `pt why :PORT` names the holder."] * is_port
         steps = [*advice(seen), "Mend the cause that its output gives; a restart will not."]
         summary = f"{seen.name} {doing}: {crash.cause}"
         return Draft(seen, "crash_looping", "high", doing, evidence, steps, unseen, for_s, summary=summary)
     port, pid = taken
+    guess = f"Its output does not name the port. Port {port} is in use, and its command or its files name it."
+    unseen = [] if port in crash.port_hints else [guess]
     doing += f", because {seen.name_of(pid)} holds port {port}"
     holder = follow(pid)
     then = holder and Draft(holder.seen, holder.state, "none", f"listens on port {port}")
     steps = [f"See whether the port's holder is still wanted: pt why :{port}", "Or give the server another port."]
-    return Draft(seen, "crash_looping", "high", doing, evidence, steps, (), for_s, pid, then)
+    return Draft(seen, "crash_looping", "high", doing, evidence, steps, unseen, for_s, pid, then)

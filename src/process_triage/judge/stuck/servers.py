@@ -70,7 +70,17 @@ def _saturated(draft: Draft, queue: Listener | None, facts: list[str], waited_s:
     steps = look_deeper(seen), "If its requests are only slow, give it more workers or threads."
     unseen = [] if seen.threads_dumped else ["What its handler is doing. A stack would tell."]
     doing = "does not keep up with its clients"
-    return Draft(seen, "saturated", severity, doing, evidence, steps, unseen, waited_s, summary=summary)
+    found = Draft(seen, "saturated", severity, doing, evidence, steps, unseen, waited_s, summary=summary)
+    if draft.state != "waiting_on_child":
+        return found
+    return replace(
+        found,
+        summary=f"{summary} {draft.sentence}",
+        steps=draft.steps,
+        unseen=(),
+        culprit=draft.culprit,
+        then=draft.then,
+    )
 
 
 def workers_of(seen: Observed, below: Sequence[Draft]) -> list[Draft]:
@@ -107,6 +117,7 @@ def through_its_workers(own: Draft, workers: Sequence[Draft]) -> Draft:
         evidence=(*evidence, *first.evidence),
         culprit=first.culprit or first.pid,
         then=first,
+        origin=None,
         for_s=min(worker.for_s or 0 for worker in alike[0]) or first.for_s,
     )
     blocks_them = not any(one.wait.is_event_loop for one in first.seen.waits[:1])

@@ -36,7 +36,7 @@ class Accounts(Struct, frozen=True):
     logs: Callable[[int], Sequence[LogReading]] = lambda _: ()  # a shared one counts for its topmost writer
     all_logs: Callable[[int], Sequence[LogReading]] = lambda _: ()
     dumps: Mapping[int, Sequence[ThreadDump]] = {}
-    port_holders: Mapping[int, int] = {}  # of the ports that a dying child wanted
+    taken_ports: Mapping[int, tuple[int, int]] = {}  # for a process whose child cannot listen: the port and its holder
 
 
 NOTHING_SAID, NO_SOCKETS = Accounts(), Sockets()
@@ -50,7 +50,7 @@ class Observed:
         self.process, self.details, self.held = view.table[pid], view.details(pid), view.descriptors(pid)
         self.children, self.sample_s = _children(view, pid), view.snapshot.sample_s
         self.cpu_pct, self.traffic = activity.own_cpu_pct(view, pid), activity.sampled_traffic(view, pid)
-        self.sockets, self.port_holders = self.details.sockets or NO_SOCKETS, accounts.port_holders
+        self.sockets, self.taken_port = self.details.sockets or NO_SOCKETS, accounts.taken_ports.get(pid)
         self.threads_dumped = accounts.dumps.get(pid, ())
         self.listens = any(one.listening and one.kind != "udp" for one in self.held)
 
