@@ -199,7 +199,8 @@ def _errors(found: Report) -> str:
 
 
 def _quoted(tail: str) -> list[str]:
-    return [f"| {line.expandtabs(4)}" for line in tail.split("\n")[-MOST_TAIL_LINES:]]
+    lines = [line for line in tail.split("\n") if line.strip()]  # a screen is mostly blank
+    return [f"| {line.expandtabs(4)}" for line in lines[-MOST_TAIL_LINES:]]
 
 
 def _listed(title: str, lines: Sequence[str], page: Page) -> str:

@@ -58,7 +58,7 @@ ON_ONE_DESCRIPTOR = ("pipe", "pipe_or_fifo", "socket", "network", "stream", "fil
 POLLS_ONLY: dict[int, Literal["nothing", "stdin"]] = {0: "nothing", 1: "stdin"}  # by select's or poll's first argument
 TIMED_BY_KIND: dict[WaitKind, bool] = {"timer": True, "any_signal": False, "child": False, "pipe": False}
 POLL_CALLS = {"x86_64": (7, 271), "aarch64": (73,)}.get(os.uname().machine, ())
-FUTEX_WAIT, TAKEN_AND_WANTED = 0, 2  # how the C library waits for a mutex; conditions and semaphores differ
+FUTEX_WAIT, TAKEN_AND_WANTED = 0, 2  # how glibc waits for a mutex; musl waits so for a condition too
 NO_POINTER, NO_MILLISECONDS, FUTEX_PRIVATE, AT_FDCWD = 0, 0xFFFFFFFF, 128, 0xFFFFFF9C
 # For each call that waits for events: which argument is its timeout, and that one's value when there is none.
 _SELECT, _PPOLL, _EPOLL_PWAIT2 = (5, NO_POINTER), (3, NO_POINTER), (4, NO_POINTER)
@@ -166,6 +166,7 @@ def read_thread_marks(process: Process) -> ThreadMarks:
 def read_threads(process: Process, earlier: ThreadMarks, epochs: dict[int, float]) -> tuple[Wait, ...]:
     """For a diagnosis: each thread's wait, the main thread's first. `earlier` is from the sample's start."""
     found = []
+    has_glibc = cache(lambda: b"/libc.so.6" in (procfs.read(f"{procfs.live_folder(process)}/maps") or b""))
     for folder in procfs.thread_folders(process)[:MOST_THREADS_WATCHED]:
         thread_id, (wait, call) = folder.rpartition("/")[2], _read_wait(folder, None)
         head, _, tail = (procfs.read_small(f"{folder}/stat") or b"").rpartition(b")")
@@ -181,7 +182,7 @@ def read_threads(process: Process, earlier: ThreadMarks, epochs: dict[int, float
                 rested_s=ran_at and round(max(0.0, time.time() - ran_at), 3),
                 wakes=(mark[1] or 0) - (first[1] or 0) if mark and first else None,
                 lock_id=call[1] if is_futex else None,
-                is_taken_lock=is_futex and call[2:4] == [FUTEX_WAIT | FUTEX_PRIVATE, TAKEN_AND_WANTED],
+                is_taken_lock=is_futex and call[2:4] == [FUTEX_WAIT | FUTEX_PRIVATE, TAKEN_AND_WANTED] and has_glibc(),
                 polled_count=call[2] if call and call[0] in POLL_CALLS else None,
             )
         )

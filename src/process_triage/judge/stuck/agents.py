@@ -30,6 +30,19 @@ def through_its_parts(seen: Observed, own: Draft, below: Sequence[Draft]) -> Dra
     return replace(part, seen=seen, summary=None)
 
 
+def despite(child: Draft, seen: Observed, awaited: Sequence[Draft], follow: Follow) -> Draft | None:
+    """Its servers and background jobs can be in trouble while it rests, or waits for its model."""
+    if child.seen.is_agent or child.state == "waiting_for_input" or any(each.pid == child.pid for each in awaited):
+        return None
+    call = calls.network_wait(seen, follow)
+    return call or (_at_its_prompt(seen) if not _is_drawing(seen) and _is_its_server(seen, child) else None)
+
+
+def _is_its_server(seen: Observed, child: Draft) -> bool:
+    stdin = seen.view.stdio(child.pid, 0)
+    return stdin is not None and seen.pid in seen.view.peers(stdin)
+
+
 def between_requests(seen: Observed, below: Sequence[Draft], follow: Follow) -> Draft | None:
     """For an agent with no request in flight."""
     if not _is_drawing(seen) and not _is_headless(seen, below):
@@ -105,11 +118,9 @@ def _running_tool(seen: Observed, below: Sequence[Draft], within_s: float) -> Dr
     """A command that it started on the last answer, or a server of its own that is at work."""
 
     def is_tool(child: Draft) -> bool:
-        stdin = seen.view.stdio(child.pid, 0)
-        is_server = stdin is not None and seen.pid in seen.view.peers(stdin)
         if child.state == "zombie" or child.seen.is_agent:
             return False
-        return child.is_held if is_server else seen.view.age_s(child.pid) < within_s
+        return child.is_at_least("medium") if _is_its_server(seen, child) else seen.view.age_s(child.pid) < within_s
 
     return next(filter(is_tool, reversed(below)), None)
 

@@ -126,6 +126,8 @@ class Diagnostician:
         awaited = children.awaited(seen, below)
         held_up = children.stuck_child(seen, below, awaited)
         repeating = shortages.reported(seen) or repeats.repetition(seen)
+        if held_up and seen.is_agent and (found := agents.despite(held_up, seen, awaited, self._follow)):
+            return (repeating or found).adding(f"Below it, {held_up.sentence}")
         if held_up and (held_up.severity == "high" or held_up.state == "waiting_for_input" or not repeating):
             return taken_over(seen, held_up)
         prompt = None if effort.is_active(seen) else next((one for one in seen.waits if one.need == "terminal"), None)

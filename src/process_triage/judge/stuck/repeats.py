@@ -42,7 +42,8 @@ def repetition(seen: Observed) -> Draft | None:
             due = f", next in {format_duration(due_in_s)}" if (due_in_s := log.retry_due_in_s or 0) >= 1 else ""
             evidence = [f"It wrote: {log.retry_line}", *recent_errors(seen)]
             steps = advice(seen) or ["Read the tail for what it is retrying."]
-            return Draft(seen, "retrying", "high", f"is retrying{due}", evidence, steps)
+            is_an_errand = log.stream == "other" and _has_handed_over(seen)
+            return Draft(seen, "retrying", "low" if is_an_errand else "high", f"is retrying{due}", evidence, steps)
     for log in seen.logs:
         # A server may log only the requests that fail.
         if log.loop_line and (log.quiet_s or 0) < LOOP_PAUSE_S and (seen.is_agent or not seen.listens):
@@ -51,6 +52,13 @@ def repetition(seen: Observed) -> Draft | None:
             steps = [*advice(seen), "Interrupt it and remove the cause of that step."]
             return Draft(seen, "looping", "high", doing, evidence, steps)
     return None
+
+
+def _has_handed_over(seen: Observed) -> bool:
+    """It runs a command on its own stdin, as npm does while it checks for an update."""
+    view, stdin = seen.view, seen.view.stdio(seen.pid, 0)
+    commands = (pid for pid in view.living_children(seen.pid) if not view.table[pid].forked_without_exec)
+    return stdin is not None and any((one := view.stdio(pid, 0)) and one.inode == stdin.inode for pid in commands)
 
 
 def crash_of(seen: Observed) -> Crash | None:

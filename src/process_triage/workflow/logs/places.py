@@ -79,6 +79,12 @@ class Places:
         if program.inline_text or (program.script and not SHELLS.isdisjoint(program.names)):
             script = view.shell_text(pid) or program.inline_text or HOST.read_named_file(process, program.script or "")
             named, route = mentions.in_loops(script or ""), ", where its loop sends a command's output"
+        elif "supervisord" in program.names:
+            paths = islice(self._relays.supervised_logs(view, pid), MOST_FILES_TRIED)
+            named, route = (
+                [mentions.Mention(path, is_for_messages=True) for path in paths],
+                ", a log that its settings name",
+            )
         else:
             named = mentions.in_arguments(self._files.identity(view, pid).argv or ())
             route = ", a log that its arguments name"

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
 
@@ -44,6 +44,17 @@ class Relays:
     def file_behind(self, view: View, pid: int, stream: Descriptor) -> OutputPlace | None:
         found = (self._written_by(view, pid, stream, reader) for reader in self._readers(view, pid, stream))
         return next(filter(None, found), None)
+
+    def supervised_logs(self, view: View, supervisord: int) -> Iterator[str]:
+        """The paths of its programs' logs, which it has open only while a program runs."""
+        sections = self._config_of(view, supervisord)
+        for name in (each.removeprefix("program:") for each in sections if each.startswith("program:")):
+            for channel in ("stderr", "stdout"):
+                pattern = mentions.supervised_log_glob(sections, name, name, channel)
+                folder = sections.get("supervisord", {}).get("childlogdir", "/tmp") if "---" in pattern else "."
+                yield from HOST.list_named_files(
+                    view.table[supervisord], re.sub(r"^\*(?=/)", lambda _: folder, pattern)
+                )
 
     def _readers(self, view: View, pid: int, stream: Descriptor) -> list[int]:
         if stream.kind == "terminal":
