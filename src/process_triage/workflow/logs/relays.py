@@ -52,9 +52,8 @@ class Relays:
             for channel in ("stderr", "stdout"):
                 pattern = mentions.supervised_log_glob(sections, name, name, channel)
                 folder = sections.get("supervisord", {}).get("childlogdir", "/tmp") if "---" in pattern else "."
-                yield from HOST.list_named_files(
-                    view.table[supervisord], re.sub(r"^\*(?=/)", lambda _: folder, pattern)
-                )
+                pattern = folder + pattern[1:] if pattern.startswith("*/") else pattern
+                yield from HOST.list_named_files(view.table[supervisord], pattern)
 
     def _readers(self, view: View, pid: int, stream: Descriptor) -> list[int]:
         if stream.kind == "terminal":
