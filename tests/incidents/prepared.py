@@ -23,7 +23,7 @@ def find_program(name):
 def _make(folder, needs):
     commands = {
         "initdb": ["--no-sync", "--wal-segsize=1", "--auth=trust", "--locale=C", folder / "cluster"],
-        "javac": ["-J-XX:TieredStopAtLevel=1", "-d", folder / "classes", SPECIMENS / "Billing.java"],
+        "javac": ["-J-XX:TieredStopAtLevel=1", "-d", folder / "classes", *SPECIMENS.glob("*.java")],
     }
     for name in needs & commands.keys():
         done = subprocess.run([find_program(name), *commands[name]], capture_output=True, text=True)

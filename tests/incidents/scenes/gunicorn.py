@@ -1,6 +1,7 @@
 """gunicorn, asked about by its master's PID."""
 
 import os
+import signal
 
 from tests.incidents import peers
 from tests.incidents.facts import accept_queue, connections_to, lock_waiters, logged, logged_pids, logs_again, sleeps_in
@@ -170,3 +171,47 @@ def gunicorn_with_one_route_in_ten_failing():
 @healthy("It turns away clients whose keys are wrong.", clients_fail_to_log_in=True)
 def gunicorn_whose_clients_fail_to_log_in():
     return Staged(gunicorn(), steady_load(exchanges=[(get("/login"), " 401 "), (get(), " 200 ")]))
+
+
+@incident(
+    "Every worker calls the server itself, and none is left to answer.", "deadlocked", "saturated", severity="high"
+)
+def gunicorn_calling_itself():
+    master = gunicorn()
+    workers = children(master)
+    stop(*workers)  # so that the outer requests are first in the queue
+    waiting_clients(WORKERS, request=get(f"/upstream?http://127.0.0.1:{WEB}/"))
+    for worker in workers:
+        os.kill(worker, signal.SIGCONT)
+    return Staged(
+        master, lambda: accept_queue(WEB) == WORKERS and connections_to(WEB) == 2 * WORKERS, [None, master, *workers]
+    )
+
+
+@incident(
+    "Its upstream is silent, so each worker reaches its time limit and is replaced.",
+    "waiting_on_network",
+    "crash_looping",
+    severity="high",
+    words=UPSTREAM_ADDRESS,
+)
+def gunicorn_timing_out_on_a_silent_upstream():
+    upstream = peers.upstream("silent")
+    master = gunicorn("--timeout", 4)
+    waiting_clients(100, request=CALL_UPSTREAM)
+    return Staged(master, lambda: logged("gunicorn", "WORKER TIMEOUT") and accept_queue(WEB), [upstream])
+
+
+@healthy("It replaces each worker after ten requests, as configured, and answers them all.")
+def gunicorn_recycling_its_workers():
+    master = gunicorn("--max-requests", 10)
+    answers = steady_load()
+    return Staged(master, lambda: answers() and logged("gunicorn", "Autorestarting") >= WORKERS)
+
+
+@healthy("Every worker is busy with an upstream that takes 0.2 s, and a short queue keeps moving.")
+def gunicorn_with_a_short_moving_queue():
+    peers.upstream("unhurried")
+    master = gunicorn()
+    answers, *_ = [steady_load(exchanges=[(CALL_UPSTREAM, " 200 ")]) for _ in range(WORKERS + 2)]
+    return Staged(master, lambda: answers() and accept_queue(WEB))

@@ -8,25 +8,26 @@ from tests.incidents.facts import (
     descriptors,
     lock_waiters,
     logged,
+    logs_again,
     sleeps_in,
 )
-from tests.incidents.launch import run, stop
+from tests.incidents.launch import run, shell, stop
 from tests.incidents.peers import UPSTREAM, UPSTREAM_ADDRESS, WEB, get, steady_load, waiting_clients
 from tests.incidents.registry import Staged, healthy, incident
 from tests.incidents.servers import WORKERS, gunicorn
 from tests.support import sandbox
 from tests.support.processes import children
 
-NEEDS = ("nginx", "gunicorn")
+NEEDS = ("nginx", "gunicorn", "curl")
 CLIENTS = 5
 
 
-def nginx(settings=""):
+def nginx(settings="", events=""):
     """Its master and its one worker."""
     folders = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     config = f"""
         daemon off; pid nginx.pid; error_log stderr; {settings}
-        events {{}}
+        events {{ {events} }}
         http {{
             {folders} access_log access.log; keepalive_timeout 1h; proxy_read_timeout 1h;
             server {{
@@ -99,3 +100,20 @@ def nginx_whose_clients_fail_to_log_in():
     master, _ = nginx()
     answers = steady_load(exchanges=[(get("/admin", "Authorization: Basic YW5uOndyb25n"), " 401 ")])  # ann:wrong
     return Staged(master, lambda: answers() and logged("nginx", "password mismatch"))
+
+
+@incident("Nothing listens where its upstream should be, so every request gets 502.", "retrying", "waiting_on_network")
+def nginx_before_a_dead_upstream():
+    master, worker = nginx()
+    answers = steady_load(exchanges=[(get(), " 502 ")])
+    return Staged(master, lambda: answers() and logged("nginx", "Connection refused"), [None, worker])
+
+
+@incident(
+    "Slow downloads hold all its worker_connections, and new clients are dropped.", "resource_exhausted", "saturated"
+)
+def nginx_out_of_worker_connections():
+    peers.upstream("slow")
+    master, worker = nginx(events="worker_connections 16;")
+    shell("visitors", f"while true; do curl -s -o /dev/null http://127.0.0.1:{WEB}/ & sleep 0.2; done")
+    return Staged(master, lambda: logs_again("nginx", "worker_connections are not enough"), [None, worker])

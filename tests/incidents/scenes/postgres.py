@@ -1,20 +1,22 @@
 """PostgreSQL, asked about by a backend, its client or the postmaster."""
 
+import os
 import shutil
+import signal
 import struct
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.incidents.facts import descendant_titled, logged, logs_again, sleeps_in, title, wait_for_log
-from tests.incidents.launch import run
+from tests.incidents.facts import computes, descendant_titled, logged, logs_again, sleeps_in, title, wait_for_log
+from tests.incidents.launch import run, shell
 from tests.incidents.peers import steady_load
 from tests.incidents.prepared import PREPARED, find_program
 from tests.incidents.registry import Staged, healthy, incident
 from tests.support import sandbox
 from tests.support.processes import children, wait_until
 
-NEEDS = ("initdb", "postgres", "psql", "pgbench", "ipcrm")
+NEEDS = ("initdb", "postgres", "psql", "pgbench", "pg_dump", "pg_receivewal", "ipcrm")
 PORT = 5432
 OVER_TCP, OVER_UNIX_SOCKET = "127.0.0.1", str(sandbox.HOME)
 UPDATE = "UPDATE accounts SET balance = balance + 1 WHERE id = 1;"
@@ -163,3 +165,51 @@ def postgres_whose_clients_fail_to_log_in():
     postmaster = postgres()
     wrong_password = "p\0\0\0\x0awrong\0"
     return Staged(postmaster, steady_load(PORT, [(startup_message("guest") + wrong_password, "authentication failed")]))
+
+
+@incident("Its migration waits for an advisory lock that an idle session holds.", "waiting_on_lock")
+def migration_behind_an_advisory_lock():
+    postmaster = postgres()
+    client_left_open("SELECT pg_advisory_lock(7)")
+    wait_for_log("console", "(1 row)")
+    (holder,) = backends(postmaster)
+    client = run("migrate", *psql(), "-c", "SELECT pg_advisory_lock(7)")
+    backend = descendant_titled(postmaster, "SELECT waiting")
+    return Staged(client, lambda: title(backend).endswith("waiting") and title(holder).endswith(" idle"), [holder])
+
+
+@incident("Its pg_dump waits for a table that an idle transaction has locked.", "waiting_on_lock")
+def dump_script_behind_a_table_lock():
+    postmaster = postgres()
+    client_left_open("BEGIN; LOCK TABLE accounts")
+    holder = descendant_titled(postmaster, "idle in transaction")
+    job = shell("dump", f"{find_program('pg_dump')} -h {OVER_UNIX_SOCKET} postgres | gzip >dump.gz; echo done")
+    return Blocked(postmaster, holder, job, descendant_titled(postmaster, " waiting")).asked_of(job)
+
+
+@incident("A commit waits for a synchronous standby that is not connected.", "waiting_on_network")
+def postgres_without_its_synchronous_standby():
+    postmaster = postgres("synchronous_standby_names=standby", "synchronous_commit=local")
+    run("job", *psql(), "-c", "SET synchronous_commit = on", "-c", UPDATE)
+    backend = descendant_titled(postmaster, "waiting for")
+    return Staged(postmaster, lambda: "waiting for" in title(backend), [None, backend])
+
+
+@healthy("It waits for a long query, which its backend is computing.")
+def psql_in_a_long_query():
+    postmaster = postgres()
+    client = run("report", *psql(), "-c", "SELECT count(*) FROM (SELECT generate_series(1, 1e12)) AS numbers")
+    backend = descendant_titled(postmaster, "SELECT")
+    return Staged(client, lambda: computes(backend))
+
+
+@healthy("It streams the log of a server on which nothing is written.")
+def wal_receiver_of_a_quiet_server():
+    postmaster = postgres()
+    Path("cluster/pg_hba.conf").write_text("local replication all trust\n")
+    os.kill(postmaster, signal.SIGHUP)
+    wait_for_log("postgres", "reloading configuration")
+    os.mkdir("wal")
+    receiver = run("receiver", find_program("pg_receivewal"), "-h", OVER_UNIX_SOCKET, "-D", "wal")
+    sender = descendant_titled(postmaster, "streaming")
+    return Staged(receiver, lambda: "streaming" in title(sender))

@@ -3,7 +3,7 @@
 import os
 
 from tests.incidents import peers
-from tests.incidents.facts import computes, connections_to, logged, sleeps_in, unread_requests
+from tests.incidents.facts import computes, connections_to, logged, logs_again, sleeps_in, unread_requests, wait_for_log
 from tests.incidents.launch import ready_script, run, small_disk, stop
 from tests.incidents.peers import UPSTREAM, UPSTREAM_ADDRESS, UPSTREAM_URL, steady_load, waiting_clients
 from tests.incidents.registry import Staged, healthy, incident
@@ -136,3 +136,17 @@ def redis_subscriber():
     redis()
     subscriber = run("subscriber", "redis-cli", "SUBSCRIBE", "news")
     return Staged(subscriber, lambda: reply_to("PUBSUB", "NUMSUB", "news").split() == ["news", "1"])
+
+
+@incident("Its primary is gone, and it tries to reconnect every second.", "retrying")
+def redis_replica_without_its_primary():
+    replica = redis("--replicaof", *UPSTREAM_ADDRESS)
+    return Staged(replica, lambda: logs_again("redis", "Connection refused"))
+
+
+@healthy("It is in step with a primary on which nothing is written.")
+def redis_replica_of_a_quiet_primary():
+    run("primary", "redis-server", "--bind", "127.0.0.1", "--port", UPSTREAM, "--repl-diskless-sync-delay", 0)
+    wait_for_log("primary", "Ready to accept")
+    replica = redis("--replicaof", *UPSTREAM_ADDRESS)
+    return Staged(replica, lambda: "master_link_status:up" in reply_to("INFO", "replication"))

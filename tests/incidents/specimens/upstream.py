@@ -15,6 +15,11 @@ def ok(connection):
     connection.sendall(head("200 OK", 2) + b"ok")
 
 
+def unhurried(connection):
+    time.sleep(0.2)
+    ok(connection)
+
+
 def rate_limited(connection):
     connection.sendall(head("429 Too Many Requests", 0))
 
@@ -45,7 +50,8 @@ def serve(connection, answer):
             answer(connection)
 
 
-behaviour = {each.__name__: each for each in (ok, rate_limited, unauthorized, silent, stalls, slow)}[sys.argv[1]]
+behaviours = ok, unhurried, rate_limited, unauthorized, silent, stalls, slow
+behaviour = {each.__name__: each for each in behaviours}[sys.argv[1]]
 listener = socket.create_server(("127.0.0.1", int(sys.argv[2])))
 while True:
     threading.Thread(target=serve, args=(listener.accept()[0], behaviour)).start()
