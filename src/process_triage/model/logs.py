@@ -92,4 +92,6 @@ class LogReading(Struct, frozen=True):
     shortage: Shortage | None = None
     refuses_clients: bool = False  # its errors are answers that it gave, not ones that it got
     serves_clients: bool = False  # it has answered a request well in the last minute
+    fails_clients: bool = False  # all its latest answers were server errors
+    network_line: str | None = None  # the last about a connection that failed
     stream: Stream = "stdout"

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from process_triage.host import outside_tools
 from process_triage.judge import activity
 from process_triage.judge.logs import totals
-from process_triage.judge.programs import PERSONAL_ROLES
 from process_triage.judge.stuck import drafts, threads
 from process_triage.judge.stuck.diagnosis import MOST_HOPS, Diagnostician, awaited_processes
 from process_triage.judge.stuck.drafts import Draft
@@ -91,8 +90,7 @@ class Introspector:
         return self._logs.read_apart(view, pid, None if is_top or view.program(pid).role == "agent" else parent)
 
     def _is_personal(self, pid: int) -> bool:
-        program = self._view.program(pid)
-        return program.is_interactive_shell or program.role in PERSONAL_ROLES
+        return Observed(self._view, pid).is_personal
 
     def _taken_ports(self, accounts: Accounts) -> dict[int, tuple[int, int]]:
         found = {pid: port for pid in self._examined if (port := taken_port(Observed(self._view, pid, accounts)))}

@@ -35,19 +35,20 @@ def npm(command):
 
 @incident("A sub-make's wget, under timeout, is never answered.", "waiting_on_network", words=UPSTREAM_ADDRESS)
 def make_on_a_hung_wget():
-    upstream = peers.upstream("silent")
+    peers.upstream("silent")
     sandbox.write("vendor/Makefile", f"sdk.tar: ; timeout 1h wget {UPSTREAM_URL}sdk.tar && touch $@\n")
     build = make(["all: docs deps", "docs: ; echo built docs", "deps: ; $(MAKE) -C vendor"])
-    return Staged(build, lambda: logged("upstream", "request") and connections_to(UPSTREAM) == 1, [upstream])
+    wget = wait_until(lambda: [pid for pid in descendants(build) if title(pid).startswith("wget")], "wget")
+    return Staged(build, lambda: logged("upstream", "request") and connections_to(UPSTREAM) == 1, wget)
 
 
 @incident("One of its downloads is never answered; the rest are done.", "waiting_on_network", words=UPSTREAM_ADDRESS)
 def xargs_with_one_hung_download():
-    upstream = peers.upstream("silent")
+    peers.upstream("silent")
     peers.upstream("ok", WEB)
     urls = [f"http://127.0.0.1:{UPSTREAM if n == 3 else WEB}/part-{n}\n" for n in range(9)]
     batch = run("fetch", "xargs", "-P3", "-n1", "-a", sandbox.write("urls", "".join(urls)), "curl", "-sS")
-    return Staged(batch, lambda: logged("fetch", "ok") == 8 and len(children(batch)) == 1, [upstream])
+    return Staged(batch, lambda: logged("fetch", "ok") == 8 and len(children(batch)) == 1, lambda: children(batch))
 
 
 @incident("Its script's Node runs flock, which waits behind a backup.", "waiting_on_lock", words=("cache.lock",))

@@ -29,14 +29,18 @@ def first_child(pid):
 
 @incident("The last task of its map waits for a silent server.", "waiting_on_network", words=UPSTREAM_ADDRESS)
 def process_pool_with_one_hung_task():
-    upstream = peers.upstream("silent")
+    peers.upstream("silent")
     code = f"""
         import multiprocessing, urllib.request
         def crawl(n): urllib.request.urlopen({UPSTREAM_URL!r}) if n == 7 else print('crawled', n)
         multiprocessing.Pool(3).map(crawl, range(12), chunksize=1)
     """
     job = script("crawler", code)
-    return Staged(job, lambda: logged("crawler", "crawled") == 11 and connections_to(UPSTREAM) == 1, [upstream])
+    return Staged(
+        job,
+        lambda: logged("crawler", "crawled") == 11 and connections_to(UPSTREAM) == 1,
+        lambda: [worker for worker in children(job) if sleeps_in(worker, "wait_woken", "sk_wait")],
+    )
 
 
 @incident("It joins a child before it drains the queue that the child fills.", "deadlocked", "blocked_on_output")

@@ -20,7 +20,7 @@ from tests.incidents.peers import UPSTREAM, UPSTREAM_ADDRESS, UPSTREAM_URL, WEB
 from tests.incidents.prepared import find_program
 from tests.incidents.registry import Staged, healthy, incident
 from tests.support import sandbox
-from tests.support.processes import state
+from tests.support.processes import descendants, state
 
 NEEDS = ("curl", "wget", "git", "ssh", "sshd", "ssh-keygen", "node")
 SSH = "ssh", "-F", "/dev/null", "-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=no"
@@ -43,9 +43,11 @@ def python_in_a_tls_handshake_over_ipv6():
 
 @incident("Its ssh never gets the server's banner.", "waiting_on_network", words=UPSTREAM_ADDRESS)
 def git_clone_over_ssh_without_a_banner():
-    server = peers.upstream("silent")
+    peers.upstream("silent")
     git = run("git", "git", "-c", f"core.sshCommand={' '.join(SSH)}", "clone", f"ssh://127.0.0.1:{UPSTREAM}/app.git")
-    return Staged(git, lambda: logged("upstream", "request") and connections_to(UPSTREAM) == 1, [server])
+    return Staged(
+        git, lambda: logged("upstream", "request") and connections_to(UPSTREAM) == 1, lambda: descendants(git)[-1:]
+    )
 
 
 @incident("The mail server, which speaks first, never accepts it.", "waiting_on_network", words=UPSTREAM_ADDRESS)

@@ -101,7 +101,7 @@ class LinuxScan:
     def look_again(self) -> None:
         """A process that has not run has not changed, so only the others are read a second time."""
         ran = set(self.pids_that_ran())
-        self._sample_s, self._uptime_s = self.elapsed_s(), procfs.uptime_s()
+        self._sample_s, self._uptime_s = round(self.elapsed_s(), 4), procfs.uptime_s()
         born = set(procfs.list_pids()) - self._first_cpu_s.keys()
         maybe_moved = {pid for pid, process in self.table.items() if process.ppid in ran}
         for pid in ran | born | maybe_moved:
@@ -281,7 +281,7 @@ class LinuxScan:
             machine=self.machine,
             taken_at=time.time(),
             uptime_s=self._uptime_s,
-            sample_s=round(self._sample_s, 4),
+            sample_s=self._sample_s,
             processes=list(self.table.values()),
             cpu_used_s=dict(self._cpu_used_s),
             identities=dict(self._identities),

@@ -69,6 +69,7 @@ TIMEOUT_ARGUMENTS = {
 }.get(os.uname().machine, {})
 # Other 64-bit architectures share the kernel's generic numbers.
 FUTEX_CALL = {"x86_64": 202, "ppc64le": 221, "s390x": 238, "armv7l": 240, "i686": 240}.get(os.uname().machine, 98)
+CREAT_CALL = {"x86_64": 85, **dict.fromkeys(("ppc64le", "s390x", "armv7l", "i686"), 8)}.get(os.uname().machine)
 WRITE_CALLS = {"x86_64": (1, 20), **dict.fromkeys(("ppc64le", "s390x", "armv7l", "i686"), (4, 146))}.get(
     os.uname().machine, (64, 66)
 )
@@ -130,7 +131,7 @@ def wait_in(channel: str, call: list[int], shared_memory: Sequence[range] | None
         return replace(wait, has_timeout=has_timeout(call), polls_only=polls_only)
     if kind == "fifo":  # openat starts with a descriptor or AT_FDCWD, and open with the path's address
         is_openat = call[1] < 4096 or call[1] & 0xFFFFFFFF == AT_FDCWD
-        return replace(wait, is_writing=bool(call[3 if is_openat else 2] & os.O_WRONLY))
+        return replace(wait, is_writing=call[0] == CREAT_CALL or bool(call[3 if is_openat else 2] & os.O_WRONLY))
     return replace(wait, fd=call[1] & 0x7FFFFFFF, is_writing=is_writing or call[0] in WRITE_CALLS)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from process_triage.judge.logs.lines import Line
 
+_FAILURES_IN_AN_OUTAGE, _LAST_ANSWERS = 5, 20
 _METHOD = r"(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)"
 ACCESS_RECORD = re.compile(
     r"\d - [^\"]{0,60}+\"[A-Z]{3,7} /|^\[GIN\]"  # the common log format, uvicorn; Gin
@@ -77,6 +78,11 @@ def refuses_clients(lines: Sequence[Line], own: Sequence[Line]) -> bool:
     failed = [(line, mine) for line, mine in zip(lines, own, strict=True) if line.kinds]
     failed = [pair for pair in failed if pair[0].is_recent] or failed
     return 2 * sum(not mine.kinds for _, mine in failed) > len(failed)
+
+
+def fails_clients(lines: Sequence[Line]) -> bool:
+    records = [line for line in lines if line.seems_recent and ACCESS_RECORD.search(line.text)]
+    return len(records) >= _FAILURES_IN_AN_OUTAGE and all("http_5xx" in line.kinds for line in records[-_LAST_ANSWERS:])
 
 
 def serves_clients(lines: Sequence[Line]) -> bool:

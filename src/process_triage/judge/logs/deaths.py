@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from process_triage.judge.logs.answers import is_answer
-from process_triage.judge.logs.cleaning import quoted
 from process_triage.judge.logs.lines import Line
 from process_triage.judge.logs.repetition import shape_of
 from process_triage.model.logs import Crash
@@ -62,14 +61,17 @@ def last_death(lines: Sequence[Line]) -> tuple[str | None, Crash | None]:
     is_repeating = len(alike) > 1 and len(lines) - 1 - last <= max(_LINES_AFTER_DEATH, last - alike[-2])
     if not is_repeating and sum(not line.text[0].isspace() for line in lines[last + 1 :]) > _LINES_AFTER_DEATH:
         return None, None
-    cause = lines[_cause([death for death in deaths if death.line_index >= run_start], lines)]
+    latest = [death for death in deaths if death.line_index >= run_start]
+    if not any(death.says_why for death in latest):  # workers that die together mix their lines
+        latest = [death for death in deaths if death.line_index >= min(run_start, last - _LINES_AFTER_DEATH)]
+    cause = lines[_cause(latest, lines)]
     if not is_repeating or not _is_recent(lines, last):
-        return quoted(cause.text), None
+        return cause.quote, None
     run = lines[run_start:]
     times = [at for index in alike if (at := lines[index].at) is not None]
     gaps_s = [later - earlier for earlier, later in pairwise(times)]
-    return quoted(cause.text), Crash(
-        cause=quoted(cause.text),
+    return cause.quote, Crash(
+        cause=cause.quote,
         repeats=len(alike),
         kinds=frozenset(kind for line in run for kind in line.kinds),
         period_s=(statistics.median(gaps_s) or None) if gaps_s else None,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from process_triage.judge.logs.cleaning import clean_line, last_raw_lines
+from process_triage.judge.logs.cleaning import clean_line, last_raw_lines, quoted
 from process_triage.judge.logs.error_lines import TraceCounter, error_kinds
 from process_triage.judge.logs.timestamps import find_stamp, likeliest_offset_s
 from process_triage.model.logs import RawOutput, Writer
@@ -23,6 +23,7 @@ class ParsedLine(NamedTuple):
     kinds: frozenset[str]
     at: float | None
     bytes_after: int
+    whole: str = ""  # where its timestamp is not at its start
 
 
 class Line(NamedTuple):
@@ -31,6 +32,11 @@ class Line(NamedTuple):
     at: float | None
     is_recent: bool | None  # of the last minute; None when nothing settles that
     seems_recent: bool  # the same, or else what the log's average pace suggests
+    whole: str = ""
+
+    @property
+    def quote(self) -> str:
+        return quoted(self.whole or self.text)
 
 
 def parse_lines(output: RawOutput, now: float, shown: int, local_offset_s: int) -> list[ParsedLine]:
@@ -39,18 +45,18 @@ def parse_lines(output: RawOutput, now: float, shown: int, local_offset_s: int) 
     known: dict[str, frozenset[str]] = {}
     shared: dict[frozenset[str], frozenset[str]] = {}  # a set for each of 4,000 lines would outweigh the text
     rows = list(_newest_first(output, now, shown, local_offset_s))
-    for lines_after, (text, at, bytes_after) in reversed(list(enumerate(rows))):
+    for lines_after, (text, at, bytes_after, whole) in reversed(list(enumerate(rows))):
         if text not in known:
             found = frozenset(error_kinds(text))
             known[text] = shared.setdefault(found, found)
         kinds = known[text] | {"traceback"} if traces.starts_trace(text) else known[text]
-        parsed.append(ParsedLine(text if lines_after < DEATH_LINES else "", kinds, at, bytes_after))
+        parsed.append(ParsedLine(text if lines_after < DEATH_LINES else "", kinds, at, bytes_after, whole))
     return parsed
 
 
 def _newest_first(
     output: RawOutput, now: float, shown: int, local_offset_s: int
-) -> Iterator[tuple[str, float | None, int]]:
+) -> Iterator[tuple[str, float | None, int, str]]:
     written_by = now if output.modified_at is None else output.modified_at
     is_stale = written_by < now - WINDOW_S
     fewest = max(shown, VERDICT_LINES if is_stale else DEATH_LINES)
@@ -61,14 +67,15 @@ def _newest_first(
     for count, raw in enumerate(reversed(last_raw_lines(output.data or b"", max(fewest, RATE_LINES * (not is_stale))))):
         if (count >= fewest and is_over) or (count >= max(shown, VERDICT_LINES) and cleaned_bytes > RATE_BYTES):
             return
-        text, at = clean_line(raw), given_times.pop() if given_times else None
+        text, at, whole = clean_line(raw), given_times.pop() if given_times else None, ""
         if stamp := find_stamp(text, written_by, offset_s or 0):
             if offset_s is None and count < DEATH_LINES:
                 offset_s = likeliest_offset_s(text, written_by, local_offset_s, is_last=count == 0)
                 stamp = find_stamp(text, written_by, offset_s or 0) or stamp
             at = stamp.at if at is None else at
+            whole = text if count < DEATH_LINES and text[: stamp.start].strip("[ ") else ""
             text = _without_stamp(text[: stamp.start], text[stamp.end :])
-        yield text, at, bytes_after
+        yield text, at, bytes_after, whole
         is_over = is_over if at is None else at < now - 2 * WINDOW_S
         bytes_after += len(raw) + 1
         cleaned_bytes += len(text)
@@ -92,16 +99,16 @@ def dated(parsed: Sequence[ParsedLine], output: RawOutput, writer: Writer, now: 
     last_dated = times[-1][0] if times else -1
     lines: list[Line] = []
     at: float | None = None
-    for index, (text, kinds, own_time, bytes_after) in enumerate(parsed):
+    for index, (text, kinds, own_time, bytes_after, whole) in enumerate(parsed):
         at = at if own_time is None else own_time
         by_clock = at is not None and abs(now - at) <= WINDOW_S
         is_adrift = not by_clock and (index > last_dated or (at is None and not starts_old))
         if is_stale or not is_adrift:
-            lines.append(Line(text, kinds, at, by_clock and not is_stale, by_clock and not is_stale))
+            lines.append(Line(text, kinds, at, by_clock and not is_stale, by_clock and not is_stale, whole))
         elif bytes_after < sure_bytes:
-            lines.append(Line(text, kinds, None, is_recent=True, seems_recent=True))
+            lines.append(Line(text, kinds, None, is_recent=True, seems_recent=True, whole=whole))
         else:  # for a young process, what is left is an earlier run's
-            lines.append(Line(text, kinds, None, False if is_young else None, bytes_after < likely_bytes))
+            lines.append(Line(text, kinds, None, False if is_young else None, bytes_after < likely_bytes, whole))
     return lines
 
 

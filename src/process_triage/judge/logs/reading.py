@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from process_triage.judge.logs import answers, deaths, meters, repetition
-from process_triage.judge.logs.cleaning import quoted, shown_tail, without_cut_start
+from process_triage.judge.logs.cleaning import shown_tail, without_cut_start
 from process_triage.judge.logs.error_lines import ERROR_KINDS, SHORTAGE_PHRASES, own_words
 from process_triage.judge.logs.lines import VERDICT_LINES, Line, dated, parse_lines
 from process_triage.model.logs import LogReading, RawOutput, Shortage, Writer
@@ -54,7 +54,7 @@ class Log:
             is_startup_only=(output.modified_at or now) < writer.started_at + STARTUP_S,
             grew=output.grown_bytes > 0,
             recent_lines=sum(line.seems_recent for line in lines),
-            last_line=quoted(last) or None,
+            last_line=(spoken[-1].quote or None) if spoken else None,
             ends_in_prompt=bool(_PROMPT.search(last[-40:])) and not self._ends_in_newline,
             retry_line=retry,
             retry_due_in_s=due_in_s,
@@ -65,6 +65,8 @@ class Log:
             fatal_line=fatal_line,
             shortage=_shortage(latest),
             refuses_clients=answers.refuses_clients(latest, own),
+            fails_clients=answers.fails_clients(spoken),
+            network_line=next((line.quote for line in reversed(latest) if "network" in line.kinds), None),
             serves_clients=answers.serves_clients(latest),
         )
 
@@ -76,5 +78,5 @@ def _shortage(lines: Sequence[Line]) -> Shortage | None:
             words = own_words(lines[index].text)
             for resource, phrases in SHORTAGE_PHRASES.items():
                 if re.search(phrases, words):
-                    return Shortage(resource, quoted(lines[index].text))
+                    return Shortage(resource, lines[index].quote)
     return None

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 from process_triage.judge.logs.answers import is_success
-from process_triage.judge.logs.cleaning import quoted
 from process_triage.judge.logs.error_lines import announced_delay_s
 from process_triage.judge.logs.lines import START_SLACK_S, WINDOW_S, Line
 
@@ -69,13 +68,13 @@ def retry_under_way(
                 said_at = modified_at
             delay_s = announced_delay_s(line.text)
             if delay_s and said_at is not None and said_at >= started_at - START_SLACK_S and said_at + delay_s > now:
-                return quoted(line.text), said_at + delay_s - now
-            return (quoted(line.text) if is_current(lines, index) else None), None
+                return line.quote, said_at + delay_s - now
+            return (line.quote if is_current(lines, index) else None), None
         if line.kinds & _TRANSIENT and "address_in_use" not in line.kinds:
             # Nobody said "retry", but the same refusal keeps coming and is still the last word.
             if is_current(lines, index) and _refusals_in_a_row(lines, line) >= _REFUSALS:
                 notices = (other for other in reversed(lines[-_REFUSAL_LINES:]) if "retry" in other.kinds)
-                return quoted(next(notices, line).text), None
+                return next(notices, line).quote, None
         elif _is_ordinary(line):
             lines_since += 1
             if lines_since > _LINES_AFTER_NOTICE or _OVER.search(line.text) or is_success(line):
@@ -114,6 +113,6 @@ def loop(lines: Sequence[Line]) -> tuple[str | None, int]:
             for line in turn:
                 is_action = _ACTION.search(line.text) and not _POLLING.search(line.text)
                 if is_action or "tool_failure" in line.kinds or (line.kinds and only_fails):
-                    return quoted(line.text), repeats
+                    return line.quote, repeats
             break
     return None, 0

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from process_triage.judge.activity import EVENTFD_WRITE_BYTES
-from process_triage.judge.stuck import calls
+from process_triage.judge.stuck import calls, effort
 from process_triage.judge.stuck.drafts import Draft, Follow, taken_over, worst
 from process_triage.judge.stuck.waits import Observed
 from process_triage.model.sockets import Connection, Exchange
@@ -23,7 +23,11 @@ def through_its_parts(seen: Observed, own: Draft, below: Sequence[Draft]) -> Dra
     """An agent may be a start script, a screen and a daemon. The part that is worst off speaks for all."""
     parts = [child for child in below if child.seen.is_agent and child.state != "zombie"]
     held = [part for part in parts if part.is_held]
-    if own.is_held or not (part := worst(held) or (parts[0] if own.state in ("idle", "unknown") and parts else None)):
+    # A start script shares its screen with the part that draws it.
+    only_starts = own.state in ("idle", "unknown", "waiting_on_child") or (
+        own.state == "working" and not (_is_drawing(seen) or effort.is_busy(seen))
+    )
+    if own.is_held or not (part := worst(held) or (parts[0] if only_starts and parts else None)):
         return own
     if part.is_held:
         return taken_over(seen, part)

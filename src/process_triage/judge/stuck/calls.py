@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from process_triage.judge.stuck import effort
 from process_triage.judge.stuck.drafts import HIDDEN_CALL, Draft, Follow, behind, sleeps
+from process_triage.judge.stuck.locks import waits_in_postgres
 from process_triage.judge.stuck.waits import Observed, Waiting
 from process_triage.model.introspection import Severity
 from process_triage.model.sockets import Connection, Exchange
@@ -188,7 +189,8 @@ def _is_telling(seen: Observed, call: Call, stuck_server: Draft | None) -> bool:
 def described(seen: Observed, call: Call, server: Draft | None) -> Draft:
     remote = call.connection.remote + (f", served by {seen.name_of(call.server)}" if call.server else "")
     doing, step = _words(call, remote)
-    steps = [f"Look at the server: pt why {call.server}" if call.server else step, "Give the call a timeout."]
+    steps = [f"Look at the server: pt why {call.server}" if call.server else step]
+    steps += ["If it should not wait this long, give the call a timeout."] * _is_overdue(seen, call)
     evidence = [*_facts(call), *(sleeps(seen, call.waiting) if call.blocks else ())]
     if effort.is_active(seen) or effort.moved_bytes(seen) > effort.WAKEUP_BYTES:
         evidence.append("What it does meanwhile is no more than a spinner, a meter or a heartbeat would.")
@@ -198,11 +200,21 @@ def described(seen: Observed, call: Call, server: Draft | None) -> Draft:
     found = replace(found, summary=summary, is_suspect=_is_overdue(seen, call))
     if server is None or (call.is_to_a_broker and not server.is_held):
         return found
+    if effort.is_busy(server.seen) and not server.is_at_least("medium"):
+        found = replace(found, severity="low", is_suspect=False)
+        server = replace(server, state="working", doing="is computing")
     if not server.is_held:
         holding = replace(server, doing=f"has not answered, and {server.doing}", severity="none")
         return replace(behind(found, holding), culprit=server.pid)
     found = replace(behind(replace(found, unseen=()), server), culprit=server.culprit or server.pid)
-    return found.at_least(server.severity)
+    is_its_own_backend = server.state == "waiting_on_lock" and waits_in_postgres(seen.view, server.pid)
+    return replace(found, state=server.state if is_its_own_backend else found.state).at_least(server.severity)
+
+
+def calls_itself(seen: Observed) -> bool:
+    """Its only thread waits on a connection that is still in its own accept queue."""
+    call, own = awaited_call(seen), {one.inode for one in seen.sockets.listeners if one.queued}
+    return call is not None and call.blocks and len(seen.waits) == 1 and call.connection.server_inode in own
 
 
 def _words(call: Call, remote: str) -> tuple[str, str]:

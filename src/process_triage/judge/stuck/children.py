@@ -30,6 +30,9 @@ def awaited(seen: Observed, below: Sequence[Draft]) -> list[Draft]:
         fed = {pid for one in seen.held if not one.readable for pid in peers(one)}
         drains = (one for one in seen.held if one.kind == "pipe" and one.readable and one.fd > 0)
         pids |= {pid for one in drains for pid in peers(one)} - fed
+    if not (seen.listens or seen.is_agent or seen.is_personal):  # it runs a command on a terminal of its own making
+        kept = {one.keeps_tty for one in seen.held} - {0}
+        pids |= {child.pid for child in below if child.seen.process.tty in kept}
     alive = [child for child in below if child.pid in pids and child.state != "zombie"]
     return sorted(alive, key=lambda child: child.state != "working")
 
@@ -73,19 +76,36 @@ def waiting_on(seen: Observed, child: Draft) -> Draft:
         return taken_over(seen, child)
     doing = f"waits for its child {child.seen.name}"
     doing += f", which is {child.state}" if child.state in ("working", "idle") else ""
-    steps = [f"Look at the child: pt why {child.pid}"]
+    is_a_pause = [one.wait.kind for one in child.seen.waits] == ["timer"]
+    steps = [] if is_a_pause else [f"Look at the child: pt why {child.pid}"]
     return Draft(seen, "waiting_on_child", "none", doing, child.evidence, steps, child.unseen, None, child.pid, child)
 
 
 def idle_above(idle: Draft, below: Sequence[Draft]) -> Draft:
-    """An event loop, or a wait with a timeout, does not say whether it waits for a child."""
-    if len(below) == 1 and below[0].state == "waiting_on_network" and not idle.seen.listens:
-        caller = below[0].origin or below[0]
-        # A child with an event loop may be a helper that keeps a connection alive.
-        if not any(one.wait.is_event_loop for one in caller.seen.waits):
-            return taken_over(idle.seen, below[0])
-    waiting = [child for child in below if child.is_held or child.state == "waiting_for_input"][
-        :MOST_CHILDREN_MENTIONED
-    ]
+    """An event loop, a pool or a wait with a timeout does not say whether it waits for a child."""
+    seen, below = idle.seen, [child for child in below if child.state != "zombie"]
+    if not (seen.listens or seen.is_agent or seen.is_personal):
+        if busy := next(filter(_is_at_work, below), None):
+            doing = f"leaves the work to its child {busy.seen.name}"
+            return Draft(seen, "working", "none", doing, busy.evidence, then=busy)
+        if caller := next((child for child in below if _blocks_on_a_call(child, is_only_child=len(below) == 1)), None):
+            return taken_over(seen, caller)
+    waiting = [child for child in below if _is_worth_a_mention(child)][:MOST_CHILDREN_MENTIONED]
     steps = [f"If that child should have finished, look at it: pt why {child.pid}" for child in waiting[:1]]
     return idle.adding(*(f"Below it, {child.sentence}" for child in waiting), steps=steps)
+
+
+def _is_at_work(child: Draft) -> bool:
+    return not child.is_at_least("medium") and any(link.state in ("working", "spinning") for link in child.links())
+
+
+def _blocks_on_a_call(child: Draft, *, is_only_child: bool) -> bool:
+    """One with an event loop may be a helper that keeps a connection alive."""
+    caller = child.origin or child
+    is_owed = caller.is_suspect or (is_only_child and not any(one.wait.is_event_loop for one in caller.seen.waits))
+    return child.state == "waiting_on_network" and is_owed
+
+
+def _is_worth_a_mention(child: Draft) -> bool:
+    is_a_guess = child.state == "waiting_on_lock" and not (child.is_suspect or child.culprit)
+    return (child.is_held or child.state == "waiting_for_input") and not (is_a_guess or child.seen.is_personal)

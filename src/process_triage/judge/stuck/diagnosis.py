@@ -91,6 +91,11 @@ class Diagnostician:
         workers = servers.workers_of(seen, below)
         others = [child for child in below if child.pid not in {worker.pid for worker in workers}]
         found = self._certain(seen) or self._inferred(seen, others)
+        if cycle := servers.waiting_on_itself(found, workers):
+            return cycle
+        if found.state == "crash_looping" and any(worker.is_held and worker.then for worker in workers):
+            # It kills the workers that hang, and what they hang on is the cause.
+            return servers.through_its_workers(found, workers).adding(*found.evidence).at_least("high")
         is_theirs = any(worker.state == found.state for worker in workers)  # they write to its log
         if workers and (not found.is_held or found.severity == "low" or is_theirs):
             found = servers.through_its_workers(found, workers)

@@ -56,7 +56,14 @@ def _is_fresh(quiet_s: float | None, seconds: float, recent_lines: int, lines: i
 
 
 def shows_work(seen: Observed) -> bool:
-    return seen.cpu_pct >= activity.COMPUTING_CPU_PCT or wrote_within(seen, LATELY_S, 2)
+    newest_s = min(JUST_NOW_S, seen.view.age_s(seen.pid) - STARTUP_S)
+    own_files = (one for one in seen.held if one.fd > 2 and one.modified_ago_s is not None and not seen.children)
+    fills_a_file = seen.all_rested_s < JUST_NOW_S and any((one.modified_ago_s or 0) < newest_s for one in own_files)
+    return (
+        seen.cpu_pct >= activity.COMPUTING_CPU_PCT
+        or wrote_within(seen, LATELY_S, 2)
+        or (fills_a_file and not seen.listens)
+    )
 
 
 def only_computes(seen: Observed) -> bool:

@@ -14,11 +14,12 @@ from process_triage.model.introspection import Severity
 from process_triage.model.snapshot import FileLock
 
 LONG_WAIT_S, SHORT_HOLD_S = 60.0, 1.0
-SLOWEST_POLL_S = 5.0
+SLOWEST_POLL_S, LONGEST_TURN_S = 5.0, 2.0
 # SQLite locks these bytes of a database. Its -shm file has the writer's lock in WAL mode.
 SQLITE_PENDING, SQLITE_SHARED, SQLITE_WAL_WRITER = 0x40000000, 0x40000002, 120
 SQLITE_WAKES_PER_S = 6  # its busy handler sleeps for 0.1 s at most
 BACKEND_TITLE = re.compile(r"postgres: (?:\S+: )?\S+ (?P<database>\S+) (?:\[local\]|\S+\(\d+\)) (?P<activity>.+)")
+STANDBY_WAIT = re.compile(r" waiting for [0-9A-F]+/[0-9A-F]+$")
 RELATION_FILE = re.compile(r"/base/\d+/\d{5,}$")  # the catalogs have shorter numbers
 
 
@@ -31,7 +32,21 @@ def kernel_lock(seen: Observed, waiting: Waiting, endless: Mapping[int, int], fo
     if not holders:
         step = "Run pt as root to find the holder."
         return replace(found, doing=f"waits for {lock}, whose holder cannot be seen", steps=[step])
+    if _is_accept_lock(seen, holder := follow(holders[0])):
+        return Draft(seen, "idle", "none", "waits for its turn to accept a client", found.evidence)
+    view = seen.view
+    is_a_peer = holder and view.identity(holder.pid).argv == view.identity(seen.pid).argv
+    if is_a_peer and (found.for_s or 0) < LONGEST_TURN_S:
+        found = replace(found, severity="low").adding("The holder runs the same command, so they may take turns.")
     return _held_by(found, lock, holders[0], follow)
+
+
+def _is_accept_lock(seen: Observed, holder: Draft | None) -> bool:
+    """The workers of a pre-fork server queue for it, and the one that has it waits for a client."""
+    own = {one.inode for one in seen.sockets.listeners if not one.queued}
+    is_serving = any(not one.is_outgoing for one in seen.sockets.connections)
+    shares = holder is not None and any(one.inode in own for one in holder.seen.sockets.listeners)
+    return shares and not is_serving and holder is not None and not holder.is_held
 
 
 def _held_by(found: Draft, lock: str, pid: int, follow: Follow, holds: str = "holds") -> Draft:
@@ -43,6 +58,8 @@ def _held_by(found: Draft, lock: str, pid: int, follow: Follow, holds: str = "ho
     if not holder.is_held and any(link.state == "working" for link in holder.links()):
         severity: Severity = "medium" if (found.for_s or 0) >= LONG_WAIT_S else "low"
         found = replace(found, severity=severity).adding("The holder is at work, so it may only have to wait its turn.")
+    if holder.state == "waiting_for_input" and holder.is_held:
+        holder = replace(holder, steps=[f"PID {pid} holds the lock at a prompt. Commit, roll back or quit there."])
     holder = holder if holder.is_held else replace(holder, doing=f"holds the lock, and {holder.doing}")
     return behind(found, holder).at_least(holder.severity if holder.is_held else "low")
 
@@ -66,7 +83,7 @@ def _cycle(seen: Observed, waiting: Waiting, endless: Mapping[int, int]) -> Draf
     summary = f"{seen.name} is deadlocked in a cycle of file locks: {' -> '.join(map(str, path))}."
     steps = f"End one process of the cycle: pt kill {path[-2]}", "Have the programs take their locks in one order."
     doing, for_s = awaited(*path[:2]), seen.rested_s(waiting)
-    return Draft(seen, "deadlocked", "high", doing, evidence, steps, (), for_s, path[1], then, summary)
+    return Draft(seen, "deadlocked", "high", doing, evidence, steps, (), for_s, path[1], then, summary=summary)
 
 
 def polled_lock(seen: Observed) -> FileLock | None:
@@ -134,11 +151,14 @@ def open_transactions(view: View, pid: int) -> list[int]:
         return bool(tables) and not shares_a_table, not activities[other].startswith("idle in"), -rested_s
 
     busy = (other for other, doing in activities.items() if doing != "idle" and not doing.endswith(" waiting"))
-    return sorted(busy, key=rank)
+    # With no transaction open, only a session's advisory lock can be in the way.
+    return sorted(busy, key=rank) or sorted((other for other in activities if activities[other] == "idle"), key=rank)
 
 
 def postgres_wait(seen: Observed, follow: Follow) -> Draft | None:
     view, title = seen.view, _title(seen.view, seen.pid)
+    if title and STANDBY_WAIT.search(title["activity"]):
+        return _standby_wait(seen, title["activity"])
     if not title or not waits_in_postgres(view, seen.pid):
         return None
     ask = f"Have PostgreSQL name the holder: SELECT pg_blocking_pids({seen.pid});"
@@ -152,12 +172,19 @@ def postgres_wait(seen: Observed, follow: Follow) -> Draft | None:
     if len(holders) > 1:
         others = ", ".join(map(str, holders[1:6]))
         found = found.adding(unseen=[f"Titles do not say who holds which lock. It could also be PID {others}."])
-    holder = follow(holders[0])
+    holder, is_unsure = follow(holders[0]), len(holders) > 1 or holding["activity"] == "idle"
     is_forgotten = holding["activity"].startswith("idle in") and holder and holder.seen.all_rested_s >= SHORT_HOLD_S
     is_long = seen.all_rested_s >= SHORT_HOLD_S
     found = found.at_least("high" if is_forgotten else "medium" if is_long else "low")
     found = found.adding(steps=["Have the holder's client commit or roll back."] if is_forgotten else [])
-    return _held_by(found, "a lock in PostgreSQL", holders[0], follow, "probably holds" if holders[1:] else "holds")
+    return _held_by(found, "a lock in PostgreSQL", holders[0], follow, "probably holds" if is_unsure else "holds")
+
+
+def _standby_wait(seen: Observed, activity: str) -> Draft:
+    doing, for_s = "waits for a synchronous standby to confirm its commit", seen.all_rested_s
+    steps = ["Check the standbys in pg_stat_replication against synchronous_standby_names."]
+    severity: Severity = "high" if for_s >= SHORT_HOLD_S else "low"
+    return Draft(seen, "waiting_on_network", severity, doing, [f"Its title says: {activity}."], steps, for_s=for_s)
 
 
 def open_transaction(seen: Observed) -> Draft | None:

@@ -3,14 +3,13 @@
 from msgspec.structs import replace
 
 from process_triage.judge import activity
-from process_triage.judge.programs import PERSONAL_ROLES
 from process_triage.judge.stuck import effort
 from process_triage.judge.stuck.drafts import Draft, Follow, behind, guessed, sleeps
 from process_triage.judge.stuck.waits import Observed, Waiting
 from process_triage.model.introspection import Severity
 from process_triage.model.snapshot import Descriptor
 
-PIPE_BYTES = 64 * 1024
+UNREAD_BYTES = 80 * 1024  # a full pipe, and the little that a program writes elsewhere
 SLOWEST_READER_S = 60.0
 LONG_HOLD_S = 1.0
 
@@ -53,7 +52,7 @@ def _is_only_slower(seen: Observed, reader: Draft, end: Descriptor) -> bool:
         return False
     stdin, counters = view.stdio(reader.pid, 0), seen.details.counters
     # A parent that polls for its child's exit wakes too, but it has never taken anything.
-    has_read = bool(counters) and (counters[-1].written_bytes or 0) > PIPE_BYTES
+    has_read = bool(counters) and (counters[-1].written_bytes or 0) > UNREAD_BYTES
     is_a_stage = (stdin is not None and stdin.inode == end.far_inode) or seen.pid not in view.tree(reader.pid)
     if effort.is_busy(other):
         return True
@@ -68,8 +67,7 @@ def _is_only_slower(seen: Observed, reader: Draft, end: Descriptor) -> bool:
 
 def terminal_input(seen: Observed, waiting: Waiting) -> Draft:
     terminal = f"the terminal {waiting.on.path}" if waiting.on and waiting.on.path != "/dev/tty" else "its terminal"
-    program = seen.view.program(seen.pid)
-    severity: Severity = "low" if program.is_interactive_shell or program.role in PERSONAL_ROLES else "medium"
+    severity: Severity = "low" if seen.is_personal else "medium"
     steps = f"Answer it on {terminal}.", "For unattended runs, give it a non-interactive flag or stdin from /dev/null."
     doing, for_s = f"waits for input on {terminal}", seen.rested_s(waiting)
     return Draft(seen, "waiting_for_input", severity, doing, sleeps(seen, waiting), steps, guessed(waiting), for_s)

@@ -1,5 +1,7 @@
 """What its log shows it doing again and again: retrying, looping, or restarting a child that dies."""
 
+from msgspec.structs import replace
+
 from process_triage.judge.stuck.drafts import Draft, Follow
 from process_triage.judge.stuck.waits import Observed
 from process_triage.model.logs import Crash
@@ -34,16 +36,33 @@ def advice(seen: Observed) -> list[str]:
     return [ADVICE_BY_ERROR[kind] for kind in causes if kind != "network" or "address_in_use" not in causes]
 
 
+def _outage(seen: Observed) -> Draft | None:
+    if not seen.listens or not any(log.fails_clients for log in seen.logs):
+        return None
+    doing, errors = "answers every request with a server error", recent_errors(seen)
+    if line := next((log.network_line for log in seen.logs if log.signals.get("network")), None):
+        doing += ", because it cannot reach a service that it needs"
+        return Draft(
+            seen, "waiting_on_network", "high", doing, [f"It wrote: {line}", *errors], [ADVICE_BY_ERROR["network"]]
+        )
+    return Draft(seen, "looping", "high", doing, errors, ["Read its error log for the cause."])
+
+
 def repetition(seen: Observed) -> Draft | None:
+    if found := _outage(seen):
+        return found
     if any(log.serves_clients for log in seen.logs):
         return None
     for log in seen.logs:
         if log.retry_line:
             due = f", next in {format_duration(due_in_s)}" if (due_in_s := log.retry_due_in_s or 0) >= 1 else ""
-            evidence = [f"It wrote: {log.retry_line}", *recent_errors(seen)]
             steps = advice(seen) or ["Read the tail for what it is retrying."]
             is_an_errand = log.stream == "other" and _has_handed_over(seen)
-            return Draft(seen, "retrying", "low" if is_an_errand else "high", f"is retrying{due}", evidence, steps)
+            doing, wrote = f"is retrying{due}", f"It wrote: {log.retry_line}"
+            found = Draft(
+                seen, "retrying", "low" if is_an_errand else "high", doing, [wrote, *recent_errors(seen)], steps
+            )
+            return replace(found, summary=f"{seen.name} {doing}. {wrote}")
     for log in seen.logs:
         # A server may log only the requests that fail.
         if log.loop_line and (log.quiet_s or 0) < LOOP_PAUSE_S and (seen.is_agent or not seen.listens):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from process_triage.judge.stuck.calls import calls_itself
 from process_triage.judge.stuck.drafts import Draft, look_deeper
 from process_triage.judge.stuck.waits import Observed
 from process_triage.model.introspection import Severity
@@ -81,6 +82,18 @@ def _saturated(draft: Draft, queue: Listener | None, facts: list[str], waited_s:
         culprit=draft.culprit,
         then=draft.then,
     )
+
+
+def waiting_on_itself(draft: Draft, workers: Sequence[Draft]) -> Draft | None:
+    callers = workers or [draft]
+    if not all(caller.state == "waiting_on_network" and calls_itself(caller.seen) for caller in callers):
+        return None
+    seen, for_s = draft.seen, min(caller.for_s or 0 for caller in callers)
+    if not workers and seen.process.forked_without_exec:  # another worker may yet answer
+        return None
+    doing = "is deadlocked: each request that it serves calls this same server, and no worker is left to answer"
+    steps = ["Call that code directly, or give the server more workers or threads."]
+    return Draft(seen, "deadlocked", "high", doing, callers[0].evidence, steps, for_s=for_s)
 
 
 def workers_of(seen: Observed, below: Sequence[Draft]) -> list[Draft]:

@@ -1,5 +1,7 @@
 """What a process's own state and activity say, where it waits for nobody."""
 
+from msgspec.structs import replace
+
 from process_triage.judge import activity
 from process_triage.judge.programs import PERSONAL_ROLES
 from process_triage.judge.stuck import calls, effort, repeats, shortages, threads
@@ -31,10 +33,11 @@ def stopped(seen: Observed) -> Draft:
     if process.tty and process.foreground_pgid != process.pgid:
         evidence.append("Its process group is not its terminal's foreground group.")
         doing = "is stopped in the background: it was suspended, or it tried to read its terminal"
+        has_job_control = any(Observed(seen.view, pid).is_personal for pid in seen.view.ancestors(seen.pid))
+        in_a_script = "Give it stdin from /dev/null, or keep it in the foreground, as `timeout --foreground` does."
+        step = "Run `fg` in the shell that started it." if has_job_control else in_a_script
         severity: Severity = "low" if seen.view.program(seen.pid).role in PERSONAL_ROLES else "high"
-        return Draft(
-            seen, "stopped", severity, doing, evidence, ["Run `fg` in the shell that started it."], for_s=for_s
-        )
+        return Draft(seen, "stopped", severity, doing, evidence, [step], for_s=for_s)
     steps = [f"Let it go on: pt agent apply --pids {seen.pid} --action resume --yes"]
     return Draft(seen, "stopped", "high", "was stopped by a signal", evidence, steps, for_s=for_s)
 
@@ -66,7 +69,14 @@ def spin(seen: Observed) -> Draft | None:
         unseen = [
             "Whether it will ever finish: a long calculation looks the same. Two stacks, a while apart, may tell."
         ]
-        return Draft(seen, "spinning", "low", "burns CPU with no I/O and no change in memory", evidence, deeper, unseen)
+        closed = [one.remote for one in seen.sockets.connections if one.state == "closing"]
+        evidence += [
+            f"{remote} has closed its connection. It may be reading the end of that for ever." for remote in closed[:1]
+        ]
+        found = Draft(
+            seen, "spinning", "low", "burns CPU with no I/O and no change in memory", evidence, deeper, unseen
+        )
+        return replace(found, is_suspect=bool(closed))
     return None
 
 
@@ -82,7 +92,8 @@ def idle(seen: Observed) -> Draft:
 def _calm(draft: Draft) -> Draft:
     seen = draft.seen
     errors = repeats.recent_errors(seen)
-    found = draft.adding(*errors, *shortages.near_limits(seen), steps=repeats.advice(seen)[: len(errors)])
+    advice = repeats.advice(seen)[: len(errors)] if draft.state == "idle" else ()  # one that works has got past them
+    found = draft.adding(*errors, *shortages.near_limits(seen), steps=advice)
     found = found.adding(unseen=[*threads.doubts(seen), *_open_questions(seen, draft.state == "idle")])
     return found.at_least("low" if errors else "none")
 

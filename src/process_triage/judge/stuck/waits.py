@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from process_triage.judge import activity
+from process_triage.judge.programs import PERSONAL_ROLES
 from process_triage.judge.view import View
 from process_triage.model.introspection import ThreadDump
 from process_triage.model.logs import LogReading
@@ -75,6 +76,11 @@ class Observed:
     @property
     def is_agent(self) -> bool:
         return self.view.program(self.pid).role == "agent"
+
+    @property
+    def is_personal(self) -> bool:
+        program = self.view.program(self.pid)
+        return program.is_interactive_shell or program.role in PERSONAL_ROLES
 
     @property
     def label(self) -> str:
@@ -195,6 +201,8 @@ def _connections_made(seen: Observed) -> list[Descriptor]:
 
 def _terminals(seen: Observed) -> list[Descriptor]:
     """Those that it could be reading. /dev/tty is opened for a prompt, so it goes first."""
+    if seen.children and any(one.keeps_tty for one in seen.held) and not seen.process.tty:
+        return []  # it has made one for its child, as `script` does
     found = [one for one in seen.held if one.kind == "terminal" and one.readable and one.fd not in (1, 2)]
     return sorted(found, key=lambda one: one.path != "/dev/tty")
 
