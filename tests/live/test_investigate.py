@@ -1,14 +1,15 @@
 """`pt agent investigate` and `introspect`, through the installed command."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.live.test_diagnosis import asleep, descendant_named, on_terminal
+from tests.live.test_diagnosis import asleep, descendant_named, on_terminal, ready
 from tests.support.cli import pt
-from tests.support.processes import python, start, wait_until
+from tests.support.processes import PIPES, python, start, state, wait_until
 
 pytestmark = pytest.mark.live
 TOKEN = "ghp_" + "Zq7" * 12
@@ -78,3 +79,20 @@ def test_a_process_that_only_the_sample_points_to_is_diagnosed_as_if_it_had_been
         "useful_bad",
         "blocked_on_output",
     )
+
+
+def test_one_finding_for_each_cause_with_those_who_wait_behind_it():
+    holder = ready(
+        python("import fcntl; fcntl.flock(lock := open('db.lock', 'w'), fcntl.LOCK_EX); print(); input()"), **PIPES
+    )
+    waiters = [asleep(start(["flock", "db.lock", "echo", name]).pid, "lock") for name in ("a", "b", "c")]
+    frozen = start(["sleep", "600"])
+    os.kill(frozen.pid, signal.SIGSTOP)
+    wait_until(lambda: state(frozen.pid) == "T")
+    start(["sleep", "601"])
+    by_state = {one["diagnosis"]["state"]: one for one in pt("agent", "investigate", expect=0)["findings"]}
+    locked = by_state["waiting_on_lock"]
+    assert sorted(by_state) == ["stopped", "waiting_on_lock"] and by_state["stopped"]["pid"] == frozen.pid
+    assert [link["pid"] for link in locked["diagnosis"]["links"]] == [locked["pid"], holder.pid]
+    assert sorted([locked["pid"], *(link["pid"] for link in locked["waiting_behind"])]) == waiters
+    assert "2 processes wait behind it: flock" in pt("investigate", expect=0).stdout

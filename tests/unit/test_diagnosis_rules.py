@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from process_triage.judge.stuck.diagnosis import diagnose
 from process_triage.judge.stuck.misbehaviour import find_troubles
 from process_triage.judge.stuck.waits import Accounts, endless_waits
+from process_triage.model.limits import Limit
 from process_triage.model.logs import LogReading
 from process_triage.model.snapshot import Counters, Descriptor, Wait
 from process_triage.model.sockets import Connection, Exchange, Sockets
@@ -181,3 +182,20 @@ def test_a_spin_that_sleeps_between_its_calls_is_no_reason_to_advise_a_kill():
     scene.change_details(scene.top.pid, counters=(first, slowly), waits=(Wait("x", kind="timer"),))
     found = diagnosis(scene)
     assert (found.state, found.severity, "pt kill" in " ".join(found.next_steps)) == ("spinning", "low", False)
+
+
+@pytest.mark.parametrize(
+    ("limit", "state", "severity"),
+    [
+        (Limit("memory", 63 << 20, 64 << 20, "/web", "group", is_refusing=True), "resource_exhausted", "high"),
+        (Limit("memory", 63 << 20, 64 << 20, "/web", "group"), "idle", "none"),
+        (Limit("memory", 60 << 20, 64 << 20, "/web", "group", stalled_share=0.5), "resource_exhausted", "high"),
+        (Limit("cpu", None, 0.1, "/web", "group", stalled_share=0.9), "resource_exhausted", "low"),
+        (Limit("cpu", None, 0.1, "/web", "group", stalled_share=0.05), "idle", "none"),
+        (Limit("processes", 20, 20, "/web", "group", is_refusing=True), "resource_exhausted", "high"),
+        (Limit("descriptors", 3, 3, ""), "idle", "none"),
+    ],
+)
+def test_a_limit_is_the_cause_only_where_it_bites(limit, state, severity):
+    found = diagnosis(sleeper(Wait("x", kind="timer", has_timeout=True), limits=(limit,)))
+    assert (found.state, found.severity) == (state, severity)

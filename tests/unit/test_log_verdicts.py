@@ -175,3 +175,15 @@ def test_any_script_or_configuration_can_be_read(parts):
     text = "".join(parts)
     assert all(mention.path for mention in mentions.in_loops(f"do {text}"))
     assert mentions.supervised_log_glob(mentions.parse_sections(text), "a", "a", "stdout")
+
+
+@pytest.mark.parametrize(("line", "quote"), [("{} synced", "synced"), ("4:S {} # synced", "4:S {} # synced")])
+def test_a_quote_loses_only_a_leading_time(line, quote):
+    time = stamped(1, "").strip()
+    assert read([line.format(time)]).last_line == quote.format(time)
+
+
+@pytest.mark.parametrize(("statuses", "is_outage"), [([502] * 6, True), ([502] * 3, False), ([500] * 9 + [200], False)])
+def test_an_outage_is_a_run_of_nothing_but_server_errors(statuses, is_outage):
+    records = [f'10.0.0.1 - - "GET / HTTP/1.1" {status} 157' for status in statuses]
+    assert read(records, age_s=10).fails_clients is is_outage

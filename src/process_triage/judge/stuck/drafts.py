@@ -141,7 +141,7 @@ def finished(draft: Draft) -> Diagnosis:
         if log.last_line:
             when = "" if log.quiet_s is None else f", {format_duration(log.quiet_s)} ago"
             evidence.append(f"Last output{when}: {log.last_line}")
-        elif log.tail == "":
+        elif log.tail == "" and log.stream == "stdout" and not draft.is_held:
             evidence.append(f"The {log.source} is empty. The program may only be buffering its output.")
     links = tuple(map(link_of, draft.links()))
     return Diagnosis(

@@ -122,11 +122,12 @@ def through_its_workers(own: Draft, workers: Sequence[Draft]) -> Draft:
         return replace(own, state=state, doing=doing, summary=None).adding(*evidence)
     first = max(alike[0], key=lambda worker: worker.for_s or 0)
     is_all = len(stuck) == len(workers)
+    doing = f"has {len(stuck)} of {len(workers)} workers stuck" if len(workers) > 1 else "has its only worker stuck"
     found = replace(
         first,
         seen=seen,
-        doing=f"has {len(stuck)} of {count_of(len(workers), 'worker')} stuck",
-        summary=f"{seen.name} has {len(stuck)} of {count_of(len(workers), 'worker')} stuck. {first.sentence}",
+        doing=doing,
+        summary=f"{seen.name} {doing}. {first.sentence}",
         evidence=(*evidence, *first.evidence),
         culprit=first.culprit or first.pid,
         then=first,
