@@ -147,6 +147,46 @@ def test_opening_a_named_pipe_that_has_no_other_end(redirection, expected):
     assert verdict(shell) == (expected, None)
 
 
+@pytest.mark.parametrize(("source", "advises_a_kill"), [("closed", True), ("live", False)])
+def test_a_kill_is_advised_only_where_every_input_is_closed(source, advises_a_kill):
+    code = f"""
+        closed, writer = os.pipe(); os.close(writer)
+        {"live, writer = os.pipe(); os.set_blocking(live, False)" * (source == "live")}
+        print()
+        while True:
+            try: os.read({source}, 1)
+            except BlockingIOError: pass
+    """
+    found = diagnosis(ready(python(code)).pid)
+    assert (found["state"], "pt kill" in found["next_steps"][0]) == ("spinning", advises_a_kill)
+
+
+def test_workers_that_wait_for_their_next_batch_are_not_deadlocked():
+    code = """
+        import multiprocessing
+        jobs, results, all_have_one = multiprocessing.Queue(), multiprocessing.Queue(), multiprocessing.Barrier(3)
+        def work(): results.put(jobs.get()); all_have_one.wait(); jobs.get()
+        for n in range(3): multiprocessing.Process(target=work).start(); jobs.put(n); results.get()
+        print(); time.sleep(600)
+    """
+    for worker in children(ready(python(code)).pid):
+        assert diagnosis(asleep(worker, "futex", "pipe_"))["severity"] in ("none", "low")
+
+
+def test_a_reader_that_runs_a_command_for_each_line_is_only_slower():
+    job = start(["bash", "-c", "seq 999999 | while read -r n; do sleep 600; done"]).pid
+    asleep(descendant_named(job, "sleep"), "nanosleep")
+    assert diagnosis(asleep(descendant_named(job, "seq"), "pipe_w"))["severity"] == "low"
+
+
+def test_of_too_many_children_the_stopped_one_is_read():
+    job = ready(["bash", "-c", "for n in {1..300}; do sleep 600 & done; kill -STOP $!; echo; wait"]).pid
+    stopped = wait_until(lambda: next((pid for pid in children(job) if state(pid) == "T"), None))
+    wait_until(lambda: sum(state(pid) != "S" for pid in children(job)) == 1)
+    found = diagnosis(asleep(job, "do_wait"))
+    assert (found["culprit_pid"], "Only 256" in found["unseen"][-1]) == (stopped, True)
+
+
 def test_a_parent_that_does_not_read_is_not_sent_back_to_itself():
     parent = start(python("import subprocess; subprocess.Popen(['yes'], stdout=subprocess.PIPE).wait()")).pid
     asleep(descendant_named(parent, "yes"), "pipe_write")

@@ -5,9 +5,10 @@ from itertools import accumulate
 import pytest
 from msgspec.structs import replace
 
-from process_triage.judge.stuck.diagnosis import diagnose
+from process_triage.judge.stuck.diagnosis import Diagnostician
+from process_triage.judge.stuck.drafts import finished
 from process_triage.judge.stuck.misbehaviour import find_troubles
-from process_triage.judge.stuck.waits import Accounts, endless_waits
+from process_triage.judge.stuck.waits import NOTHING_SAID, Accounts, endless_waits
 from process_triage.model.limits import Limit
 from process_triage.model.logs import LogReading
 from process_triage.model.snapshot import Counters, Descriptor, Wait
@@ -22,6 +23,10 @@ PIPE = Descriptor(1, "pipe", 2**40 + 2, writable=True, far_end="live")
 LOOP = Wait("loop", kind="events", is_event_loop=True)
 LOCKED = Wait("lock", kind="mutex", has_timeout=False, is_private=True)
 RETRY = LogReading(retry_line="429, retrying in 30 s", signals={"rate_limit": 3})
+
+
+def diagnose(view, pid, accounts=NOTHING_SAID):
+    return finished(Diagnostician(view, accounts).draft(pid))
 
 
 def diagnosis(scene, *logs):

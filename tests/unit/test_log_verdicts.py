@@ -64,7 +64,7 @@ DEATHS = {  # one run's output, the cause, and the ports
 def test_the_same_death_again_is_a_crash(name):
     run, cause, ports = DEATHS[name]
     once, again = read(run), read([*run * 3, "starting"])
-    assert (once.crash, cause in once.fatal_line) == (None, True)
+    assert once.crash is None
     assert cause in again.crash.cause
     assert (again.crash.repeats, again.crash.port_hints) == (3, ports)
     assert read(run * 3, quiet_s=120).crash is None
@@ -187,3 +187,9 @@ def test_a_quote_loses_only_a_leading_time(line, quote):
 def test_an_outage_is_a_run_of_nothing_but_server_errors(statuses, is_outage):
     records = [f'10.0.0.1 - - "GET / HTTP/1.1" {status} 157' for status in statuses]
     assert read(records, age_s=10).fails_clients is is_outage
+
+
+def test_no_line_of_a_private_key_is_quoted():
+    key = ["-----BEGIN RSA PRIVATE KEY-----", "MIIEowIBAAKCAQEA", "x4UbaDzY5xjW6hc9"]
+    assert read(key).last_line == "[REDACTED]"
+    assert read([*key, "-----END RSA PRIVATE KEY-----", "loaded"]).last_line == "loaded"

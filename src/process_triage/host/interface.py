@@ -72,7 +72,7 @@ class Host(Protocol):
     # For reading stacks. Each can block.
     def runtime(self, process: Process) -> Runtime | None: ...
     def threads(self, process: Process) -> dict[int, SystemThread]: ...  # by the id that the process itself sees
-    def source(self, pid: int, path: str) -> list[str]: ...  # unmasked
+    def source(self, process: Process, path: str) -> list[str]: ...  # unmasked
 
     # Logs. Each of these can block. A path is resolved as the process would resolve it, and with its user's rights.
     def descriptors(self, process: Process) -> tuple[Descriptor, ...] | None: ...

@@ -20,6 +20,7 @@ class OutputPlace(Struct, frozen=True):
     size_bytes: int | None = None  # of a file
     inode: int = 0  # of a file
     modified_at: float | None = None  # of a file, in seconds since the epoch
+    is_guess: bool = False  # it may be the reader's own log, and no copy of this stream
 
 
 class Excerpt(Struct, frozen=True):
@@ -88,7 +89,6 @@ class LogReading(Struct, frozen=True):
     loop_repeats: int = 0
     is_meter: bool = False  # its latest output only redraws or repeats a status: a spinner, a meter or a heartbeat
     crash: Crash | None = None
-    fatal_line: str | None = None  # why it last died, if the log ends in a death, however long ago
     shortage: Shortage | None = None
     refuses_clients: bool = False  # its errors are answers that it gave, not ones that it got
     serves_clients: bool = False  # it has answered a request well in the last minute

@@ -23,7 +23,7 @@ Report = Introspection | IntrospectReply
 MOST_TAIL_LINES = 10
 MOST_STACKS, MOST_FRAMES = 8, 15
 MOST_WAITING_PROGRAMS = 3
-DEEPEST_INDENT = 6
+DEEPEST_INDENT, LINKS_AT_EACH_END = 6, 5
 STATE_WORDS: dict[State, str] = {
     "working": "working",
     "idle": "idle",
@@ -59,10 +59,10 @@ def state_text(diagnosis: Diagnosis) -> str:
 def chain_lines(links: Sequence[Link], *, has_unicode: bool = True) -> list[tuple[str, str]]:
     """The tree's guide and the text of each process on the way to the culprit. One process alone is no chain."""
     fork = "└─ " if has_unicode else "`- "
-    return [
-        ("   " * min(depth - 1, DEEPEST_INDENT) + fork if depth else "", f"{link.pid} {link.cmd_short} {link.doing}")
-        for depth, link in enumerate(links if len(links) > 1 else ())
-    ]
+    texts = [f"{link.pid} {link.cmd_short} {link.doing}" for link in links] if len(links) > 1 else []
+    if (between := len(texts) - 2 * LINKS_AT_EACH_END) > 1:
+        texts[LINKS_AT_EACH_END:-LINKS_AT_EACH_END] = [f"{between} more processes"]
+    return [("   " * min(depth - 1, DEEPEST_INDENT) + fork if depth else "", text) for depth, text in enumerate(texts)]
 
 
 def tails(found: Report) -> list[tuple[str, str]]:

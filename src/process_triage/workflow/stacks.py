@@ -78,7 +78,7 @@ class _DumpReader:
         for _ in range(PY_SPY_TRIES):
             listing, failure = tools.run_py_spy(program, pid, self.left_s())
             if (threads := python_dump.parse_py_spy(listing)) is not None:
-                return python_dump.dumps_of(threads, pid, HOST.threads(process), cache(partial(HOST.source, pid)))
+                return python_dump.dumps_of(threads, pid, HOST.threads(process), cache(partial(HOST.source, process)))
             if not self.left_s():
                 break
         is_root = self._view.snapshot.machine.observer_uid == 0

@@ -26,13 +26,15 @@ def locate(process: Process, path: str) -> OutputPlace | None:
     return file_place(files.as_seen_by(process.pid, path).removeprefix(f"{procfs.ROOT}/"), full_path, status)
 
 
-def read(process: Process, path: str) -> str | None:
+def read(process: Process, path: str, limit_bytes: int = LONGEST_FILE_BYTES) -> str | None:
     """The start of a script or a configuration file."""
     try:
-        with _reached(process, path) as (handle, _):
-            if not os.fstat(handle).st_size:  # reading one of the kernel's files can take its data
+        with _reached(process, path) as (handle, uid):
+            status = os.fstat(handle)
+            may_read = uid in (0, status.st_uid, os.getuid()) or status.st_mode & stat.S_IROTH
+            if not status.st_size or not may_read:  # reading one of the kernel's files can take its data
                 return None
-            return procfs.decode(files.read_plain_file(f"{procfs.ROOT}/self/fd/{handle}", LONGEST_FILE_BYTES)[0])
+            return procfs.decode(files.read_plain_file(f"{procfs.ROOT}/self/fd/{handle}", limit_bytes)[0])
     except (OSError, ValueError):
         return None
 

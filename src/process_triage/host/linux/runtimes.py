@@ -5,7 +5,7 @@ import re
 import signal
 from contextlib import suppress
 
-from process_triage.host.linux import files, procfs
+from process_triage.host.linux import named_files, procfs
 from process_triage.model.runtime import Runtime, Sleep, SystemThread
 from process_triage.model.snapshot import Process
 
@@ -83,16 +83,10 @@ def _sleep_in(channel: bytes) -> Sleep | None:
     return "lock" if b"futex" in channel else "rest" if RESTING_CHANNEL.search(channel) else "other"
 
 
-def read_source(pid: int, path: str) -> list[str]:
-    """The lines of a file that a Python frame names, unmasked: never show them. Empty if there is no such file."""
+def read_source(process: Process, path: str) -> list[str]:
+    """The lines of a file that a Python frame names, unmasked: never show them."""
     if path == "<string>":
-        argv = procfs.parse_cmdline(procfs.read(f"{pid}/cmdline") or b"")
+        argv = procfs.parse_cmdline(procfs.read(f"{process.pid}/cmdline") or b"")
         flags = (at for at, word in enumerate(argv[:-1]) if re.fullmatch(r"-[A-Za-z]*c", word))
         return next((argv[at + 1].split("\n") for at in flags), [])
-    try:
-        with files.open_plain_file(files.as_seen_by(pid, path)) as file:
-            # The kernel's own files have size 0, and reading some of them takes the data.
-            size_bytes = min(os.fstat(file.fileno()).st_size, LONGEST_SOURCE_BYTES)
-            return [procfs.decode(line) for line in file.read(size_bytes).splitlines()]
-    except (OSError, ValueError):
-        return []
+    return (named_files.read(process, path, LONGEST_SOURCE_BYTES) or "").split("\n")

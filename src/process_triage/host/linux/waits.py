@@ -167,12 +167,18 @@ def read_thread_marks(process: Process) -> ThreadMarks:
 def read_threads(process: Process, earlier: ThreadMarks, epochs: dict[int, float]) -> tuple[Wait, ...]:
     """For a diagnosis: each thread's wait, the main thread's first. `earlier` is from the sample's start."""
     found = []
-    has_glibc = cache(lambda: b"/libc.so.6" in (procfs.read(f"{procfs.live_folder(process)}/maps") or b""))
+    maps = cache(lambda: procfs.read(f"{procfs.live_folder(process)}/maps") or b"")
+    has_glibc, shared_memory = (
+        cache(lambda: b"/libc.so.6" in maps()),
+        cache(lambda: procfs.parse_shared_addresses(maps())),
+    )
     for folder in procfs.thread_folders(process)[:MOST_THREADS_WATCHED]:
         thread_id, (wait, call) = folder.rpartition("/")[2], _read_wait(folder, None)
         head, _, tail = (procfs.read_small(f"{folder}/stat") or b"").rpartition(b")")
         ran_at, mark, first = _last_run_time(folder, tail.split(), epochs), _read_mark(folder), earlier.get(thread_id)
         is_futex = wait.kind == "mutex" and call[:1] == [FUTEX_CALL]
+        if is_futex and not wait.is_private:
+            wait = wait_in(wait.channel, call, shared_memory())
         found.append(
             replace(
                 wait,

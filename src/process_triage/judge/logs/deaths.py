@@ -48,29 +48,27 @@ class _Death(NamedTuple):
     says_why: bool
 
 
-def last_death(lines: Sequence[Line]) -> tuple[str | None, Crash | None]:
-    """Why it last died, if the log ends in that; and the crash, if it died so before and did again just now."""
+def repeated_death(lines: Sequence[Line]) -> Crash | None:
+    """If it died just now, and in the same way before."""
     deaths = list(_deaths(lines))
     if not deaths:
-        return None, None
+        return None
     last = deaths[-1].line_index
     shape = shape_of(lines[last].text)
     alike = [death.line_index for death in deaths if shape_of(lines[death.line_index].text) == shape]
     run_start = alike[-2] + 1 if len(alike) > 1 else 0
     # A start that has written more than the run before it did has got past the fault.
     is_repeating = len(alike) > 1 and len(lines) - 1 - last <= max(_LINES_AFTER_DEATH, last - alike[-2])
-    if not is_repeating and sum(not line.text[0].isspace() for line in lines[last + 1 :]) > _LINES_AFTER_DEATH:
-        return None, None
+    if not is_repeating or not _is_recent(lines, last):
+        return None
     latest = [death for death in deaths if death.line_index >= run_start]
     if not any(death.says_why for death in latest):  # workers that die together mix their lines
         latest = [death for death in deaths if death.line_index >= min(run_start, last - _LINES_AFTER_DEATH)]
     cause = lines[_cause(latest, lines)]
-    if not is_repeating or not _is_recent(lines, last):
-        return cause.quote, None
     run = lines[run_start:]
     times = [at for index in alike if (at := lines[index].at) is not None]
     gaps_s = [later - earlier for earlier, later in pairwise(times)]
-    return cause.quote, Crash(
+    return Crash(
         cause=cause.quote,
         repeats=len(alike),
         kinds=frozenset(kind for line in run for kind in line.kinds),

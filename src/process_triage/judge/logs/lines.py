@@ -7,6 +7,7 @@ from process_triage.judge.logs.cleaning import clean_line, last_raw_lines, quote
 from process_triage.judge.logs.error_lines import TraceCounter, error_kinds
 from process_triage.judge.logs.timestamps import find_stamp, likeliest_offset_s
 from process_triage.model.logs import RawOutput, Writer
+from process_triage.redact import MASK
 
 WINDOW_S = 60
 START_SLACK_S = 2
@@ -23,7 +24,7 @@ class ParsedLine(NamedTuple):
     kinds: frozenset[str]
     at: float | None
     bytes_after: int
-    whole: str = ""  # where its timestamp is not at its start
+    to_quote: str = ""  # in place of the text: with a time that stands in mid-line, or masked inside a key
 
 
 class Line(NamedTuple):
@@ -32,16 +33,16 @@ class Line(NamedTuple):
     at: float | None
     is_recent: bool | None  # of the last minute; None when nothing settles that
     seems_recent: bool  # the same, or else what the log's average pace suggests
-    whole: str = ""
+    to_quote: str = ""
 
     @property
     def quote(self) -> str:
-        return quoted(self.whole or self.text)
+        return quoted(self.to_quote or self.text)
 
 
 def parse_lines(output: RawOutput, now: float, shown: int, local_offset_s: int) -> list[ParsedLine]:
     """The lines that are shown, and as many before them as may belong to the last minute."""
-    traces, parsed = TraceCounter(), []
+    traces, parsed, is_in_a_key = TraceCounter(), [], False
     known: dict[str, frozenset[str]] = {}
     shared: dict[frozenset[str], frozenset[str]] = {}  # a set for each of 4,000 lines would outweigh the text
     rows = list(_newest_first(output, now, shown, local_offset_s))
@@ -50,7 +51,10 @@ def parse_lines(output: RawOutput, now: float, shown: int, local_offset_s: int) 
             found = frozenset(error_kinds(text))
             known[text] = shared.setdefault(found, found)
         kinds = known[text] | {"traceback"} if traces.starts_trace(text) else known[text]
-        parsed.append(ParsedLine(text if lines_after < DEATH_LINES else "", kinds, at, bytes_after, whole))
+        is_in_a_key = is_in_a_key and "-----END " not in text
+        to_quote = MASK if is_in_a_key else whole
+        is_in_a_key |= "PRIVATE KEY" in text and "-----BEGIN " in text and "-----END " not in text
+        parsed.append(ParsedLine(text if lines_after < DEATH_LINES else "", kinds, at, bytes_after, to_quote))
     return parsed
 
 
@@ -106,7 +110,7 @@ def dated(parsed: Sequence[ParsedLine], output: RawOutput, writer: Writer, now: 
         if is_stale or not is_adrift:
             lines.append(Line(text, kinds, at, by_clock and not is_stale, by_clock and not is_stale, whole))
         elif bytes_after < sure_bytes:
-            lines.append(Line(text, kinds, None, is_recent=True, seems_recent=True, whole=whole))
+            lines.append(Line(text, kinds, None, is_recent=True, seems_recent=True, to_quote=whole))
         else:  # for a young process, what is left is an earlier run's
             lines.append(Line(text, kinds, None, False if is_young else None, bytes_after < likely_bytes, whole))
     return lines

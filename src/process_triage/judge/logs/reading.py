@@ -42,7 +42,6 @@ class Log:
         own = answers.without_answers(latest)
         retry, due_in_s = repetition.retry_under_way(own[-VERDICT_LINES:], output.modified_at, writer.started_at, now)
         loop, repeats = repetition.loop(own[-VERDICT_LINES:])
-        fatal_line, crash = deaths.last_death(spoken)
         last = spoken[-1].text if spoken else ""
         return LogReading(
             tail=self._tail,
@@ -61,8 +60,7 @@ class Log:
             loop_line=loop,
             loop_repeats=repeats,
             is_meter=self._ends_in_redraw or meters.repeats_a_status(latest),
-            crash=crash,
-            fatal_line=fatal_line,
+            crash=deaths.repeated_death(spoken),
             shortage=_shortage(latest),
             refuses_clients=answers.refuses_clients(latest, own),
             fails_clients=answers.fails_clients(spoken),

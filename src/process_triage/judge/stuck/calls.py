@@ -1,6 +1,8 @@
 """Which connection a process waits on, and what is wrong with it."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Literal, NamedTuple, get_args
 
 from msgspec.structs import replace
@@ -36,13 +38,20 @@ class Call(NamedTuple):
     is_to_a_broker: bool
 
 
+class _Clients(NamedTuple):
+    owed_answers_s: list[float]  # in order
+    are_waiting: bool
+
+
+@lru_cache(maxsize=1)  # several rules ask in a row, and a proxy has thousands of connections
 def awaited_call(seen: Observed) -> Call | None:
     def rank(call: Call) -> tuple[bool, int, bool, float]:
         # Of connections that merely fell silent, the one in use is the one that was used last.
         by_time = call.silent_s if call.fault == "silent" else -call.silent_s
         return call.is_to_a_broker, get_args(Fault).index(call.fault), not call.blocks, by_time
 
-    return min((call for call in _calls(seen) if _may_hold_it_up(seen, call)), key=rank, default=None)
+    clients = _Clients(sorted(owed_answers_s(seen)), _has_clients_waiting(seen))
+    return min((call for call in _calls(seen) if _may_hold_it_up(seen, call, clients)), key=rank, default=None)
 
 
 def outgoing(seen: Observed) -> list[Connection]:
@@ -65,10 +74,14 @@ def server_of(seen: Observed, connection: Connection) -> int | None:
 def _calls(seen: Observed) -> Iterator[Call]:
     made = outgoing(seen)
     watched = {*seen.details.watched_for_input, *seen.details.watched_for_output}
+    by_fd, kinds_tried = {one.fd: [one] for one in made}, set()
     for waiting in seen.waits if made else ():
         wait = waiting.wait
+        if (kind := (waiting.need, wait.channel, wait.fd, wait.polled_count, wait.polls_only)) in kinds_tried:
+            continue  # a pool's threads wait alike
+        kinds_tried.add(kind)
         if waiting.need in ("network", "output") and wait.fd is not None:
-            blocks, candidates = True, [one for one in made if one.fd == wait.fd]
+            blocks, candidates = True, by_fd.get(wait.fd, [])
         elif wait.is_event_loop:
             blocks, candidates = False, [one for one in made if one.fd in watched]
         elif waiting.need == "network" or (wait.kind in ("events", "socket") and wait.polls_only is None):
@@ -146,7 +159,7 @@ def _has_clients_waiting(seen: Observed) -> bool:
     return bool(owed_answers_s(seen)) or any(is_local_client) or any(one.queued for one in seen.sockets.listeners)
 
 
-def _may_hold_it_up(seen: Observed, call: Call) -> bool:
+def _may_hold_it_up(seen: Observed, call: Call, clients: _Clients) -> bool:
     """An open connection is no wait: servers keep pools, and every client keeps one alive."""
     is_named = call.blocks and not call.waiting.is_inferred
     if is_named and call.waiting is seen.waits[0]:
@@ -155,9 +168,10 @@ def _may_hold_it_up(seen: Observed, call: Call) -> bool:
         return True
     if seen.listens and not seen.is_agent:
         if call.fault == "unanswered" and not call.is_to_a_broker:
-            return _has_clients_waiting(seen) or not is_named
-        is_for_a_client = any(0 <= owed_s - call.silent_s < HANDLER_START_S for owed_s in owed_answers_s(seen))
-        return is_for_a_client or (_has_clients_waiting(seen) and (is_named or call.fault == "local"))
+            return clients.are_waiting or not is_named
+        first, last = (bisect_left(clients.owed_answers_s, call.silent_s + late_s) for late_s in (0, HANDLER_START_S))
+        is_for_a_client = last > first
+        return is_for_a_client or (clients.are_waiting and (is_named or call.fault == "local"))
     if call.fault == "unanswered" or is_named:
         return True
     return call.fault == "local" or not any(one.need == "terminal" for one in seen.waits)

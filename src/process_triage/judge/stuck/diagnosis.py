@@ -20,16 +20,11 @@ from process_triage.judge.stuck import (
     states,
     threads,
 )
-from process_triage.judge.stuck.drafts import Draft, finished, taken_over
-from process_triage.judge.stuck.waits import NOTHING_SAID, Accounts, Observed, endless_waits, with_descendants
+from process_triage.judge.stuck.drafts import Draft, taken_over
+from process_triage.judge.stuck.waits import Accounts, Observed, endless_waits, with_descendants
 from process_triage.judge.view import View
-from process_triage.model.introspection import Diagnosis
 
 MOST_HOPS = 6  # from one family to another
-
-
-def diagnose(view: View, pid: int, accounts: Accounts = NOTHING_SAID) -> Diagnosis:
-    return finished(Diagnostician(view, accounts).draft(pid))
 
 
 def awaited_processes(view: View, pid: int) -> list[int]:
@@ -167,6 +162,6 @@ def _at_rest(seen: Observed, awaited: Sequence[Draft]) -> Draft:
         return pipes.piped_input(seen, main)
     if effort.shows_work(seen):
         return states.working(seen)
-    if not seen.view.can_see(seen.pid) or (main and main.need == "hidden"):
+    if not seen.view.can_see(seen.pid) or seen.details.waits is None or (main and main.need == "hidden"):
         return states.unknown(seen)
     return states.idle(seen)

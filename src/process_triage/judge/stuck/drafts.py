@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from process_triage.judge.stuck.waits import Observed, Waiting
+from process_triage.judge.stuck.waits import MOST_DESCENDANTS, Observed, Waiting, with_descendants
 from process_triage.model.introspection import SEVERITIES, Diagnosis, Link, Severity, State
 from process_triage.model.units import format_duration
 
 CALM_STATES: tuple[State, ...] = ("working", "idle", "waiting_on_child", "zombie", "unknown")
-MOST_EVIDENCE = 12
+MOST_EVIDENCE, LONGEST_SUMMARY_CHARACTERS = 12, 500
 HIDDEN_CALL = (
     "Its system call is hidden (Yama's ptrace_scope does that), so this rests on where it sleeps and on what it has "
     "open. Run pt as root to be sure."
@@ -76,6 +76,9 @@ def behind(draft: Draft, other: Draft) -> Draft:
         doing = "is the one that waits" if other.pid == draft.pid else other.doing
         return replace(draft, then=Draft(other.seen, other.state, "none", doing))
     summary = f"{draft.sentence} {other.sentence}"
+    if len(summary) > LONGEST_SUMMARY_CHARACTERS:
+        *_, last = (link for link in other.links() if link.is_at_least("low") or link is other)
+        summary = f"{draft.sentence} In the end, {last.seen.name} {last.doing}."
     found = replace(draft, then=other, summary=summary, steps=(*other.steps, *draft.steps[1:]))
     return found.adding(*other.evidence, unseen=other.unseen)
 
@@ -143,6 +146,10 @@ def finished(draft: Draft) -> Diagnosis:
             evidence.append(f"Last output{when}: {log.last_line}")
         elif log.tail == "" and log.stream == "stdout" and not draft.is_held:
             evidence.append(f"The {log.source} is empty. The program may only be buffering its output.")
+    if len(with_descendants(draft.seen.view, draft.pid)) > MOST_DESCENDANTS:
+        draft = draft.adding(
+            unseen=[f"Only {MOST_DESCENDANTS} of its descendants were read. Ask about another by its PID."]
+        )
     links = tuple(map(link_of, draft.links()))
     return Diagnosis(
         draft.state,

@@ -9,7 +9,7 @@ from process_triage.judge.stuck.waits import Observed, Waiting
 from process_triage.model.introspection import Severity
 from process_triage.model.snapshot import Descriptor
 
-UNREAD_BYTES = 80 * 1024  # a full pipe, and the little that a program writes elsewhere
+UNREAD_BYTES = 66 * 1024  # a full pipe, and the little that a program writes elsewhere
 SLOWEST_READER_S = 60.0
 LONG_HOLD_S = 1.0
 
@@ -53,14 +53,14 @@ def _is_only_slower(seen: Observed, reader: Draft, end: Descriptor) -> bool:
     stdin, counters = view.stdio(reader.pid, 0), seen.details.counters
     # A parent that polls for its child's exit wakes too, but it has never taken anything.
     has_read = bool(counters) and (counters[-1].written_bytes or 0) > UNREAD_BYTES
-    is_a_stage = (stdin is not None and stdin.inode == end.far_inode) or seen.pid not in view.tree(reader.pid)
-    if effort.is_busy(other):
-        return True
+    is_its_input = stdin is not None and stdin.inode == end.far_inode
+    if effort.is_busy(other) or (is_its_input and reader.state == "waiting_on_child" and reader.culprit != seen.pid):
+        return True  # at work on an item, or running a command for it
     last_ran_s = min(Observed(view, pid).all_rested_s for pid in (reader.pid, *other.children) if pid != seen.pid)
     has_woken = last_ran_s < min(
         SLOWEST_READER_S, view.age_s(reader.pid) - effort.STARTUP_S / 2, seen.all_rested_s - 0.1
     )
-    return (has_read or (is_a_stage and stdin is not None and stdin.inode == end.far_inode)) and (
+    return (has_read or is_its_input) and (
         has_woken or other.cpu_pct >= activity.COMPUTING_CPU_PCT or reader.state == "blocked_on_output"
     )
 

@@ -63,7 +63,7 @@ def spin(seen: Observed) -> Draft | None:
         if not effort.is_busy(seen):
             doing = "keeps making reads or writes that move no data; a program that polls looks the same"
             return Draft(seen, "spinning", "low", doing, evidence, deeper)
-        steps = [f"It can do nothing more. End it: pt kill {seen.pid}"] if dead else deeper
+        steps = [f"It can do nothing more. End it: pt kill {seen.pid}"] if _has_only_dead_ends(seen) else deeper
         return Draft(seen, "spinning", "high", "burns CPU on reads or writes that move no data", evidence, steps)
     if effort.is_busy(seen) and effort.only_computes(seen):
         unseen = [
@@ -78,6 +78,12 @@ def spin(seen: Observed) -> Draft | None:
         )
         return replace(found, is_suspect=bool(closed))
     return None
+
+
+def _has_only_dead_ends(seen: Observed) -> bool:
+    is_writing = seen.traffic is not None and seen.traffic.write_calls > seen.traffic.read_calls
+    channels = (one for one in seen.held if one.kind in ("pipe", "fifo", "unix", "tcp", "terminal"))
+    return {one.far_end for one in channels if (one.writable if is_writing else one.readable)} == {"dead"}
 
 
 def working(seen: Observed, doing: str = "is working") -> Draft:

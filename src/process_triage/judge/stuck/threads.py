@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from signal import SIGALRM, SIGHUP, SIGTERM, SIGUSR1, SIGUSR2
+from signal import SIGALRM, SIGHUP, SIGIO, SIGTERM, SIGUSR1, SIGUSR2
 
 from process_triage.judge.stuck import effort
 from process_triage.judge.stuck.drafts import HIDDEN_CALL, Draft, look_deeper
@@ -14,8 +14,10 @@ from process_triage.model.units import count_of, format_duration
 HIDDEN_TIMEOUT_S = 2.0  # a wait whose timeout is hidden counts as having none after this long
 LONG_LOCK_WAIT_S = 1.0
 MOST_THREADS_NAMED = 4
-WAKING_SIGNALS = (SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM)
+FIRST_REAL_TIME_SIGNAL = 34
+WAKING_SIGNALS = (SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGIO, *range(FIRST_REAL_TIME_SIGNAL, 65))
 FEWEST_SIGNALS_OF_GO = 20  # its runtime handles nearly all, and parks spare threads on locks
+THREAD_START = re.compile(r"threading\.py|Thread\.java|concurrent")
 JVM_THREAD = re.compile(
     r"VM (Thread|Periodic)|GC Thread|G1 |C[12] Compiler|Signal Dispatch|Finalizer|Reference Handl|Service Thread"
     r"|Monitor Deflati|Sweeper thread|Notification Th|Common-Cleaner|Attach Listener|process reaper|Z[A-Z]|Shenandoah"
@@ -30,12 +32,25 @@ def deadlock(seen: Observed) -> Draft | None:
         return Draft(seen, "deadlocked", "high", doing, _where(circle), steps, for_s=_rested_s(seen, circle))
     takers = _takers(seen)
     places = {one.wait.lock_id or one.wait.thread_id for one in takers}
-    if len(places) < 2 or not _others_only_tick(seen):
+    if len(places) < 2 or not _others_only_tick(seen) or _a_sleeper_may_hold_it(seen, takers):
         return None
     doing = f"is deadlocked: {len(takers)} threads each wait for a lock that another holds"
     evidence = _where(_dumps_of(seen, takers)) or [_parked(seen, takers, "a mutex that is held")]
     steps = "Have the threads take their locks in one order.", look_deeper(seen)
     return Draft(seen, "deadlocked", "high", doing, evidence, steps, for_s=min(map(seen.rested_s, takers)))
+
+
+def _a_sleeper_may_hold_it(seen: Observed, takers: Sequence[Waiting]) -> bool:
+    """It would release the lock when it wakes. One that runs other code than the waiters is taken not to hold it."""
+    sleepers = [one for one in _own_threads(seen) if one.need != "mutex"]
+    if not seen.threads_dumped:
+        return bool(sleepers)
+
+    def functions(threads: Sequence[Waiting]) -> set[str]:
+        frames = (frame for dump in _dumps_of(seen, threads) for frame in dump.frames)
+        return {frame.partition(" (")[0] for frame in frames if not THREAD_START.search(frame)}
+
+    return not functions(sleepers).isdisjoint(functions(takers))
 
 
 def lock_wait(seen: Observed) -> Draft | None:
@@ -72,11 +87,13 @@ def _parked_threads(seen: Observed) -> Draft | None:
     awaits_signal = any(map(seen.process.catches, WAKING_SIGNALS)) and not is_java
     # A pool's threads share one lock. Java's threads wake now and then to try a monitor again.
     sharing = Counter(one.wait.lock_id for one in parked)
-    apart = [one for one in (own if is_java else parked) if not one.wait.lock_id or sharing[one.wait.lock_id] <= 1]
+    apart = [one for one in (own if is_java else parked) if not one.wait.is_shared]
+    apart = [one for one in apart if not one.wait.lock_id or sharing[one.wait.lock_id] <= 1]
     if (awaits_signal and len(apart) < 2) or (is_java and len(apart) < 3):
         return None
     for_s, evidence = min(map(seen.rested_s, parked)), [_parked(seen, parked, "a lock or condition")]
     is_sure = all(one.wait.has_timeout is False for one in parked) and any(one.wait.is_private for one in parked)
+    is_sure &= not any(one.wait.is_shared for one in parked)  # another process can release that
     if is_sure and len(parked) == len(own) > 1 and not (awaits_signal or seen.children or is_java):
         doing = f"is deadlocked: all {len(own)} threads wait on locks or conditions, with no timeout"
         evidence.append("No thread is left to wake another, and it handles no signal that would.")

@@ -120,7 +120,10 @@ def with_descendants(view: View, pid: int) -> list[int]:
     """Nearest first, and no more than a diagnosis looks at."""
     found = [pid]
     for member in found:
-        found += [child for child in _children(view, member) if child != pid][: MOST_DESCENDANTS + 1 - len(found)]
+        children, room = [child for child in _children(view, member) if child != pid], MOST_DESCENDANTS + 1 - len(found)
+        if len(children) > room:  # those that do not simply sleep are the likeliest to be stuck
+            children.sort(key=lambda child: view.table[child].state in ("S", "Z"))
+        found += children[:room]
     return found
 
 

@@ -51,7 +51,8 @@ class LogReader:
             return self._own[pid]
         own = self._places.of(view, pid)
         below = with_descendants(view, pid)[1:] if own[-1][0] == "other" else ()
-        outputs = {place.key for each in below for stream, place in self._places.of(view, each) if stream != "other"}
+        theirs = (found for each in below for found in self._places.of(view, each))
+        outputs = {place.key for stream, place in theirs if stream != "other" and not place.is_guess}
         self._own[pid] = [("kept" if kind == "other" and place.key in outputs else kind, place) for kind, place in own]
         return self._own[pid]
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
 
+from msgspec.structs import replace
+
 from process_triage.host import HOST
 from process_triage.judge.logs import mentions, recognition
 from process_triage.judge.programs import catalog_of
@@ -100,7 +102,8 @@ class Relays:
             place = self._first_text(view, reader, [each for each in written if _is_plainly_a_log(each)])
         else:
             place = self._likely_copy(view, pid, stream, reader, written)
-            return place and described(place, f", written by {name} (PID {reader}), which reads its output")
+            route = f", written by {name} (PID {reader}), which reads its output"
+            return place and described(replace(place, is_guess=True), route)
         return place and described(place, f" through {name} (PID {reader})")
 
     def _first_text(self, view: View, reader: int, held: Sequence[Descriptor]) -> OutputPlace | None:
