@@ -189,6 +189,21 @@ def test_an_outage_is_a_run_of_nothing_but_server_errors(statuses, is_outage):
     assert read(records, age_s=10).fails_clients is is_outage
 
 
+@pytest.mark.parametrize(
+    ("lines", "is_occasional"),
+    [
+        (["saved page 1", "saved page 2", "saved page 3", "HTTP 429, retrying"], True),
+        (["saved page 1", "saved page 2", "saved page 3", "HTTP 429, retrying", "HTTP 429, retrying"], False),
+        (["saved page 1", "saved page 2", "saved page 3", "HTTP 429, retrying in 48 minutes"], False),
+        (["saved page 1", "saved page 2", "saved page 3", "HTTP 429, retrying (attempt 4/10)"], False),
+        (["resolving", "connecting", "sending", "HTTP 429, retrying"], False),
+    ],
+)
+def test_one_brief_retry_after_progress_is_occasional(lines, is_occasional):
+    found = read(lines, age_s=10)
+    assert found.retry_line and found.retry_is_occasional is is_occasional
+
+
 def test_no_line_of_a_private_key_is_quoted():
     key = ["-----BEGIN RSA PRIVATE KEY-----", "MIIEowIBAAKCAQEA", "x4UbaDzY5xjW6hc9"]
     assert read(key).last_line == "[REDACTED]"

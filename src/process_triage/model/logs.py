@@ -85,6 +85,7 @@ class LogReading(Struct, frozen=True):
     ends_in_prompt: bool = False
     retry_line: str | None = None
     retry_due_in_s: float | None = None
+    retry_is_occasional: bool = False  # a first, brief one after steady progress
     loop_line: str | None = None
     loop_repeats: int = 0
     is_meter: bool = False  # its latest output only redraws or repeats a status: a spinner, a meter or a heartbeat

@@ -47,7 +47,8 @@ class CloseUp:
             time.sleep(REREAD_AFTER_S)
             threads = waits.read_threads(process, earlier, epochs)
         rested_s = min((wait.rested_s for wait in threads if wait.rested_s is not None), default=None)
-        return replace(known, waits=threads, since_last_run_s=rested_s, has_reaped=has_reaped)
+        signals = procfs.parse_handled_signals(procfs.read(f"{process.pid}/status") or b"")
+        return replace(known, waits=threads, since_last_run_s=rested_s, has_reaped=has_reaped, handled_signals=signals)
 
     def read_holdings(
         self,

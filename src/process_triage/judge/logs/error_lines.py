@@ -95,7 +95,8 @@ _PHRASES = {
     r"|no such host|(?:unknownhost|\bconnect)exception|\bhttp(?:x|core)\.(?:readerror|pooltimeout)"
     r"|(?:read|connect|api)timeout(?:error)?\b(?![=\"'])|i/o timeout|urlopen error|socket hang up|socket\.timeout"
     r"|timeouterror: timed out|(?:could not|couldn't|failed to) (?:resolve host|connect to)|no route to host"
-    r"|network is unreachable|name or service not known|failure in name resolution|remote end closed connection",
+    r"|network is unreachable|name or service not known|failure in name resolution|remote end closed connection"
+    r"|\d - no response$",
     "out_of_memory": SHORTAGE_PHRASES["memory"],
     "context_length": r"context_?(?:length|window)_?exceeded|maximum context length|(?:prompt|input) is too long"
     r"|context (?:length|window|limit) (?:was |is )?(?:exceeded|overflow)"
@@ -130,6 +131,7 @@ _HINTS = {
         "fetch",
         "httpx",
         "httpcore",
+        "response",
     ),
     "out_of_memory": ("mem", "alloc", "oom"),
     "context_length": ("context", "too long", "maximum"),

@@ -4,7 +4,7 @@ import configparser
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from process_triage.judge.scripts import TOKEN
@@ -12,6 +12,8 @@ from process_triage.judge.scripts import TOKEN
 _LOG_FLAG = re.compile(r"(?i)--?(?:[\w.-]*[_.-]|D)?log(?:ging)?(?:[_.-]?(?:file|path|to|output))?(?:[_.-]?name)?")
 _VARIABLE = re.compile(r"\$(?:(\w++)|\{(\w++)\})")
 _EXPANSION = re.compile(r"%\((\w++)\)(\d*+[sd])")
+_LOOPS = frozenset(("while", "until", "for", "select"))
+_KEYWORDS = _LOOPS | {"do", "then", "else", "{", "!"}
 SUPERVISORD_CONFIGS = (
     "supervisord.conf",
     "etc/supervisord.conf",
@@ -40,7 +42,8 @@ def in_loops(script: str) -> list[Mention]:
     for words, redirects in _commands(script):
         for name, _, value in (word.partition("=") for word in words if re.match(r"\w+=", word)):
             variables[name] = _literal(value, variables) or "$"
-        depth += (words[:1] == ["do"]) - (words[:1] == ["done"])
+        keywords = takewhile(_KEYWORDS.__contains__, words)  # a loop's condition is run again too
+        depth += sum(word in _LOOPS for word in keywords) - (words[:1] == ["done"])
         if depth > 0:
             takes_errors = any(operator.startswith(("2>", "&>")) for operator, _ in redirects)
             targets = [target for operator, target in redirects if ">" in operator and not operator.endswith("&")]

@@ -12,7 +12,7 @@ from process_triage.judge.logs.error_lines import ERROR_KINDS, SHORTAGE_PHRASES,
 from process_triage.judge.logs.lines import VERDICT_LINES, Line, dated, parse_lines
 from process_triage.model.logs import LogReading, RawOutput, Shortage, Writer
 
-STARTUP_S = 1
+STARTUP_S, BRIEF_PAUSE_S = 1, 5
 _LINES_AFTER_SHORTAGE = 10  # not counting the frames of a trace
 _SHORTAGE_KINDS = {"disk_full", "resource_limit", "out_of_memory", "database"}
 _PROMPT = re.compile(r"(?i)(?:[?:>]|[\[(](?:y|yes)/(?:n|no)[^\])]{0,20}[\])])$")
@@ -57,6 +57,7 @@ class Log:
             ends_in_prompt=bool(_PROMPT.search(last[-40:])) and not self._ends_in_newline,
             retry_line=retry,
             retry_due_in_s=due_in_s,
+            retry_is_occasional=bool(retry) and (due_in_s or 0) < BRIEF_PAUSE_S and repetition.follows_progress(own),
             loop_line=loop,
             loop_repeats=repeats,
             is_meter=self._ends_in_redraw or meters.repeats_a_status(latest),

@@ -1,7 +1,9 @@
 """Finds a retry that is under way, and a loop."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import dropwhile, islice, takewhile
 
 from process_triage.judge.logs.answers import is_success
 from process_triage.judge.logs.error_lines import announced_delay_s
@@ -9,7 +11,7 @@ from process_triage.judge.logs.lines import START_SLACK_S, WINDOW_S, Line
 
 _LINES_AFTER_NOTICE = 3  # more than its details or a status line: the work has gone on
 _REFUSALS, _REFUSAL_LINES = 3, 9
-_LOOP_REPEATS = 4
+_LOOP_REPEATS, _STEPS_OF_PROGRESS = 4, 3
 _LONGEST_LOOP_LINES = 12
 _TRANSIENT = {"rate_limit", "http_5xx", "network", "auth"}
 
@@ -20,6 +22,7 @@ _ACTION = re.compile(
     r"(?i)tool[ _]?(?:call|use)(?!s\W{1,3}\d)|\b(?:calling|running|executing|invoking|using) tool|\btool[\"']?[:=]"
     r"|^\W*+action:|\"command_execution\""
 )
+_LATER_ATTEMPT = re.compile(r"(?i)\b(?:attempt|retry|try)\W{1,3}(?:[3-9]|\d\d)")
 _POLLING = re.compile(r"(?i)poll|heartbeat|health|waiting|no new")
 # What differs between two runs of one step. The id of what a call works on, such as issue_id, makes it another step.
 _INCIDENTAL = re.compile(
@@ -80,6 +83,15 @@ def retry_under_way(
             if lines_since > _LINES_AFTER_NOTICE or _OVER.search(line.text) or is_success(line):
                 break
     return None, None
+
+
+def follows_progress(lines: Sequence[Line]) -> bool:
+    """One failure, after several recent lines of one kind that each report something new."""
+    newest_first = dropwhile(lambda line: "retry" not in line.kinds, reversed(lines))
+    before = dropwhile(lambda line: "retry" not in line.kinds and not _is_ordinary(line), islice(newest_first, 1, None))
+    steps = {line.text for line in takewhile(lambda line: not line.kinds and line.seems_recent, before)}
+    is_first = not any(_LATER_ATTEMPT.search(line.text) for line in lines[-_LINES_AFTER_NOTICE - 1 :])
+    return is_first and max(Counter(map(shape_of, steps)).values(), default=0) >= _STEPS_OF_PROGRESS
 
 
 def _was_written_last(lines: Sequence[Line], index: int, modified_at: float | None, now: float) -> bool:

@@ -34,7 +34,10 @@ def awaited(seen: Observed, below: Sequence[Draft]) -> list[Draft]:
         kept = {one.keeps_tty for one in seen.held} - {0}
         pids |= {child.pid for child in below if child.seen.process.tty in kept}
     alive = [child for child in below if child.pid in pids and child.state != "zombie"]
-    return sorted(alive, key=lambda child: child.state != "working")
+    # The stages of a pipeline that wait on their pipes only follow the others.
+    return sorted(
+        alive, key=lambda child: (child.state != "working", child.state in ("waiting_for_input", "blocked_on_output"))
+    )
 
 
 def stuck_child(seen: Observed, below: Sequence[Draft], waited_for: Sequence[Draft]) -> Draft | None:
@@ -78,7 +81,9 @@ def waiting_on(seen: Observed, child: Draft) -> Draft:
     doing += f", which is {child.state}" if child.state in ("working", "idle") else ""
     is_a_pause = [one.wait.kind for one in child.seen.waits] == ["timer"]
     steps = [] if is_a_pause else [f"Look at the child: pt why {child.pid}"]
-    return Draft(seen, "waiting_on_child", "none", doing, child.evidence, steps, child.unseen, None, child.pid, child)
+    polls = ["Whether it pauses between two steps, or polls for something that never comes. Read its script."]
+    unseen = polls if is_a_pause and seen.details.has_reaped else child.unseen
+    return Draft(seen, "waiting_on_child", "none", doing, child.evidence, steps, unseen, None, child.pid, child)
 
 
 def idle_above(idle: Draft, below: Sequence[Draft]) -> Draft:

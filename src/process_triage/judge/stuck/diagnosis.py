@@ -93,7 +93,7 @@ class Diagnostician:
             return servers.through_its_workers(found, workers).adding(*found.evidence).at_least("high")
         is_theirs = any(worker.state == found.state for worker in workers)  # they write to its log
         if workers and (not found.is_held or found.severity == "low" or is_theirs):
-            found = servers.through_its_workers(found, workers)
+            found = servers.through_its_workers(found, workers).at_least(found.severity)
             return found if found.is_held else servers.with_its_clients(found)
         if seen.is_agent:
             return agents.through_its_parts(seen, found, below)

@@ -10,6 +10,8 @@ from process_triage.judge.stuck.waits import endless_waits
 from process_triage.judge.view import View
 from process_triage.model.introspection import SEVERITIES
 
+UNNOTICED_S = 2.0
+
 
 def _living(view: View) -> list[int]:
     rows = (row for row in view.snapshot.processes if not row.is_kernel_thread and not row.is_zombie)
@@ -43,6 +45,10 @@ def _is_stuck(draft: Draft) -> bool:
         return False
     *_, origin = (link for link in draft.links() if link.state == draft.state)
     is_by_choice = origin.state in ("waiting_for_input", "stopped") and not origin.seen.listens
+    # A script that has long waited on a question is reported, since nobody seems to be looking.
+    is_by_choice &= not (
+        origin.state == "waiting_for_input" and origin is not draft and (draft.for_s or 0) >= UNNOTICED_S
+    )
     return not (is_by_choice and a_person_is_there(origin.seen.view, origin.pid))
 
 

@@ -81,7 +81,7 @@ def _cycle(seen: Observed, waiting: Waiting, endless: Mapping[int, int]) -> Draf
         then = Draft(Observed(view, waiter), "deadlocked", "high", awaited(waiter, holder), then=then)
     evidence = [f"{seen.name_of(waiter)} {awaited(waiter, holder)}." for waiter, holder in pairwise(path)]
     summary = f"{seen.name} is deadlocked in a cycle of file locks: {' -> '.join(map(str, path))}."
-    steps = [f"End one process of the cycle: pt kill {path[-2]}", "Have the programs take their locks in one order."]
+    steps = [f"End one process of the cycle: pt kill {path[-2]}", "Take each lock once, and all in one order."]
     doing, for_s, unseen = awaited(*path[:2]), seen.rested_s(waiting), []
     parents = [each for each in path if each not in view.snapshot.lock_waits]
     if parent := next((each for each in parents if not endless.keys() >= set(view.living_children(each))), None):

@@ -57,11 +57,9 @@ def repetition(seen: Observed) -> Draft | None:
         if log.retry_line:
             due = f", next in {format_duration(due_in_s)}" if (due_in_s := log.retry_due_in_s or 0) >= 1 else ""
             steps = advice(seen) or ["Read the tail for what it is retrying."]
-            is_an_errand = log.stream == "other" and _has_handed_over(seen)
+            is_minor = log.retry_is_occasional or (log.stream == "other" and _has_handed_over(seen))
             doing, wrote = f"is retrying{due}", f"It wrote: {log.retry_line}"
-            found = Draft(
-                seen, "retrying", "low" if is_an_errand else "high", doing, [wrote, *recent_errors(seen)], steps
-            )
+            found = Draft(seen, "retrying", "low" if is_minor else "high", doing, [wrote, *recent_errors(seen)], steps)
             return replace(found, summary=f"{seen.name} {doing}. {wrote}")
     for log in seen.logs:
         # A server may log only the requests that fail.
@@ -91,7 +89,8 @@ def crash_of(seen: Observed) -> Crash | None:
     has_run_many = (
         program.role in ("shell", "service") or seen.process.reaped_cpu_s >= LEAST_CPU_S_PER_START * crash.repeats
     )
-    is_between_starts = has_run_many and (program.role == "service" or not (seen.listens or children))
+    serves = any(one.listening and one.port for one in seen.held)  # a supervisor may have a control socket
+    is_between_starts = has_run_many and (program.role == "service" or not (serves or children))
     return crash if has_young or is_between_starts else None
 
 

@@ -35,7 +35,8 @@ def held_queue(seen: Observed) -> Listener | None:
 
 def _unread_requests_s(seen: Observed) -> list[float]:
     """A threaded server accepts more clients than it has threads for."""
-    unread = (one.exchange for one in seen.sockets.connections if not one.is_outgoing and one.unread_bytes)
+    accepted = (one for one in seen.sockets.connections if not one.is_outgoing)
+    unread = (one.exchange for one in accepted if one.unread_bytes > (one.state == "closing"))  # a FIN counts as a byte
     return [each.since_received_s for each in unread if each and each.since_received_s >= LONG_QUEUE_WAIT_S]
 
 
@@ -72,6 +73,11 @@ def _saturated(draft: Draft, queue: Listener | None, facts: list[str], waited_s:
     unseen = [] if seen.threads_dumped else ["What its handler is doing. A stack would tell."]
     doing = "does not keep up with its clients"
     found = Draft(seen, "saturated", severity, doing, evidence, steps, unseen, waited_s, summary=summary)
+    if client := _client_that_holds_it(seen):
+        doing = f"waits for the rest of a request from {seen.name_of(client)}"
+        steps = "Give its clients a read timeout.", f"Look at that client: pt why {client}"
+        then = Draft(Observed(seen.view, client), "idle", "none", "has not finished its request")
+        return replace(found, summary=f"{summary} It {doing}.", steps=steps, unseen=(), culprit=client, then=then)
     if draft.state != "waiting_on_child":
         return found
     return replace(
@@ -82,6 +88,13 @@ def _saturated(draft: Draft, queue: Listener | None, facts: list[str], waited_s:
         culprit=draft.culprit,
         then=draft.then,
     )
+
+
+def _client_that_holds_it(seen: Observed) -> int | None:
+    """One on this machine, that its main thread has been reading from."""
+    accepted = {one.fd for one in seen.sockets.connections if not one.is_outgoing}
+    reads = (one.on for one in seen.waits[:1] if one.on and one.wait.fd in accepted and seen.lasted(one))
+    return next((pid for end in reads for pid in seen.view.peers(end) if pid in seen.view.table), None)
 
 
 def waiting_on_itself(draft: Draft, workers: Sequence[Draft]) -> Draft | None:

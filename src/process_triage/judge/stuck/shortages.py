@@ -1,5 +1,6 @@
 """A process that has run out of something: by the kernel's counts, or by its own log."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from process_triage.judge.stuck.drafts import Draft
@@ -7,6 +8,7 @@ from process_triage.judge.stuck.waits import Observed
 from process_triage.model.introspection import Severity
 from process_triage.model.limits import Limit, Resource
 from process_triage.model.logs import LogReading, Shortage
+from process_triage.model.snapshot import Descriptor
 from process_triage.model.units import format_size
 
 NEAR_SHARE, FULL_MEMORY_SHARE = 0.9, 0.95
@@ -17,7 +19,7 @@ LOGGED_AS: dict[Resource, str] = {"disk_space": "disk", "inodes": "disk"}
 REMEDIES = {
     "descriptors": "If it leaks descriptors, mend that. Else raise its limit (`ulimit -n`, LimitNOFILE).",
     "processes": "End processes that are not needed, or raise the limit (`ulimit -u`, TasksMax, pids.max).",
-    "disk": "Free space or inodes on that file system. A deleted file keeps its space while it is open.",
+    "disk": "Free space or inodes where it writes (`df`, `df -i`). A deleted file keeps its space while it is open.",
     "memory": "Lower its load, or raise its memory limit.",
     "cpu": "Raise its CPU quota, if it should be faster.",
     "connections": "Close idle connections or put a pool in front of it, or raise its limit on clients.",
@@ -29,6 +31,7 @@ def exhaustion(seen: Observed) -> Draft | None:
         logged = _logged(seen.all_logs, limit) if _is_near(limit) else None
         if severity := "high" if logged else _severity(limit):
             evidence = [_figures(limit), *([f"It wrote: {logged.line}"] if logged else [])]
+            evidence += _commonest_descriptors(seen) if limit.resource == "descriptors" else []
             steps = [REMEDIES[LOGGED_AS.get(limit.resource, limit.resource)]]
             return Draft(seen, "resource_exhausted", severity, _doing(limit), evidence, steps)
     return None
@@ -41,6 +44,17 @@ def reported(seen: Observed) -> Draft | None:
     doing = f"reports that it has run out of {'disk space' if logged.resource == 'disk' else logged.resource}"
     evidence = [f"It wrote: {logged.line}", *near_limits(seen)]
     return Draft(seen, "resource_exhausted", "medium", doing, evidence, [REMEDIES[logged.resource]])
+
+
+def _commonest_descriptors(seen: Observed) -> list[str]:
+    closed = {one.fd for one in seen.sockets.connections if one.state == "closing"}
+
+    def kind(one: Descriptor) -> str:
+        if one.fd in closed:
+            return "connections that the other side has closed (CLOSE-WAIT)"
+        return f"open on {one.path}" if one.kind == "file" else f"of the kind {one.kind}"
+
+    return [f"{count} of them are {what}." for what, count in Counter(map(kind, seen.held)).most_common(1) if count > 1]
 
 
 def _logged(logs: Sequence[LogReading], limit: Limit) -> Shortage | None:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from signal import SIGALRM, SIGHUP, SIGIO, SIGTERM, SIGUSR1, SIGUSR2
 
 from process_triage.judge.stuck import effort
 from process_triage.judge.stuck.drafts import HIDDEN_CALL, Draft, look_deeper
@@ -14,8 +13,7 @@ from process_triage.model.units import count_of, format_duration
 HIDDEN_TIMEOUT_S = 2.0  # a wait whose timeout is hidden counts as having none after this long
 LONG_LOCK_WAIT_S = 1.0
 MOST_THREADS_NAMED = 4
-FIRST_REAL_TIME_SIGNAL = 34
-WAKING_SIGNALS = (SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGIO, *range(FIRST_REAL_TIME_SIGNAL, 65))
+WAKING_SIGNALS = frozenset(("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGIO", "SIGRT"))
 FEWEST_SIGNALS_OF_GO = 20  # its runtime handles nearly all, and parks spare threads on locks
 THREAD_START = re.compile(r"threading\.py|Thread\.java|concurrent")
 JVM_THREAD = re.compile(
@@ -84,7 +82,7 @@ def _parked_threads(seen: Observed) -> Draft | None:
     if effort.reports_progress(seen) or (seen.listens and len(parked) < len(own)):
         return None
     is_java = len(own) < len(seen.waits)
-    awaits_signal = any(map(seen.process.catches, WAKING_SIGNALS)) and not is_java
+    awaits_signal = not WAKING_SIGNALS.isdisjoint(seen.details.handled_signals or ()) and not is_java
     # A pool's threads share one lock. Java's threads wake now and then to try a monitor again.
     sharing = Counter(one.wait.lock_id for one in parked)
     apart = [one for one in (own if is_java else parked) if not one.wait.is_shared]

@@ -157,6 +157,12 @@ class Relays:
         fitting = _narrowed(list(opened.values()), view, pid, stream) or [each for each in present if each.fd == 1]
         if len(fitting) != 1 or not (place := self._first_text(view, reader, fitting)):
             return None
+        outer = view.table[reader].ppid
+        if stream.kind == "terminal" and fitting[0].fd == 1 and outer in view.table:
+            # A test runner makes terminals too, and its inherited output is no copy of them.
+            inherited = (each.inode for each in self._files.held_by(view, outer) if each.fd == 1)
+            if fitting[0].inode in inherited:
+                return None
         # The next stage of a pipeline usually writes results, while a parent usually passes messages on.
         if reader not in view.ancestors(pid) and not self._files.is_log(fitting[0].path, place):
             return None
