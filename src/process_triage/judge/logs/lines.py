@@ -40,12 +40,12 @@ class Line(NamedTuple):
         return quoted(self.to_quote or self.text)
 
 
-def parse_lines(output: RawOutput, now: float, shown: int, local_offset_s: int) -> list[ParsedLine]:
+def parse_lines(output: RawOutput, now: float, shown: int, local_offset_s: int, rate_lines: int) -> list[ParsedLine]:
     """The lines that are shown, and as many before them as may belong to the last minute."""
     traces, parsed, is_in_a_key = TraceCounter(), [], False
     known: dict[str, frozenset[str]] = {}
     shared: dict[frozenset[str], frozenset[str]] = {}  # a set for each of 4,000 lines would outweigh the text
-    rows = list(_newest_first(output, now, shown, local_offset_s))
+    rows = list(_newest_first(output, now, shown, local_offset_s, rate_lines))
     for lines_after, (text, at, bytes_after, whole) in reversed(list(enumerate(rows))):
         if text not in known:
             found = frozenset(error_kinds(text))
@@ -59,7 +59,7 @@ def parse_lines(output: RawOutput, now: float, shown: int, local_offset_s: int) 
 
 
 def _newest_first(
-    output: RawOutput, now: float, shown: int, local_offset_s: int
+    output: RawOutput, now: float, shown: int, local_offset_s: int, rate_lines: int
 ) -> Iterator[tuple[str, float | None, int, str]]:
     written_by = now if output.modified_at is None else output.modified_at
     is_stale = written_by < now - WINDOW_S
@@ -68,7 +68,7 @@ def _newest_first(
     offset_s: int | None = None
     bytes_after = cleaned_bytes = 0
     is_over = False
-    for count, raw in enumerate(reversed(last_raw_lines(output.data or b"", max(fewest, RATE_LINES * (not is_stale))))):
+    for count, raw in enumerate(reversed(last_raw_lines(output.data or b"", max(fewest, rate_lines * (not is_stale))))):
         if (count >= fewest and is_over) or (count >= max(shown, VERDICT_LINES) and cleaned_bytes > RATE_BYTES):
             return
         text, at, whole = clean_line(raw), given_times.pop() if given_times else None, ""

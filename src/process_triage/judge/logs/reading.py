@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from process_triage.judge.logs import answers, deaths, meters, repetition
 from process_triage.judge.logs.cleaning import shown_tail, without_cut_start
 from process_triage.judge.logs.error_lines import ERROR_KINDS, SHORTAGE_PHRASES, own_words
-from process_triage.judge.logs.lines import VERDICT_LINES, Line, dated, parse_lines
+from process_triage.judge.logs.lines import RATE_LINES, VERDICT_LINES, Line, dated, parse_lines
 from process_triage.model.logs import LogReading, RawOutput, Shortage, Writer
 
 STARTUP_S, BRIEF_PAUSE_S = 1, 5
@@ -21,10 +21,13 @@ _PROMPT = re.compile(r"(?i)(?:[?:>]|[\[(](?:y|yes)/(?:n|no)[^\])]{0,20}[\])])$")
 class Log:
     """Parsed once, for all who write to it. Errors are found before masking, which could hide their words."""
 
-    def __init__(self, output: RawOutput, now: float, shown: int, local_offset_s: int = 0) -> None:
+    def __init__(
+        self, output: RawOutput, now: float, shown: int, local_offset_s: int = 0, rate_lines: int = RATE_LINES
+    ) -> None:
         data = without_cut_start(output.data or b"") if output.is_cut else output.data or b""
         self._now, self._is_readable = now, output.data is not None
-        self._parsed = parse_lines(replace(output, data=data), now, shown, local_offset_s)
+        self._parsed = parse_lines(replace(output, data=data), now, shown, local_offset_s, rate_lines)
+        self.parsed_lines = len(self._parsed)
         self._output = replace(output, data=None, line_times=())  # one command may keep hundreds of logs
         self._tail = shown_tail(data, shown)
         self._counts = Counter(kind for line in self._parsed[-shown:] if shown for kind in line.kinds)

@@ -1,16 +1,18 @@
 """Reads the logs of processes."""
 
+import math
 import os
 import re
 import time
 import zoneinfo
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
 
 from process_triage.host import HOST
 from process_triage.host.watchdog import read_each
+from process_triage.judge.logs.lines import RATE_LINES
 from process_triage.judge.logs.reading import Log
 from process_triage.judge.logs.totals import in_context
 from process_triage.judge.stuck.waits import with_descendants
@@ -21,13 +23,20 @@ from process_triage.workflow.logs.files import started_at
 from process_triage.workflow.logs.places import NO_ANSWER, Places
 
 LOG_PATIENCE_S = 5.0  # longer than tmux or journalctl are given
+LOGS_TO_A_RATE_BUDGET, SEARCHES_PER_LOG = 10, 4  # these keep one diagnosis under a second
 
 
 class LogReader:
     """Create it at the start of the sample, so that it can tell which logs grow. It reads each log once."""
 
-    def __init__(self, view: View, watched: Iterable[int], lines: int, most_logs: int) -> None:
+    def __init__(self, view: View, watched: Sequence[int], lines: int, most_logs: int) -> None:
+        """`watched` has the most important first."""
         self._lines, self._most_logs = lines, most_logs
+        self._rate_lines_left = RATE_LINES * math.ceil(most_logs / LOGS_TO_A_RATE_BUDGET)
+        watched, self._unsearched = (
+            watched[: SEARCHES_PER_LOG * most_logs],
+            set(watched[SEARCHES_PER_LOG * most_logs :]),
+        )
         at_start = Places()
         self._first_sizes = {place.key: place.size_bytes for pid in watched for _, place in at_start.of(view, pid)}
         self._places = Places()
@@ -41,6 +50,8 @@ class LogReader:
 
     def read_apart(self, view: View, pid: int, parent: int | None) -> list[LogReading]:
         """Those that it does not share with `parent`, and only while few enough logs have been read."""
+        if pid in self._unsearched:
+            return []
         shared = {place.key for stream, place in self._own_places(view, parent) if stream != "kept"} if parent else ()
         has_room = len(self._logs) < self._most_logs
         own = (each for each in self._own_places(view, pid) if each[1].key not in shared)
@@ -51,7 +62,7 @@ class LogReader:
             return self._own[pid]
         own = self._places.of(view, pid)
         below = with_descendants(view, pid)[1:] if own[-1][0] == "other" else ()
-        theirs = (found for each in below for found in self._places.of(view, each))
+        theirs = (found for each in below if each not in self._unsearched for found in self._places.of(view, each))
         outputs = {place.key for stream, place in theirs if stream != "other" and not place.is_guess}
         self._own[pid] = [("kept" if kind == "other" and place.key in outputs else kind, place) for kind, place in own]
         return self._own[pid]
@@ -78,7 +89,9 @@ class LogReader:
             if (first_size := self._first_sizes.get(place.key)) is not None and output.size_bytes is not None:
                 output = replace(output, grown_bytes=max(0, output.size_bytes - first_size))
             offset_s = _utc_offset_s((view.identity(pid).environment or {}).get(TIME_ZONE, "").lstrip(":"))
-            self._logs[place.key] = Log(output, time.time(), self._lines, offset_s)
+            rate_lines = min(RATE_LINES, self._rate_lines_left)
+            self._logs[place.key] = Log(output, time.time(), self._lines, offset_s, rate_lines)
+            self._rate_lines_left -= self._logs[place.key].parsed_lines
         return self._logs[place.key]
 
 
