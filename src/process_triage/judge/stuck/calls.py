@@ -193,7 +193,9 @@ def _is_telling(seen: Observed, call: Call, stuck_server: Draft | None) -> bool:
     """A wait that is only inferred counts while the process does nothing else, or where its server is stuck."""
     is_sure = call.blocks and not call.waiting.is_inferred
     if call.fault == "local" and not is_sure:
-        return bool(stuck_server) and (call.blocks or call.connection.unsent_bytes > 0 or _has_clients_waiting(seen))
+        is_all_it_has = len(seen.waits) == len(seen.sockets.connections) == 1 and not call.waiting.wait.is_event_loop
+        is_in_use = call.blocks or is_all_it_has or call.connection.unsent_bytes > 0 or _has_clients_waiting(seen)
+        return bool(stuck_server) and is_in_use
     if is_sure and call.waiting is seen.waits[0]:
         return True
     if call.fault == "silent" or call.is_to_a_broker:
