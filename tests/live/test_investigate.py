@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.live.test_diagnosis import asleep, descendant_named, on_terminal, ready
+from tests.live.test_diagnosis import asleep, descendant_named, diagnosis, on_terminal, ready, serve
 from tests.support.cli import pt
-from tests.support.processes import PIPES, python, start, state, wait_until
+from tests.support.processes import PIPES, program, python, start, state, wait_until
 
 pytestmark = pytest.mark.live
 TOKEN = "ghp_" + "Zq7" * 12
@@ -37,6 +37,20 @@ def test_three_agents_worst_first():
     ]
     assert text.startswith(f"PID {retrying}, claude: retrying")
     assert "Zq7" not in reply.stdout + text + pt("why", retrying, expect=0).stdout
+
+
+def test_an_agent_that_turns_a_spinner_between_short_connections_is_retrying():
+    code = f"""
+        import select, urllib.request
+        for frame in range(10**6):
+            if frame % 50 == 0 and frame < 200:
+                try: urllib.request.urlopen({serve(429)!r})
+                except OSError: open('refused', 'a').write('x')
+            print('\\r', '|/-'[frame % 3], end=''); select.select([0], [], [], 0.02)
+    """
+    pid, _ = on_terminal(program("claude", code))
+    wait_until(lambda: Path("refused").exists() and Path("refused").read_text() == "xxxx")
+    assert diagnosis(pid)["state"] == "retrying"
 
 
 def test_patterns_replace_the_agents_and_never_match_pt():

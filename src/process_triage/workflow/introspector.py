@@ -89,8 +89,15 @@ class Introspector:
         view, parent = self._view, self._view.table[pid].ppid
         if pid not in self._examined or (pid not in self._asked and self._is_personal(pid)):
             return []
+        if pid not in self._asked and self._has_written_nothing(pid):
+            return []
         is_top = pid in self._asked or parent not in self._examined or self._is_personal(parent)
         return self._logs.read_apart(view, pid, None if is_top or view.program(pid).role == "agent" else parent)
+
+    def _has_written_nothing(self, pid: int) -> bool:
+        """Then a log that its output leads to holds the words of others."""
+        counters = self._view.details(pid).counters
+        return bool(counters) and counters[-1].written_bytes == 0 and pid not in self._view.children
 
     def _is_personal(self, pid: int) -> bool:
         return Observed(self._view, pid).is_personal
@@ -106,6 +113,8 @@ class Introspector:
         chosen = [*(found[pid] for pid in self._asked if pid in found), *doubtful]
         yield from (link.pid for draft in chosen for link in draft.links())
         yield from (member for draft in chosen for member in with_descendants(self._view, draft.pid))
+        # Java's threads wake to try a monitor again, so they raise no doubt.
+        yield from (pid for pid, draft in found.items() if sum(one.need == "mutex" for one in draft.seen.waits) > 1)
 
     def report_on(self, draft: Draft) -> Introspection:
         view, pid = self._view, draft.pid

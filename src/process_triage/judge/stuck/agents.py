@@ -12,6 +12,7 @@ from process_triage.model.sockets import Connection, Exchange
 from process_triage.model.units import count_of, format_duration
 
 DRAWING_BYTES_PER_S, DRAWING_WAKES_PER_S = 400, 40
+FEWEST_FRAMES = 2
 QUICK_ANSWER_S = 1.0  # a refusal comes at once, and a model takes longer
 LONGEST_BACKOFF_S = 64.0
 KEEP_ALIVE_S = 6.0  # for which a connection may stay open after its answer
@@ -69,6 +70,8 @@ def between_requests(seen: Observed, below: Sequence[Draft], follow: Follow) -> 
 def _is_drawing(seen: Observed) -> bool:
     if not seen.traffic or not any(one.kind == "terminal" for one in seen.held):
         return False
+    if not any(one.event_source == "wakeup" for one in seen.held):
+        return seen.traffic.write_calls >= FEWEST_FRAMES  # it does not write just to wake itself
     drawn_bytes = seen.traffic.written_bytes - EVENTFD_WRITE_BYTES * seen.traffic.write_calls
     # A countdown is drawn once a second, which a sample can miss, but its animation timer runs all the time.
     wakes = (seen.waits[0].wait.wakes or 0) if seen.waits else 0

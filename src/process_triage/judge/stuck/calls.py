@@ -21,7 +21,7 @@ DNS_PORT = 53
 SHORTEST_PAUSE_S, LONGEST_PAUSE_S, PAUSES_IN_A_STALL = 1.5, 30.0, 3  # between two parts of an answer
 LONGEST_POLL_S = 60.0  # a long poll is a call that is meant to hang
 LONGEST_UPSTREAM_WAIT_S = 10.0
-THREADS_IN_AN_OUTAGE = 3
+CLIENTS_IN_AN_OUTAGE = 3
 HANDLER_START_S = 1.0  # from a client's request to the call that it causes
 ONE_WAY_PACKETS, ONE_WAY_PACKET_BYTES = 4, 512
 # A worker waits on these for as long as there is no job.
@@ -286,17 +286,12 @@ def _is_overdue(seen: Observed, call: Call) -> bool:
     return is_owed and call.silent_s >= SHORTEST_PAUSE_S
 
 
-def _threads_blocked_alike(seen: Observed, call: Call) -> int:
-    alike = {one.fd for one in outgoing(seen) if one.remote == call.connection.remote}
-    return sum(one.wait.fd in alike and seen.rested_s(one) >= SHORTEST_PAUSE_S for one in seen.waits)
-
-
 def _severity(seen: Observed, call: Call) -> Severity:
     if call.fault in ("connecting", "dns"):
         return "medium" if call.silent_s >= 1 else "low"
     if not _is_overdue(seen, call):
         return "low"
-    if min(_threads_blocked_alike(seen, call), len(owed_answers_s(seen))) >= THREADS_IN_AN_OUTAGE:
+    if call.blocks and sum(owed_s >= SHORTEST_PAUSE_S for owed_s in owed_answers_s(seen)) >= CLIENTS_IN_AN_OUTAGE:
         return "high"
     patience_s = LONGEST_UPSTREAM_WAIT_S if seen.is_agent or owed_answers_s(seen) else LONGEST_POLL_S
     return "medium" if call.silent_s >= patience_s else "low"

@@ -74,6 +74,18 @@ def _starved(seen: Observed, child: Draft, is_awaited: bool) -> list[Draft]:
     return [replace(child, severity="high" if is_asking else "none")]
 
 
+def as_its_writers(logged: Draft, waited_for: Sequence[Draft]) -> Draft | None:
+    """A wrapper that has long slept in `wait` did not write the latest lines of the log that it shares."""
+    seen = logged.seen
+    if len(waited_for) != 1 or [one.need for one in seen.waits] != ["child"] or seen.all_rested_s < effort.JUST_NOW_S:
+        return None
+    *_, writer = (link.seen for link in waited_for[0].links() if seen.pid in seen.view.ancestors(link.pid))
+    if not (writer.details.counters and writer.details.counters[-1].written_bytes):
+        return None
+    summary = logged.summary and logged.summary.replace(seen.name, writer.name, 1)
+    return taken_over(seen, replace(logged, seen=writer, summary=summary))
+
+
 def waiting_on(seen: Observed, child: Draft) -> Draft:
     if child.state == "waiting_on_child":
         return taken_over(seen, child)

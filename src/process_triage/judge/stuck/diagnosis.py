@@ -130,6 +130,8 @@ class Diagnostician:
             return (repeating or found).adding(f"Below it, {held_up.sentence}")
         if held_up and (held_up.severity == "high" or held_up.state == "waiting_for_input" or not repeating):
             return taken_over(seen, held_up)
+        if repeating and (found := children.as_its_writers(repeating, awaited)):
+            return found
         prompt = None if effort.is_active(seen) else next((one for one in seen.waits if one.need == "terminal"), None)
         # An event loop may keep an eye on its terminal all the time, so its log and its connections speak first.
         if prompt and prompt is seen.waits[0] and prompt.wait.kind != "events" and not seen.is_agent:
@@ -155,6 +157,8 @@ def _at_rest(seen: Observed, awaited: Sequence[Draft]) -> Draft:
         return found
     if effort.is_active(seen) or effort.moved_bytes(seen) > effort.WAKEUP_BYTES or effort.is_serving(seen):
         return states.working(seen)
+    if not awaited and effort.has_a_fresh_request(seen):
+        return states.working(seen, "is handling a request")
     if awaited and not effort.is_talking(seen):
         return children.waiting_on(seen, awaited[0])
     main = seen.waits[0] if seen.waits and seen.lasted(seen.waits[0]) else None

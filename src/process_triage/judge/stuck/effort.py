@@ -14,7 +14,7 @@ STARTUP_S = 1.0
 
 def is_busy(seen: Observed) -> bool:
     """On a crowded machine a busy thread gets little CPU, but it never goes to sleep."""
-    return seen.cpu_pct >= BUSY_CPU_PCT or any(one.wait.kind == "running" and seen.lasted(one) for one in seen.waits)
+    return seen.cpu_pct >= BUSY_CPU_PCT or any(one.wait.kind == "running" and one.wait.lasted for one in seen.waits)
 
 
 def moved_bytes(seen: Observed) -> int:
@@ -26,6 +26,11 @@ def is_serving(seen: Observed) -> bool:
     """It answered a client during the sample."""
     answered = (one.exchange for one in seen.sockets.connections if not one.is_outgoing and one.exchange)
     return any(each.sent_packets and each.since_sent_s < seen.sample_s for each in answered)
+
+
+def has_a_fresh_request(seen: Observed) -> bool:
+    asked = (one.exchange for one in seen.sockets.connections if not one.is_outgoing and one.exchange)
+    return any(each.received_packets and not each.sent_last and each.since_received_s < JUST_NOW_S for each in asked)
 
 
 def does_real_work(seen: Observed) -> bool:

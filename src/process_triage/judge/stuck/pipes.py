@@ -67,10 +67,17 @@ def _is_only_slower(seen: Observed, reader: Draft, end: Descriptor) -> bool:
 
 def terminal_input(seen: Observed, waiting: Waiting) -> Draft:
     terminal = f"the terminal {waiting.on.path}" if waiting.on and waiting.on.path != "/dev/tty" else "its terminal"
-    severity: Severity = "low" if seen.is_personal else "medium"
+    severity: Severity = "low" if seen.is_personal or _is_between_turns(seen, waiting) else "medium"
     steps = f"Answer it on {terminal}.", "For unattended runs, give it a non-interactive flag or stdin from /dev/null."
     doing, for_s = f"waits for input on {terminal}", seen.rested_s(waiting)
     return Draft(seen, "waiting_for_input", severity, doing, sleeps(seen, waiting), steps, guessed(waiting), for_s)
+
+
+def _is_between_turns(seen: Observed, waiting: Waiting) -> bool:
+    """A client that someone started by hand has had its answer, and reads the next command."""
+    exchanges = [one.exchange for one in seen.sockets.connections if one.is_outgoing and one.exchange]
+    is_answered = bool(exchanges) and all(each.sent_packets and not each.sent_last for each in exchanges)
+    return is_answered and seen.process.pgid == seen.pid and waiting.on is not None and waiting.on.fd == 0
 
 
 def piped_input(seen: Observed, waiting: Waiting) -> Draft:

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from process_triage.judge.stuck.drafts import Draft, Follow
 from process_triage.judge.stuck.waits import Observed
+from process_triage.model.introspection import State
 from process_triage.model.logs import Crash
 from process_triage.model.units import format_duration
 
@@ -80,17 +81,22 @@ def _has_handed_over(seen: Observed) -> bool:
 
 def crash_of(seen: Observed) -> Crash | None:
     """A log of deaths counts where children really come and go. A server may also log errors that it survives."""
-    if not seen.details.has_reaped or not (crashes := [log.crash for log in seen.all_logs if log.crash]):
+    if not (crashes := [log.crash for log in seen.all_logs if log.crash]):
         return None
     view, crash = seen.view, max(crashes, key=lambda each: (bool(each.kinds), bool(each.port_hints)))
+    own_ports = {one.port for one in seen.held if one.listening and one.port}  # a control socket has none
+    if "address_in_use" in crash.kinds and not own_ports.isdisjoint(crash.port_hints):
+        return None  # a second copy of it wrote that
+    if not seen.details.has_reaped:
+        wants_a_port = "address_in_use" in crash.kinds and any(log.crash for log in seen.logs)
+        return crash if wants_a_port and not own_ports else None
     children = [pid for pid in view.living_children(seen.pid) if pid in seen.children]
     has_young = any(view.age_s(pid) < view.age_s(seen.pid) / 2 for pid in children)
     program = view.program(seen.pid)
     has_run_many = (
         program.role in ("shell", "service") or seen.process.reaped_cpu_s >= LEAST_CPU_S_PER_START * crash.repeats
     )
-    serves = any(one.listening and one.port for one in seen.held)  # a supervisor may have a control socket
-    is_between_starts = has_run_many and (program.role == "service" or not (serves or children))
+    is_between_starts = has_run_many and (program.role == "service" or not (own_ports or children))
     return crash if has_young or is_between_starts else None
 
 
@@ -100,12 +106,15 @@ def crash_loop(seen: Observed, follow: Follow) -> Draft | None:
     period = f", about every {format_duration(max(1, round(crash.period_s)))}" if crash.period_s else ""
     evidence = [f"Its child has died in the same way {crash.repeats} times or more{period}: {crash.cause}"]
     doing, for_s = "keeps restarting a child that dies", crash.period_s and crash.period_s * (crash.repeats - 1)
+    state: State = "crash_looping"
+    if not seen.details.has_reaped:
+        state, doing, evidence = "retrying", "keeps trying to listen", [f"It wrote: {crash.cause}"]
     if (taken := seen.taken_port) is None:
         is_port = "address_in_use" in crash.kinds
         unseen = ["Its output does not say which port is taken. `pt why :PORT` names the holder."] * is_port
         steps = [*advice(seen), "Mend the cause that its output gives; a restart will not."]
         summary = f"{seen.name} {doing}: {crash.cause}"
-        return Draft(seen, "crash_looping", "high", doing, evidence, steps, unseen, for_s, summary=summary)
+        return Draft(seen, state, "high", doing, evidence, steps, unseen, for_s, summary=summary)
     port, pid = taken
     guess = f"Its output does not name the port. Port {port} is in use, and its command or its files name it."
     unseen = [] if port in crash.port_hints else [guess]
@@ -113,4 +122,4 @@ def crash_loop(seen: Observed, follow: Follow) -> Draft | None:
     holder = follow(pid)
     then = holder and Draft(holder.seen, holder.state, "none", f"listens on port {port}")
     steps = [f"See whether the port's holder is still wanted: pt why :{port}", "Or give the server another port."]
-    return Draft(seen, "crash_looping", "high", doing, evidence, steps, unseen, for_s, pid, then)
+    return Draft(seen, state, "high", doing, evidence, steps, unseen, for_s, pid, then)

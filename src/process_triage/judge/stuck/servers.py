@@ -67,11 +67,12 @@ def _saturated(draft: Draft, queue: Listener | None, facts: list[str], waited_s:
     seen = draft.seen
     is_full = queue is not None and _is_overflowing(queue)
     severity: Severity = "high" if is_full else "medium" if waited_s >= SLOW_SERVICE_S else "low"
-    summary = f"{seen.name} does not keep up with its clients: {facts[0]}"
+    is_frozen = queue is not None and bool(seen.waits) and seen.rested_s(seen.waits[0]) >= LONG_QUEUE_WAIT_S
+    doing = "has stopped accepting clients" if is_frozen else "does not keep up with its clients"
+    summary = f"{seen.name} {doing}: {facts[0]}"
     evidence = [*facts, *["The queue is full, so further clients cannot connect."] * is_full, *draft.evidence]
     steps = look_deeper(seen), "If its requests are only slow, give it more workers or threads."
     unseen = [] if seen.threads_dumped else ["What its handler is doing. A stack would tell."]
-    doing = "does not keep up with its clients"
     found = Draft(seen, "saturated", severity, doing, evidence, steps, unseen, waited_s, summary=summary)
     if client := _client_that_holds_it(seen):
         doing = f"waits for the rest of a request from {seen.name_of(client)}"

@@ -158,10 +158,10 @@ class Relays:
         if len(fitting) != 1 or not (place := self._first_text(view, reader, fitting)):
             return None
         outer = view.table[reader].ppid
-        if stream.kind == "terminal" and fitting[0].fd == 1 and outer in view.table:
+        if stream.kind == "terminal" and fitting[0].fd == 1:
             # A test runner makes terminals too, and its inherited output is no copy of them.
-            inherited = (each.inode for each in self._files.held_by(view, outer) if each.fd == 1)
-            if fitting[0].inode in inherited:
+            theirs = self._files.held_by(view, outer) if outer in view.table else ()
+            if not any(each.fd == 1 and each.inode != fitting[0].inode for each in theirs):
                 return None
         # The next stage of a pipeline usually writes results, while a parent usually passes messages on.
         if reader not in view.ancestors(pid) and not self._files.is_log(fitting[0].path, place):
