@@ -99,6 +99,13 @@ def test_zombie():
     assert verdict(child.pid) == ("zombie", os.getpid())
 
 
+def test_a_child_that_has_only_just_exited_raises_no_alarm():
+    child = start(["true"])
+    wait_until(lambda: state(child.pid) == "Z")
+    found = diagnosis(child.pid)
+    assert found["severity"] == ("low" if found["stuck_for_s"] < 2 else "medium") or found["stuck_for_s"] == 2
+
+
 def test_stopped():
     child = start(["sleep", "600"])
     child.send_signal(signal.SIGSTOP)

@@ -62,7 +62,7 @@ def introspect(pid: int, lines: int, deep: bool) -> None:
 @lines_option(default=20)
 @deep_option
 def investigate(patterns: tuple[str, ...], lines: int, deep: bool) -> None:
-    """Find what is stuck: diagnose running AI coding agents and misbehaving processes, worst first."""
+    """Find what is stuck: diagnose coding agents and the whole host, with one finding for each cause."""
     with configured() as context, progress("Watching"):
         reply = investigate_processes(context, patterns=patterns, lines=lines, deep=deep)
     emit(reply)

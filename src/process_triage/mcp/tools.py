@@ -84,7 +84,7 @@ class ReadOnlyTools:
         self, patterns: Patterns = None, lines: Lines = 10, max_tokens: MaxTokens = DEFAULT_TOKENS
     ) -> CallToolResult:
         """Start here when something is stuck and no PID is known. Finds the running AI coding agents (or what the
-        patterns match) and the misbehaving processes on this Linux host, and diagnoses each, worst first.
+        patterns match) and whatever is stuck on this Linux host, with one diagnosis for each cause, worst first.
         """
         wanted = api.checked("patterns", NAMES_OR_NONE.parse, patterns or ())
         with open_context(self.config_path) as context:

@@ -64,17 +64,20 @@ def between_requests(seen: Observed, below: Sequence[Draft], follow: Follow) -> 
         return replace(taken_over(seen, tool), state=tool.state if tool.is_held else "waiting_on_child")
     if latest is None:
         return _backing_off(seen, closed) if len(closed) > _is_headless(seen, below) else None
-    return _after_an_answer(seen, *latest, closed)
+    found = _after_an_answer(seen, *latest, closed)
+    # A garbage collection wakes it too, and one that waits for more of an answer really draws.
+    is_only_awake = not _is_drawing(seen, counts_wakes=False) and not _is_headless(seen, below)
+    return (_at_its_prompt(seen) or found) if is_only_awake and found.state == "waiting_on_network" else found
 
 
-def _is_drawing(seen: Observed) -> bool:
+def _is_drawing(seen: Observed, *, counts_wakes: bool = True) -> bool:
     if not seen.traffic or not any(one.kind == "terminal" for one in seen.held):
         return False
     if not any(one.event_source == "wakeup" for one in seen.held):
         return seen.traffic.write_calls >= FEWEST_FRAMES  # it does not write just to wake itself
     drawn_bytes = seen.traffic.written_bytes - EVENTFD_WRITE_BYTES * seen.traffic.write_calls
     # A countdown is drawn once a second, which a sample can miss, but its animation timer runs all the time.
-    wakes = (seen.waits[0].wait.wakes or 0) if seen.waits else 0
+    wakes = (seen.waits[0].wait.wakes or 0) if seen.waits and counts_wakes else 0
     return drawn_bytes >= DRAWING_BYTES_PER_S * seen.sample_s or wakes >= DRAWING_WAKES_PER_S * seen.sample_s
 
 
@@ -134,7 +137,7 @@ def _running_tool(seen: Observed, below: Sequence[Draft], within_s: float) -> Dr
 
 def _after_an_answer(
     seen: Observed, connection: Connection, exchange: Exchange, closed: list[tuple[str, float]]
-) -> Draft | None:
+) -> Draft:
     silent_s = exchange.since_received_s
     was_quick = exchange.since_sent_s - silent_s < QUICK_ANSWER_S
     if was_quick and silent_s < LONGEST_BACKOFF_S and (closed or exchange.sent_packets > PACKETS_OF_ONE_REQUEST):

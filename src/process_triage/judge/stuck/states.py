@@ -12,6 +12,7 @@ from process_triage.model.introspection import Severity
 from process_triage.model.units import format_duration
 
 MOST_CONNECTIONS_NAMED = 3
+SLOWEST_REAP_S = 2.0  # a supervisor may look for exits only once a second
 
 
 def zombie(seen: Observed) -> Draft:
@@ -21,7 +22,9 @@ def zombie(seen: Observed) -> Draft:
     then = (
         Draft(Observed(seen.view, parent), "idle", "none", "has not reaped it") if parent in seen.view.table else None
     )
-    return Draft(seen, "zombie", "medium", doing, ["Its state is Z."], steps, culprit=parent or None, then=then)
+    for_s = seen.details.since_last_run_s
+    severity: Severity = "low" if for_s is not None and for_s < SLOWEST_REAP_S else "medium"
+    return Draft(seen, "zombie", severity, doing, ["Its state is Z."], steps, (), for_s, parent or None, then)
 
 
 def stopped(seen: Observed) -> Draft:
