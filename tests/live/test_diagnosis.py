@@ -132,6 +132,17 @@ def test_idle(code):
     assert verdict(asleep(ready(python(code)).pid, "sleep", "futex", "accept")) == ("idle", None)
 
 
+def test_the_growing_log_of_its_reader_is_not_its_own_work():
+    code = """
+        import subprocess
+        child = subprocess.Popen(['sh', '-c', 'echo started; exec sleep 600'], stdout=subprocess.PIPE)
+        child.stdout.readline(); log = open('parent.log', 'w', buffering=1); print('.', file=log); print(child.pid)
+        while True: log.write('.'); log.flush(); time.sleep(0.02)
+    """
+    child = int(read_line(start(python(code), **PIPES).stdout))
+    assert verdict(asleep(child, "nanosleep")) == ("idle", None)
+
+
 def test_a_healthy_poller_is_working():
     code = "while True: print('polling: no new jobs, 0 errors'); time.sleep(0.05)"
     assert verdict(logging_to_file(python(code), lambda log: log.count("\n") > 8)) == ("working", None)

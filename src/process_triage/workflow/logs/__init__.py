@@ -79,7 +79,7 @@ class LogReader:
                 log = replace(log, source=log.source and place.label)
             if place.kind == "file" and place.key not in self._first_sizes:  # not watched, so its time must tell
                 log = replace(log, grew=log.quiet_s is not None and log.quiet_s < view.snapshot.sample_s)
-            self._readings[pid, place.key] = log
+            self._readings[pid, place.key] = _no_newer_than_its_writer(view, pid, log) if place.is_guess else log
         return replace(self._readings[pid, place.key], stream=stream)
 
     def _log(self, view: View, pid: int, place: OutputPlace) -> Log:
@@ -93,6 +93,15 @@ class LogReader:
             self._logs[place.key] = Log(output, time.time(), self._lines, offset_s, rate_lines)
             self._rate_lines_left -= self._logs[place.key].parsed_lines
         return self._logs[place.key]
+
+
+def _no_newer_than_its_writer(view: View, pid: int, log: LogReading) -> LogReading:
+    """A file that may be another's shows no work by a family that slept."""
+    members = with_descendants(view, pid)
+    if any(map(view.ran, members)):
+        return log
+    rested_s = min(view.details(member).since_last_run_s or 0 for member in members)
+    return replace(log, grew=False, quiet_s=None if log.quiet_s is None else max(log.quiet_s, rested_s))
 
 
 def _utc_offset_s(zone: str) -> int:
