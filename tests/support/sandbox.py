@@ -209,10 +209,20 @@ def _cover_folders_but_keep(needed):
         os.close(kept[path])
 
 
+def _drop_the_runners_output():
+    """pt would take the file that pytest's report goes to for a log of the test's process."""
+    with open(os.devnull, "w") as nothing:
+        for fd in map(int, os.listdir("/proc/self/fd")):
+            is_file = fd > 2 and os.path.isfile(f"/proc/self/fd/{fd}")
+            if is_file and fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_WRONLY:
+                os.dup2(nothing.fileno(), fd, inheritable=False)
+
+
 def _call(function, uid, sender, line):
     global _line_to_init  # noqa: PLW0603 - set once, in a forked child
     _line_to_init = line
     os.setsid()
+    _drop_the_runners_output()
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):  # a runner started by nohup or & passes these on
         signal.signal(number, signal.SIG_DFL)
     if uid and HAS_REAL_ROOT:
