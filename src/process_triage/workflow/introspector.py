@@ -39,10 +39,7 @@ class Introspector:
         self._look, self._asked, self._deep = look, asked, deep
         view = self._view = look.watch([*asked, *others])
         self._start_ids = {pid: view.start_id(pid) if pid in view.table else None for pid in (*asked, *others)}
-        present = [pid for pid in self._start_ids if pid in view.table]
-        watched = list(
-            dict.fromkeys((*present, *(member for pid in present for member in with_descendants(view, pid))))
-        )
+        watched = diagnosed_with(view, self._start_ids)
         self._logs = LogReader(view, watched, lines, MOST_LOGS_EACH * len(asked) + len(others))
         self._examined: set[int] = set()
         self._dumps = Dumps({})

@@ -92,7 +92,7 @@ def _is_headless(seen: Observed, below: Sequence[Draft]) -> bool:
     """It has one task and nobody to ask for another, so it is never at rest."""
     daemon_words = {word for launcher in seen.view.policy.launchers for word in launcher.daemon_arguments}
     is_daemon = not daemon_words.isdisjoint(seen.view.program(seen.pid).arguments[:2])
-    takes_orders = 0 in seen.details.watched_for_input or any(one.listening and one.port for one in seen.held)
+    takes_orders = 0 in seen.details.watched_for_input or bool(seen.ports)
     takes_orders |= any(one.need == "input" and one.on is not None and one.on.fd == 0 for one in seen.waits)
     is_wrapper = any(child.seen.is_agent for child in below)
     return not (is_daemon or takes_orders or is_wrapper or _reads_its_terminal(seen))

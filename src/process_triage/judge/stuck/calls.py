@@ -18,6 +18,7 @@ from process_triage.model.units import count_of, format_duration
 # The likeliest to hold a process up comes first. `local` is a Unix socket, of which the kernel keeps no times.
 Fault = Literal["connecting", "dns", "unanswered", "not_taken", "silent", "local"]
 DNS_PORT = 53
+MOST_RETRIES_COUNTED = 7
 SHORTEST_PAUSE_S, LONGEST_PAUSE_S, PAUSES_IN_A_STALL = 1.5, 30.0, 3  # between two parts of an answer
 LONGEST_POLL_S = 60.0  # a long poll is a call that is meant to hang
 LONGEST_UPSTREAM_WAIT_S = 10.0
@@ -56,14 +57,14 @@ def awaited_call(seen: Observed) -> Call | None:
 
 
 def outgoing(seen: Observed) -> list[Connection]:
-    """Without those to itself or its descendants, which are diagnosed as its own parts."""
-    made = (one for one in seen.sockets.connections if one.is_outgoing and one.state != "closing")
-    return [one for one in made if not _is_inside(seen, one)]
+    """For an agent, without those to itself or its descendants, which are diagnosed as its own parts."""
+    made = [one for one in seen.sockets.connections if one.is_outgoing and one.state != "closing"]
+    return [one for one in made if not _is_inside(seen, one)] if seen.is_agent else made
 
 
 def _is_inside(seen: Observed, connection: Connection) -> bool:
     server = server_of(seen, connection)
-    return server is not None and seen.is_agent and (server == seen.pid or seen.pid in seen.view.ancestors(server))
+    return server is not None and (server == seen.pid or seen.pid in seen.view.ancestors(server))
 
 
 def server_of(seen: Observed, connection: Connection) -> int | None:
@@ -102,17 +103,18 @@ def _calls(seen: Observed) -> Iterator[Call]:
 def _fault_of(seen: Observed, connection: Connection, waiting: Waiting) -> tuple[Fault, float] | None:
     exchange, rested_s = connection.exchange, seen.rested_s(waiting)
     if connection.state == "connecting":
-        retried_s = 2.0 ** min(connection.retransmits, 3) - 1 if connection.retransmits else 0.0
-        return ("connecting", max(rested_s, min(retried_s, connection.retransmits))) if _lasted(connection) else None
+        retried_s = float(min(connection.retransmits, MOST_RETRIES_COUNTED))  # each took a second or more
+        return ("connecting", max(rested_s, retried_s)) if _lasted(connection) else None
     if connection.transport == "udp":
         is_lookup = connection.remote_port == DNS_PORT and not connection.unread_bytes
         return ("dns", rested_s) if is_lookup and (_lasted(connection) or seen.lasted(waiting)) else None
     if connection.unread_bytes and not connection.unsent_bytes:
         return None
     if exchange is None:
+        if connection.transport == "unix":
+            return "local", rested_s
         is_waiting = seen.lasted(waiting) or (_lasted(connection) and connection.unsent_bytes > 0)
-        fault: Fault = "local" if connection.transport == "unix" else "silent"
-        return (fault, rested_s) if is_waiting or connection.transport == "unix" else None
+        return ("silent", rested_s) if is_waiting else None
     silent_s = min(exchange.since_sent_s, exchange.since_received_s)
     if connection.unsent_bytes and exchange.since_sent_s >= seen.sample_s:
         return "not_taken", exchange.since_sent_s
@@ -150,8 +152,9 @@ def receiving(seen: Observed) -> Connection | None:
 
 def owed_answers_s(seen: Observed) -> list[float]:
     """How long each of its own clients has waited since it asked."""
-    asked = (one.exchange for one in seen.sockets.connections if not one.is_outgoing and one.exchange)
-    owed = (each for each in asked if each.since_received_s < each.since_sent_s or not each.sent_packets)
+    owed = (
+        each for each in seen.client_exchanges if each.since_received_s < each.since_sent_s or not each.sent_packets
+    )
     return [each.since_received_s for each in owed if each.received_packets]
 
 

@@ -84,7 +84,8 @@ class Diagnostician:
             return states.zombie(seen)
         below = [] if is_alone else [self._drafts[child] for child in seen.children if child in self._drafts]
         workers = servers.workers_of(seen, below)
-        others = [child for child in below if child.pid not in {worker.pid for worker in workers}]
+        worker_pids = {worker.pid for worker in workers}
+        others = [child for child in below if child.pid not in worker_pids]
         found = self._certain(seen) or self._inferred(seen, others)
         if cycle := servers.waiting_on_itself(found, workers):
             return cycle

@@ -24,13 +24,12 @@ def moved_bytes(seen: Observed) -> int:
 
 def is_serving(seen: Observed) -> bool:
     """It answered a client during the sample."""
-    answered = (one.exchange for one in seen.sockets.connections if not one.is_outgoing and one.exchange)
-    return any(each.sent_packets and each.since_sent_s < seen.sample_s for each in answered)
+    return any(each.sent_packets and each.since_sent_s < seen.sample_s for each in seen.client_exchanges)
 
 
 def has_a_fresh_request(seen: Observed) -> bool:
-    asked = (one.exchange for one in seen.sockets.connections if not one.is_outgoing and one.exchange)
-    return any(each.received_packets and not each.sent_last and each.since_received_s < JUST_NOW_S for each in asked)
+    asked = (each for each in seen.client_exchanges if each.received_packets and not each.sent_last)
+    return any(each.since_received_s < JUST_NOW_S for each in asked)
 
 
 def does_real_work(seen: Observed) -> bool:

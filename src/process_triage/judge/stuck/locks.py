@@ -32,7 +32,7 @@ def kernel_lock(seen: Observed, waiting: Waiting, endless: Mapping[int, int], fo
     if not holders:
         step = "Run pt as root to find the holder."
         return replace(found, doing=f"waits for {lock}, whose holder cannot be seen", steps=[step])
-    if _is_accept_lock(seen, holder := follow(holders[0])):
+    if (holder := follow(holders[0])) and _is_accept_lock(seen, holder):
         return Draft(seen, "idle", "none", "waits for its turn to accept a client", found.evidence)
     view = seen.view
     is_a_peer = holder and view.identity(holder.pid).argv == view.identity(seen.pid).argv
@@ -41,12 +41,12 @@ def kernel_lock(seen: Observed, waiting: Waiting, endless: Mapping[int, int], fo
     return _held_by(found, lock, holders[0], follow)
 
 
-def _is_accept_lock(seen: Observed, holder: Draft | None) -> bool:
+def _is_accept_lock(seen: Observed, holder: Draft) -> bool:
     """The workers of a pre-fork server queue for it, and the one that has it waits for a client."""
     own = {one.inode for one in seen.sockets.listeners if not one.queued}
     is_serving = any(not one.is_outgoing for one in seen.sockets.connections)
-    shares = holder is not None and any(one.inode in own for one in holder.seen.sockets.listeners)
-    return shares and not is_serving and holder is not None and not holder.is_held
+    shares = any(one.inode in own for one in holder.seen.sockets.listeners)
+    return shares and not is_serving and not holder.is_held
 
 
 def _held_by(found: Draft, lock: str, pid: int, follow: Follow, holds: str = "holds") -> Draft:

@@ -84,19 +84,18 @@ def crash_of(seen: Observed) -> Crash | None:
     if not (crashes := [log.crash for log in seen.all_logs if log.crash]):
         return None
     view, crash = seen.view, max(crashes, key=lambda each: (bool(each.kinds), bool(each.port_hints)))
-    own_ports = {one.port for one in seen.held if one.listening and one.port}  # a control socket has none
-    if "address_in_use" in crash.kinds and not own_ports.isdisjoint(crash.port_hints):
+    if "address_in_use" in crash.kinds and not seen.ports.isdisjoint(crash.port_hints):
         return None  # a second copy of it wrote that
     if not seen.details.has_reaped:
         wants_a_port = "address_in_use" in crash.kinds and any(log.crash for log in seen.logs)
-        return crash if wants_a_port and not own_ports else None
+        return crash if wants_a_port and not seen.ports else None
     children = [pid for pid in view.living_children(seen.pid) if pid in seen.children]
     has_young = any(view.age_s(pid) < view.age_s(seen.pid) / 2 for pid in children)
     program = view.program(seen.pid)
     has_run_many = (
         program.role in ("shell", "service") or seen.process.reaped_cpu_s >= LEAST_CPU_S_PER_START * crash.repeats
     )
-    is_between_starts = has_run_many and (program.role == "service" or not (own_ports or children))
+    is_between_starts = has_run_many and (program.role == "service" or not (seen.ports or children))
     return crash if has_young or is_between_starts else None
 
 

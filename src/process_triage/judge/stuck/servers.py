@@ -166,5 +166,5 @@ def _group_text(group: Sequence[Draft]) -> str:
 
 
 def ports_text(seen: Observed) -> str:
-    ports = sorted({one.port for one in seen.held if one.listening and one.port})
+    ports = sorted(seen.ports)
     return f", listening on port {', '.join(map(str, ports))}" if ports else ""

@@ -16,7 +16,7 @@ from process_triage.judge.view import View
 from process_triage.model.introspection import ThreadDump
 from process_triage.model.logs import LogReading
 from process_triage.model.snapshot import Descriptor, Wait, WaitKind
-from process_triage.model.sockets import Sockets
+from process_triage.model.sockets import Exchange, Sockets
 from process_triage.redact import redact_text
 
 Need = Literal["terminal", "input", "output", "lock", "mutex", "child", "network", "events", "other", "hidden"]
@@ -68,6 +68,15 @@ class Observed:
     def waits(self) -> list[Waiting]:
         """The main thread's first."""
         return [_waiting_of(wait, self) for wait in self.details.waits or () if wait.kind != "ended"]
+
+    @cached_property
+    def ports(self) -> set[int]:
+        """Those that it listens on. A control socket has none."""
+        return {one.port for one in self.held if one.listening and one.port}
+
+    @cached_property
+    def client_exchanges(self) -> list[Exchange]:
+        return [one.exchange for one in self.sockets.connections if not one.is_outgoing and one.exchange]
 
     @property
     def shows_prompt(self) -> bool:
@@ -127,9 +136,10 @@ def with_descendants(view: View, pid: int) -> list[int]:
     return found
 
 
-def diagnosed_with(view: View, pids: Iterable[int]) -> set[int]:
-    """Every process that the diagnoses of these rest on. Those that have ended are left out."""
-    return {member for pid in pids if pid in view.table for member in with_descendants(view, pid)}
+def diagnosed_with(view: View, pids: Iterable[int]) -> list[int]:
+    """These, then every other process that their diagnoses rest on. Those that have ended are left out."""
+    present = [pid for pid in pids if pid in view.table]
+    return list(dict.fromkeys((*present, *(member for pid in present for member in with_descendants(view, pid)))))
 
 
 def endless_waits(view: View) -> dict[int, int]:
