@@ -26,7 +26,7 @@ ASSISTANT = f"""
     api = http.client.HTTPConnection('127.0.0.1', {UPSTREAM}, timeout=600)
     def ask():
         while True:
-            api.request('POST', '/v1/messages', '{{}}'); reply = api.getresponse(); reply.read()
+            api.request('POST', '/v1/messages'); reply = api.getresponse(); reply.read()
             if reply.status == 200: return
             api.close(); time.sleep(1.5)
     turn = threading.Thread(target=ask); turn.start()
