@@ -170,6 +170,8 @@ class Look:
         """Owned processes that may be stuck or running away, and zombies. Returns the first."""
         view = self.view()
         sleepers = [*self._scan.sleepers_that_may_be_stuck(self._policy.patience.stuck_after_s), *endless_waits(view)]
+        if self._scan.read_descriptors(misbehaviour.gaining_descriptors(view)):
+            view = self.view()
         if sleepers:
             self._read_in_full(view, sleepers, sleepers)
             self._scan.read_details(sleepers)

@@ -63,21 +63,40 @@ def test_recorded_scenes(name, state, severity):
 
 
 @pytest.mark.parametrize(
-    ("gains_mb", "stretch_s", "is_runaway"),
+    ("first_mb", "gains_mb", "stretch_s", "is_runaway"),
     [
-        ((1.2, 1.9), 0.2, False),
-        ((40, 1.2), 0.2, False),
-        ((2.2, 2.2), 0.2, True),
-        ((7, 7), 1.2, True),
-        ((5, 5), 1.2, False),
+        (300, (1.2, 1.9), 0.2, False),
+        (300, (40, 1.2), 0.2, False),
+        (300, (2.2, 2.2), 0.2, True),
+        (300, (7, 7), 1.2, True),
+        (300, (5, 5), 1.2, False),
+        (150, (20, 20), 0.2, False),
     ],
 )
-def test_memory_runs_away_only_if_each_stretch_gains_more_than_a_garbage_collection(gains_mb, stretch_s, is_runaway):
+def test_memory_runs_away_only_if_it_is_large_and_gains_in_each_stretch(first_mb, gains_mb, stretch_s, is_runaway):
     scene = RecordedScene("runaway_memory")
-    sizes_mb = accumulate(gains_mb, initial=80)
+    sizes_mb = list(accumulate(gains_mb, initial=first_mb))
     counters = (Counters(step * stretch_s, 0, int(mb * 2**20), 3, 0, 0, 0, 0) for step, mb in enumerate(sizes_mb))
+    scene.change_process(scene.top.pid, rss_bytes=int(sizes_mb[-1] * 2**20))
     scene.change_details(scene.top.pid, counters=tuple(counters))
     scene.change(cpu_used_s=scene.snapshot.cpu_used_s | {scene.top.pid: 0.001})
+    assert (scene.top.pid in find_troubles(scene.view())) == is_runaway
+
+
+@pytest.mark.parametrize(
+    ("held", "is_runaway"),
+    [
+        pytest.param([PIPE] * 300, True, id="pipes"),
+        pytest.param([CONNECTION] * 300, True, id="calls that it never ends"),
+        pytest.param([replace(CONNECTION, was_accepted=True, far_end="dead")] * 300, True, id="clients that left"),
+        pytest.param([replace(CONNECTION, was_accepted=True)] * 300, False, id="clients"),
+        pytest.param([PIPE, CONNECTION, TERMINAL] * 200, False, id="many kinds"),
+        pytest.param([PIPE] * 100, False, id="few"),
+    ],
+)
+def test_descriptors_run_away_only_if_one_kind_has_piled_up(held, is_runaway):
+    scene = RecordedScene("runaway_descriptors")
+    scene.change(descriptors={scene.top.pid: tuple(replace(one, fd=fd) for fd, one in enumerate(held))})
     assert (scene.top.pid in find_troubles(scene.view())) == is_runaway
 
 

@@ -44,10 +44,10 @@ def honest_compile(s):
 @misbehaving("runaway", burns_cpu=True, expect=SLOW_IT)
 def runaway_memory(s):
     code = """
-        hoard = []; ready()
+        hoard = [b"x" * 2**28]; ready()
         while True:
             hoard.append(b"x" * 2**22); time.sleep(0.02)
-            if len(hoard) == 600: hoard.clear()  # spares the machine that runs the tests
+            if len(hoard) == 600: del hoard[1:]  # spares the machine that runs the tests
     """
     return s.owned(s.python(code))
 

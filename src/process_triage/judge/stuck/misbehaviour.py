@@ -1,5 +1,7 @@
 """Processes that are in use, but grow without end or have been stuck for long enough to be listed."""
 
+from collections import Counter
+
 from msgspec import Struct
 
 from process_triage.judge import activity
@@ -9,10 +11,11 @@ from process_triage.judge.view import View
 from process_triage.model.settings import Action
 from process_triage.model.units import format_duration
 
-RUNAWAY_MB_PER_S, RUNAWAY_SMALLEST_MB, BUSY_CPU_SHARE, CROWDING_MEMORY_SHARE = 5.0, 32.0, 0.6, 0.25
+# One sample cannot tell a burst from a leak. What has already piled up can: at these rates it takes under a minute.
+RUNAWAY_MB_PER_S, RUNAWAY_SMALLEST_MB, BUSY_CPU_SHARE, CROWDING_MEMORY_SHARE = 5.0, 256.0, 0.6, 0.25
 BARE_ALLOCATION_MB_PER_CPU_S = 300.0
 MEMORY_NOISE_BYTES = 2 * 2**20  # an idle Node gains a megabyte or so whenever it collects garbage
-RUNAWAY_DESCRIPTORS_PER_S, RUNAWAY_FEWEST_DESCRIPTORS = 10.0, 64
+RUNAWAY_DESCRIPTORS_PER_S, RUNAWAY_FEWEST_DESCRIPTORS, LEAKED_KIND_SHARE = 10.0, 128, 0.6
 RUNAWAY_CHILDREN_PER_S, RUNAWAY_FEWEST_CHILDREN, FEWEST_PILED_ZOMBIES = 5.0, 20, 10
 
 
@@ -62,17 +65,24 @@ def _runaway_memory(view: View, pid: int) -> Trouble | None:
     return Trouble("runaway_memory", "memory keeps rising", detail, "pause")
 
 
+def gaining_descriptors(view: View) -> list[int]:
+    return [pid for pid in view.snapshot.details if _descriptors_per_s(view, pid) >= RUNAWAY_DESCRIPTORS_PER_S]
+
+
+def _descriptors_per_s(view: View, pid: int) -> float:
+    return activity.steady_growth_per_s(view, pid, lambda counters: counters.descriptor_count)
+
+
 def _runaway_descriptors(view: View, pid: int) -> Trouble | None:
-    growth_per_s = activity.steady_growth_per_s(view, pid, lambda counters: counters.descriptor_count)
-    if growth_per_s < RUNAWAY_DESCRIPTORS_PER_S:
+    """A leak piles up one kind of thing. A program that starts opens many kinds, and a server's clients come and go."""
+    if (growth_per_s := _descriptors_per_s(view, pid)) < RUNAWAY_DESCRIPTORS_PER_S:
         return None
-    count = view.details(pid).counters[-1].descriptor_count or 0
-    detail = f"it holds {count} descriptors and opens {growth_per_s:.0f} more a second"
-    return (
-        Trouble("runaway_descriptors", "leaks descriptors", detail, "pause")
-        if count >= RUNAWAY_FEWEST_DESCRIPTORS
-        else None
-    )
+    held = view.descriptors(pid)
+    kinds = Counter(one.kind for one in held if not (one.was_accepted and one.far_end == "live"))
+    if max(kinds.values(), default=0) < max(RUNAWAY_FEWEST_DESCRIPTORS, len(held) * LEAKED_KIND_SHARE):
+        return None
+    detail = f"it holds {len(held)} descriptors and opens {growth_per_s:.0f} more a second"
+    return Trouble("runaway_descriptors", "leaks descriptors", detail, "pause")
 
 
 def _runaway_children(view: View, pid: int) -> Trouble | None:
