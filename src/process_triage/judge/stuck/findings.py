@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from process_triage.judge.selection import names_match
 from process_triage.judge.stuck.drafts import Draft
 from process_triage.judge.stuck.misbehaviour import a_person_is_there
-from process_triage.judge.stuck.waits import endless_waits
+from process_triage.judge.stuck.waits import endless_waits, path_into_circle
 from process_triage.judge.view import View
 from process_triage.model.introspection import SEVERITIES
 
@@ -88,13 +88,10 @@ def _master_of(worker: Draft, drafts: Mapping[int, Draft]) -> Draft | None:
 def _root(draft: Draft) -> int:
     """Every member of a cycle of file locks has the same."""
     *_, last = draft.links()
-    if last.state != "deadlocked":
+    if last.state != "deadlocked" or last.pid not in (endless := endless_waits(draft.seen.view)):
         return last.pid
-    endless, pid, path = endless_waits(draft.seen.view), last.pid, list[int]()
-    while pid in endless and pid not in path:
-        path.append(pid)
-        pid = endless[pid]
-    return min(path[path.index(pid) :]) if pid in path else pid
+    path = path_into_circle(endless, last.pid)
+    return min(path[path.index(path[-1]) :])
 
 
 def _speaking_order(draft: Draft, drafts: Mapping[int, Draft], wanted: Collection[int]) -> tuple[int, ...]:

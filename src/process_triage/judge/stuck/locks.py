@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from process_triage.judge.stuck import effort
 from process_triage.judge.stuck.drafts import Draft, Follow, behind, sleeps
-from process_triage.judge.stuck.waits import Observed, Waiting
+from process_triage.judge.stuck.waits import Observed, Waiting, path_into_circle
 from process_triage.judge.view import View
 from process_triage.model.introspection import Severity
 from process_triage.model.snapshot import FileLock
@@ -66,11 +66,7 @@ def _held_by(found: Draft, lock: str, pid: int, follow: Follow, holds: str = "ho
 
 def _cycle(seen: Observed, waiting: Waiting, endless: Mapping[int, int]) -> Draft:
     """From a waiter into its circle of waits, ending with the process that closes it."""
-    view, pid, path = seen.view, seen.pid, list[int]()
-    while pid not in path:
-        path.append(pid)
-        pid = endless[pid]
-    path.append(pid)
+    view, path = seen.view, path_into_circle(endless, seen.pid)
 
     def awaited(waiter: int, holder: int) -> str:
         lock = view.details(waiter).awaited_lock

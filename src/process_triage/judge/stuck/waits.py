@@ -160,6 +160,15 @@ def endless_waits(view: View) -> dict[int, int]:
     return {pid: next(other for other in others if other in waits_for) for pid, others in waits_for.items()}
 
 
+def path_into_circle(endless: Mapping[int, int], pid: int) -> list[int]:
+    """From one of `endless_waits` to the first process that comes up again, which so stands twice."""
+    path: list[int] = []
+    while pid not in path:
+        path.append(pid)
+        pid = endless[pid]
+    return [*path, pid]
+
+
 def _waited_for(view: View, pid: int) -> Sequence[int]:
     kinds = {wait.kind for wait in view.details(pid).waits or () if wait.lasted or not view.ran(pid)}
     if pid in view.snapshot.lock_waits and ("file_lock" in kinds or not view.ran(pid)):
