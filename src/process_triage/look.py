@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from process_triage.context import Context
 from process_triage.host import HOST
-from process_triage.judge import caller, families, launchers, owners, staying, supervisors
+from process_triage.judge import caller, families, launchers, outlets, owners, piles, staying, supervisors
 from process_triage.judge.families import Family
 from process_triage.judge.markers import Markers, terminal_variables, variables_of
-from process_triage.judge.stuck import misbehaviour
+from process_triage.judge.programs import SHELLS
+from process_triage.judge.stuck import misbehaviour, self_waits
 from process_triage.judge.stuck.waits import diagnosed_with, endless_waits
 from process_triage.judge.ties import channels_to_trace
 from process_triage.judge.view import MOST_ANCESTORS, ProcessTable, View
@@ -80,14 +81,17 @@ class Look:
         def wait_until(share: float) -> None:
             time.sleep(max(0.0, started_s + sample_s * share - scan.elapsed_s()))
 
+        writers: list[int] = []  # whose files are measured twice
         if self._selection:
             wait_until(FIRST_MARK)
             busy = scan.pids_that_ran()
             scan.sample_counters(busy)
             wait_until(SECOND_MARK)
             scan.sample_counters(busy)
+            scan.read_descriptors(writers := scan.pids_that_write(outlets.FLOOD_BYTES_PER_S / 2))
         wait_until(1)
         scan.look_again()
+        scan.read_descriptors(writers)
         if self._selection:
             self._read_candidates(name_peers=self._selection.deep or bool(self._named))
         snapshot = self.view().snapshot
@@ -101,7 +105,7 @@ class Look:
         scan.read_descriptors(pids)
         scan.read_identities(pids)
         scan.read_close_up(pids)
-        view = self.view()
+        view = self._read_what_loops_await(self.view(), pids)
         scan.read_closed_calls(pid for pid in pids if view.program(pid).role == "agent")
         links = (one for pid in pids if (sockets := view.details(pid).sockets) for one in sockets.connections)
         inodes = _far_inodes(view, pids) | {one.server_inode for one in links if one.server_inode}
@@ -114,7 +118,7 @@ class Look:
     def _read_candidates(self, *, name_peers: bool) -> None:
         suspects = self._read_suspects()
         self._scan.read_details(_members(suspects), with_pid_files=True)
-        self._read_launchers([*suspects, *self._read_the_troubled()])
+        self._read_launchers([*suspects, *self._read_the_troubled(), *self._read_piles()])
         self._scan.forget_the_dead()
         view = self.view()
         if view.runs or self._policy.mine:
@@ -169,6 +173,7 @@ class Look:
     def _read_the_troubled(self) -> list[Family]:
         """Owned processes that may be stuck or running away, and zombies. Returns the first."""
         view = self.view()
+        view = self._read_what_loops_await(view, self_waits.polling_shells(view))
         sleepers = [*self._scan.sleepers_that_may_be_stuck(self._policy.patience.stuck_after_s), *endless_waits(view)]
         if self._scan.read_descriptors(misbehaviour.gaining_descriptors(view)):
             view = self.view()
@@ -186,6 +191,31 @@ class Look:
         self._scan.read_identities(_members(zombies))
         self._scan.read_details(family.top for family in zombies)
         return found
+
+    def _read_what_loops_await(self, view: View, pids: Iterable[int]) -> View:
+        shells = [pid for pid in pids if pid in view.table and view.table[pid].comm in SHELLS]
+        if self._scan.read_identities(shells):
+            view = self.view()
+        searching = [pid for pid in shells if "grep" in (view.shell_text(pid) or "")]
+        if not searching:
+            return view
+        self._scan.read_identities(child for pid in searching for child in view.children.get(pid, ()))
+        view = self.view()
+        searches = filter(None, (self_waits.search_for_itself(view, pid) for pid in searching))
+        self._scan.seek_words({word for search in searches for word in search.words})
+        return self.view()
+
+    def _read_piles(self) -> list[Family]:
+        """Returns the oldest copy in each."""
+        if not (siblings := piles.to_identify(self.view())):
+            return []
+        self._scan.read_identities(siblings)
+        view = self.view()
+        found = list(piles.idle_copies(view))
+        members, oldest = _members(copy for copies in found for copy in copies), [copies[0] for copies in found]
+        self._read_in_full(view, [*members, *(view.table[copy.top].ppid for copy in oldest)], _members(oldest))
+        self._scan.read_details(members)
+        return oldest
 
     def _read_launchers(self, found: list[Family]) -> None:
         """Whatever tells whether the launchers that marked these families are over."""

@@ -38,6 +38,11 @@ class Assessment:
         self.objections = self.grounds[0].leaves(self.seen.signs) if found else self.seen.signs
 
     @property
+    def is_pile(self) -> bool:
+        """Under a living parent. Each of a pile of daemons is a family of its own."""
+        return self.trouble is not None and self.trouble.name == "pile"
+
+    @property
     def signature(self) -> Signature | None:
         program = self.view.program(self.real_pid)
         return None if program.role in ("shell", "wrapper") else program.signature
@@ -84,6 +89,8 @@ class Assessment:
             return True
         if not self.is_orphan:
             return False
+        if seen.is_unreachable and not self.is_served:
+            return True
         if self.origin.is_running:
             return any("launcher" in ground.outweighs for ground in self.grounds)
         if self.may_be_leftover or self.grounds:

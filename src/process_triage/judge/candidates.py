@@ -6,7 +6,7 @@ from itertools import islice
 from msgspec.structs import astuple, replace
 
 from process_triage import debug
-from process_triage.judge import caller, consequences, families, owners, posterior, wording
+from process_triage.judge import caller, consequences, families, owners, piles, posterior, wording
 from process_triage.judge.assessment import Assessment
 from process_triage.judge.claims import Claims
 from process_triage.judge.families import Family
@@ -15,6 +15,7 @@ from process_triage.judge.markers import Markers
 from process_triage.judge.programs import LONGEST_LABEL
 from process_triage.judge.signs import Sign
 from process_triage.judge.stuck import misbehaviour
+from process_triage.judge.stuck.misbehaviour import Trouble
 from process_triage.judge.view import MOST_ANCESTORS, View
 from process_triage.model.candidate import Candidate, Evidence, Fact, Member, Supervisor
 from process_triage.model.settings import Action
@@ -33,7 +34,7 @@ class Judgement:
 
     @cached_property
     def listed(self) -> list[Assessment]:
-        """Orphans first; then misbehaving processes and zombies that no listed family holds."""
+        """Orphans first; then misbehaving processes, piles and zombies that no listed family holds."""
         found: list[Assessment] = []
         taken: set[int] = set()
         suspects = families.worth_a_close_look(self.view, self.orphans, self._markers)
@@ -52,6 +53,10 @@ class Judgement:
                 living = tuple(member for member in family.members if not self.view.table[member].is_zombie)
                 found.append(self.assess(replace(family, members=living)))
                 taken.update(living)
+        for pile, trouble in piles.find_piles(self.view, taken).items():
+            if taken.isdisjoint(pile.members):  # the copies in one pile may each keep another
+                found.append(self.assess(pile, trouble))
+                taken.update(pile.members)
         return found + [self.assess(family) for family in zombies]
 
     def _spare_keepers_of_terminals(self, orphans: list[Assessment]) -> None:
@@ -92,8 +97,12 @@ class Judgement:
         owner = "present" if is_system else owners.owner_of(self.view, pid, self._reapers)
         return families.family_below(self.view, pid, owner)
 
-    def assess(self, family: Family) -> Assessment:
-        trouble = self._troubles.get(family.top) or self._troubles.get(families.real_program(self.view, family))
+    def _trouble_of(self, family: Family) -> Trouble | None:
+        own = self._troubles.get(family.top) or self._troubles.get(families.real_program(self.view, family))
+        return misbehaviour.flood_by(self.view, family) or own
+
+    def assess(self, family: Family, trouble: Trouble | None = None) -> Assessment:
+        trouble = trouble or self._trouble_of(family)
         claim = self.claims.on(family)
         if self._callers and family in self._callers:
             claim = replace(self._callers[family], runs=claim.runs)

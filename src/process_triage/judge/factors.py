@@ -33,7 +33,7 @@ KNOWN_WORK: dict[str, tuple[SignKind, ...]] = {
     ),
 }
 OTHER_WORK = (
-    *("dormant", "of_ended_launcher", "of_living_launcher", "one_of_many_copies"),
+    *("dormant", "of_ended_launcher", "of_living_launcher", "one_of_many_copies", "unreachable"),
     *(f"{doing}_{output}" for doing in DOINGS for output in OUTPUTS),
 )
 FACTOR_VALUES = {
@@ -89,6 +89,7 @@ def _work(seen: Profile, is_in_a_pile: bool) -> str:
         "tool": is_tool,
         "dormant": seen.is_dormant and not seen.signs,
         "server_with_client": makeup.serves_one_client,
+        "unreachable": seen.is_unreachable,
         "of_ended_launcher": origin.has_ended,
         "of_living_launcher": origin.chain,
         "one_of_many_copies": is_in_a_pile,

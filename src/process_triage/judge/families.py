@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from process_triage.judge import owners, runs
+from process_triage.judge import outlets, owners, runs
+from process_triage.judge.copies import likeness
 from process_triage.judge.markers import Markers
 from process_triage.judge.programs import DISPOSABLE_ROLES
 from process_triage.judge.view import View
@@ -133,23 +134,15 @@ def pile_sizes(view: View, families: Iterable[Family]) -> dict[int, int]:
     """For the top of each of many copies of one daemon, how many there are."""
     copies = defaultdict(list)
     for family in families:
-        program = view.program(real_program(view, family))
+        program = view.program(real := real_program(view, family))
         if family.owner == "gone" and program.role in ("daemon", "filter", None) and is_deliberate_daemon(view, family):
-            # An interpreter's name alone does not make two unknown programs the same.
-            what = (
-                program.signature if program.role == "daemon" else (program.label, *map(_undigited, program.arguments))
-            )
-            copies[view.identity(family.top).uid, program.role, what].append(family.top)
+            copies[program.role, likeness(view, real)].append(family.top)
     return {
         top: len(tops)
-        for (_, role, _), tops in copies.items()
+        for (role, _), tops in copies.items()
         if len(tops) >= (PILE_OF_KNOWN_DAEMONS if role == "daemon" else PILE_OF_UNKNOWN_DAEMONS)
         for top in tops
     }
-
-
-def _undigited(argument: str) -> str:
-    return "".join(char for char in argument[:200] if not char.isdigit())
 
 
 def worth_a_close_look(view: View, families: list[Family], markers: Markers) -> list[Family]:
@@ -167,6 +160,8 @@ def worth_a_close_look(view: View, families: list[Family], markers: Markers) -> 
 
 def _may_be_a_leak(view: View, family: Family, markers: Markers) -> bool:
     if markers.on(family.top) or view.program(family.top).role == "filter":
+        return True
+    if outlets.lost_listener(view, family.roots) or outlets.flooded_file(view, family.members):
         return True
     # Forked pool workers look like a daemon that forked twice, until their waits are read.
     top = view.table[family.top]

@@ -142,8 +142,10 @@ class Gatekeeper:
             return self._judgement.assess_below(order.candidate.pid)
         listed = self._judgement.listed_by_member.get(alive[0])
         if listed and listed.family.top in alive and set(alive) <= set(listed.family.members):
-            return listed
-        # It has split, or is no longer listed.
+            has_new_copies = listed.is_pile and not set(listed.family.roots) <= set(alive)
+            if not has_new_copies:
+                return listed
+        # It has split, is no longer listed, or now has copies that nobody was shown.
         members = with_descendants(self._view, alive)
         inside = set(members)
         roots = tuple(pid for pid in members if self._view.table[pid].ppid not in inside)

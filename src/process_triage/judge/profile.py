@@ -2,13 +2,14 @@
 
 from functools import cached_property
 
-from process_triage.judge import activity, never_wakes, vetoes
+from process_triage.judge import activity, never_wakes, outlets, vetoes
 from process_triage.judge.families import Family
 from process_triage.judge.launchers import Origin
 from process_triage.judge.makeup import Makeup, is_dead_line
 from process_triage.judge.signs import Sign, SignKind
 from process_triage.judge.ties import Ties
 from process_triage.judge.view import View
+from process_triage.model.snapshot import Descriptor
 
 SETTLING_S = 5.0  # what a program does this soon after its birth is its start
 
@@ -35,6 +36,15 @@ class Profile:
         # With a dead stdout, a growing log may hold nothing but the errors from that. A tool's log is no result.
         is_logging = self.ties.logged_lately and not self.output_is_dead and not self.makeup.tools
         return (self.ties.wrote_lately or self.shows("writing") or is_logging) and not self.waits_forever
+
+    @cached_property
+    def lost_listener(self) -> Descriptor | None:
+        return outlets.lost_listener(self.view, self.living)
+
+    @cached_property
+    def is_unreachable(self) -> bool:
+        """And it has nothing else to do."""
+        return bool(self.lost_listener) and not (self.ties.clients or self.makes_progress or self.shows("cpu"))
 
     @cached_property
     def woke_lately(self) -> bool:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from process_triage.model.patterns import longest_literal
 from process_triage.model.settings import Role, Signature
-from process_triage.model.snapshot import Identity
+from process_triage.model.snapshot import Descriptor, Identity
 
 ONE_CLIENT_ROLES: frozenset[Role | None] = frozenset(("stdio_server", "worker", "browser", "agent"))
 DISPOSABLE_ROLES: frozenset[Role | None] = frozenset(("dev_server", "watcher", "test_runner", "worker", "browser"))
@@ -33,6 +33,7 @@ INTERPRETERS: dict[str, tuple[frozenset[str], frozenset[str]]] = {
 GENERIC_STEMS = frozenset(("index", "main", "cli", "__main__"))
 GENERIC_FOLDERS = frozenset(("dist", "build", "bin", "lib", "src", "out", ".", "..", ""))
 LONGEST_LABEL = 60
+SYSTEM_SERVICE, PRIVATE_BUS = "system service", "private message bus"  # signatures
 
 
 class Program(Struct, frozen=True):
@@ -116,6 +117,15 @@ class Catalog:
         text = _inline_text(words[1:]) if command in SHELLS and script is None else None
         label = label[:LONGEST_LABEL] or "(unnamed)"
         return Program(label, names, tuple(words[1:]), signatures, is_interactive, script, text)
+
+
+def is_private_bus(program: Program, held: Sequence[Descriptor]) -> bool:
+    """A test starts dbus-daemon just as some desktops do, but a desktop's bus is never without a client."""
+    if len(program.signatures) < 2 or [each.name for each in program.signatures[:2]] != [SYSTEM_SERVICE, PRIVATE_BUS]:
+        return False
+    listeners = [one for one in held if one.listening]
+    is_the_systems = any("system" in argument for argument in program.arguments)  # or systemd's
+    return bool(listeners) and not is_the_systems and not any(one.client_inodes for one in listeners)
 
 
 def _each_matches(patterns: tuple[str, ...], words: list[str]) -> bool:

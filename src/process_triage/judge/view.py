@@ -8,9 +8,9 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from process_triage.judge import scripts
-from process_triage.judge.programs import PERSONAL_ROLES, Program, catalog_of
+from process_triage.judge.programs import PERSONAL_ROLES, Program, catalog_of, is_private_bus
 from process_triage.model.runs import KEEPER_NAME, Run
-from process_triage.model.settings import Policy
+from process_triage.model.settings import Policy, Role
 from process_triage.model.snapshot import Descriptor, Details, Holder, Identity, Process, Snapshot, start_id_of
 
 NO_IDENTITY, NO_DETAILS = Identity(), Details()
@@ -128,6 +128,8 @@ class View:
             if any(signature.holds for signature in program.signatures):
                 fitting = (each for each in program.signatures if not each.holds or self._holds(pid, each.holds))
                 program = replace(program, signatures=tuple(fitting))
+            if is_private_bus(program, self.descriptors(pid)):
+                program = replace(program, signatures=program.signatures[1:])
             self._programs[pid] = program
         return self._programs[pid]
 
@@ -136,6 +138,10 @@ class View:
 
     def program_named(self, command: str) -> Program:
         return self._catalog.identify("", Identity(argv=(command,)))
+
+    def role_by_name(self, comm: str) -> Role | None:
+        """For a process that has not been identified."""
+        return self._catalog.identify(comm, None).role
 
     def wrapped_command(self, pid: int) -> str | None:
         """For a shell that a coding agent started, the command without the agent's own lines around it."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from process_triage.judge import outlets
 from process_triage.judge.assessment import Assessment
 from process_triage.judge.grounds import GroundName
 from process_triage.judge.signs import VETO_IN_BRIEF, VETO_OF, SignKind, Veto
@@ -41,6 +42,8 @@ def observations(found: Assessment) -> tuple[Fact, ...]:
         facts.append(Fact("folder_deleted", "its working folder is deleted"))
     if found.trouble:
         facts.append(Fact(found.trouble.name, found.trouble.detail))
+    if found.seen.lost_listener:
+        facts.append(Fact("unreachable", outlets.describe_loss(found.seen.lost_listener)))
     if found.pile_size:
         facts.append(Fact("pile", f"it is one of {found.pile_size} copies of a daemon"))
     if found.seen.idle_s is not None and found.seen.idle_s >= 60:
@@ -112,6 +115,8 @@ def _why_cleared(found: Assessment) -> tuple[str, str]:
 
 
 def _doubt(found: Assessment) -> tuple[str, str]:
+    if found.seen.is_unreachable and found.seen.lost_listener:
+        return "unreachable", outlets.describe_loss(found.seen.lost_listener)
     if found.pile_size and not found.is_leftover:
         return (
             f"1 of {found.pile_size} copies",

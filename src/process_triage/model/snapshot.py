@@ -29,6 +29,7 @@ DescriptorKind = Literal[
     "unknown",
 ]
 FarEnd = Literal["live", "dead"]
+LostName = Literal["removed", "replaced"]
 EventSource = Literal["loop", "wakeup", "timer", "signal", "file_changes", "process", "queued_io"]
 WaitKind = Literal[
     "running",
@@ -125,6 +126,8 @@ class Descriptor(Struct, frozen=True, omit_defaults=True, gc=False):
     close_on_exec: bool = False
     modified_ago_s: float | None = None
     size_bytes: int | None = None
+    growth_bytes_per_s: float | None = None  # of a file that was seen twice during the sample
+    lost_name: LostName | None = None  # of a listener whose path no longer leads to it
     event_source: EventSource | None = None
     is_watching: bool = False  # it reports changes to a path that exists
     is_system_file: bool = False  # a view of the system's state, which can wake whoever polls it
@@ -280,6 +283,7 @@ class Snapshot(Struct, frozen=True):
     unreadable_pids: tuple[int, ...] = ()
     launcher_files: dict[int, dict[str, LauncherFiles]] = {}  # by marked process, then by launcher
     launchers_sought: tuple[str, ...] = ()  # every process that might be one of these has been identified
+    words_sought: tuple[str, ...] = ()  # and so has every one with one of these in its command line
     listening_ports: tuple[int, ...] = ()  # read only for a goal or a snapshot
     # The owners of listeners that have a client and no holder in sight. Read only where a kill depends on it.
     uids_serving_unseen: tuple[int | None, ...] | None = None

@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value")
 
+SHORTEST_STRETCH_S = 0.1  # over which a file's growth is measured
+
 
 class LinuxScan:
     """The second look forgets what was read of the processes that ran."""
@@ -55,6 +57,8 @@ class LinuxScan:
         self._holders: dict[int, tuple[Holder, ...]] = {}
         self._launcher_files: dict[int, dict[str, LauncherFiles]] = {}
         self._launchers_sought: set[str] = set()
+        self._words_sought: set[str] = set()
+        self._first_sizes: dict[tuple[str, int], tuple[float, int]] = {}  # by path and inode: when, and how large
         self._units_asked: set[str] = set()
         self._unit_main_pids: dict[str, int] = {}
         self._uids_serving_unseen: tuple[int | None, ...] | None = None
@@ -85,6 +89,15 @@ class LinuxScan:
         cpu_time_s = procfs.cpu_time_s
         return [pid for pid, before in self._first_cpu_s.items() if before is None or cpu_time_s(pid) != before]
 
+    def pids_that_write(self, bytes_per_s: float) -> list[int]:
+        """Between their first and their latest counters."""
+        ends = ((pid, counters[0], counters[-1]) for pid, counters in self._counters.items())
+        return [
+            pid
+            for pid, first, last in ends
+            if (last.written_bytes or 0) - (first.written_bytes or 0) > bytes_per_s * (last.at_s - first.at_s)
+        ]
+
     def sample_counters(self, pids: Iterable[int], *, reread: bool = True) -> None:
         for pid in pids:
             process = procfs.read_process(pid) if reread else self.table.get(pid)
@@ -113,6 +126,7 @@ class LinuxScan:
                 self.table[pid] = now
                 if pid in ran or pid in born:
                     self._note_that_it_ran(before, now)
+        self._words_sought.clear()
         self._sockets = SocketTables(earlier=self._sockets)
         self._lock_waits = file_locks.read_lock_waits()
         # A client that connects to a sleeping or stopped listener does not wake it.
@@ -161,11 +175,20 @@ class LinuxScan:
     def read_descriptors(self, pids: Iterable[int]) -> bool:
         def read(process: Process) -> tuple[Descriptor, ...] | None:
             found = descriptors.read_descriptors(process.pid, procfs.live_folder(process), self._sockets)
-            return found and tuple(_masked(descriptor) for descriptor in found)
+            return found and tuple(self._with_growth(_masked(one)) if one.path else one for one in found)
 
         tried = self._read_missing(self._descriptors, pids, read)
         self._descriptors.update(dict.fromkeys(self._blocked.intersection(tried)))
         return bool(tried)
+
+    def _with_growth(self, held: Descriptor) -> Descriptor:
+        if held.size_bytes is None:
+            return held
+        now_s = time.monotonic()
+        then_s, size_bytes = self._first_sizes.setdefault((held.path, held.inode), (now_s, held.size_bytes))
+        if now_s - then_s < SHORTEST_STRETCH_S:
+            return held
+        return replace(held, growth_bytes_per_s=round((held.size_bytes - size_bytes) / (now_s - then_s)))
 
     def read_details(self, pids: Iterable[int], *, with_pid_files: bool = False) -> None:
         pid_files = PidFiles()
@@ -217,10 +240,16 @@ class LinuxScan:
 
     def seek_launchers(self, launchers: Collection[Launcher]) -> None:
         """Identifies every process whose name or command has a launcher's name in it."""
-        if not launchers:
-            return
         patterns = {pattern for launcher in launchers for pattern in (*launcher.programs, *launcher.runs_beside)}
-        words = [longest_literal(pattern.lower()) for pattern in patterns]
+        words = {longest_literal(pattern.lower()) for pattern in patterns}
+        self.seek_words(words)
+        if words <= self._words_sought:
+            self._launchers_sought.update(launcher.name for launcher in launchers)
+
+    def seek_words(self, words: Collection[str]) -> None:
+        """Identifies every process whose name or command has one of these in it, in lower case."""
+        if self._words_sought.issuperset(words):
+            return
 
         def may_be_one(pid: int) -> bool:
             text = f"{self.table[pid].comm} {procfs.decode(procfs.read_small(f'{pid}/cmdline') or b'')}".lower()
@@ -230,7 +259,7 @@ class LinuxScan:
         answers = read_each(unread, may_be_one)
         self.read_identities(pid for pid, is_likely in answers.items() if is_likely)
         if len(answers) == len(unread) and not self._blocked:
-            self._launchers_sought.update(launcher.name for launcher in launchers)
+            self._words_sought.update(words)
 
     def read_launcher_files(self, queries: Sequence[LauncherQuery]) -> None:
         folders = LauncherFolders()
@@ -292,6 +321,7 @@ class LinuxScan:
             unit_main_pids=dict(self._unit_main_pids),
             launcher_files=dict(self._launcher_files),
             launchers_sought=tuple(sorted(self._launchers_sought)),
+            words_sought=tuple(sorted(self._words_sought)),
             uids_serving_unseen=self._uids_serving_unseen,
             unreadable_pids=tuple(sorted({*denied, *self._blocked})),
         )

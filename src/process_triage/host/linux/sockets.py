@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from process_triage.host.linux import netlink, procfs
+from process_triage.host.linux.socket_names import lost_name
 from process_triage.model.snapshot import Descriptor, DescriptorKind
 
 ESTABLISHED, TIME_WAIT, CLOSE_WAIT, LISTEN = 1, 6, 8, 10
@@ -18,8 +19,8 @@ LOWEST_CALLER_PORT = 32768  # the kernel's default
 IPV4_IN_IPV6 = "0000000000000000FFFF0000"
 IPV6_LOOPBACK = "00000000000000000000000001000000"
 SOCK_DGRAM, BOTH_DIRECTIONS = 2, 3
-SHOW_NAME_PEER_WAITING_QUEUES_AND_UID = 0x1 | 0x4 | 0x8 | 0x10 | 0x40
-NAME, PEER, WAITING_CLIENTS, QUEUES, SHUTDOWN, UID = 0, 2, 3, 4, 6, 7
+SHOW_NAME_FILE_PEER_WAITING_QUEUES_AND_UID = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x40
+NAME, FILE, PEER, WAITING_CLIENTS, QUEUES, SHUTDOWN, UID = 0, 1, 2, 3, 4, 6, 7
 
 
 class InetSocket(NamedTuple):
@@ -46,6 +47,7 @@ class UnixSocket(NamedTuple):
     uid: int | None  # since Linux 5.3
     receive_queue: int | None = None
     send_queue: int | None = None  # of a listener, its backlog
+    bound_file: tuple[int, ...] = ()  # its inode and device
 
 
 def parse_net_table(raw: bytes, kind: DescriptorKind) -> list[InetSocket]:
@@ -93,6 +95,7 @@ def parse_unix_diag(reply: bytes) -> list[UnixSocket]:
 def _unix_socket(body: bytes) -> UnixSocket:
     socket_type, state, inode = struct.unpack_from("xBBxI", body)
     values = netlink.attributes(body[16:])
+    receive_queue, send_queue = _integers(values.get(QUEUES, b""))[:2] or (None, None)
     return UnixSocket(
         inode,
         socket_type == SOCK_DGRAM,
@@ -102,7 +105,9 @@ def _unix_socket(body: bytes) -> UnixSocket:
         _integers(values.get(WAITING_CLIENTS, b"")),
         int.from_bytes(values.get(SHUTDOWN, b"")[:1]),
         next(iter(_integers(values.get(UID, b""))), None),
-        *_integers(values.get(QUEUES, b""))[:2],
+        receive_queue,
+        send_queue,
+        _integers(values.get(FILE, b"")),
     )
 
 
@@ -112,7 +117,7 @@ def _integers(raw: bytes) -> tuple[int, ...]:
 
 def dump_unix_sockets() -> dict[int, UnixSocket]:
     """Every Unix socket of pt's own network namespace; none where netlink is denied."""
-    request = struct.pack("BBxxIII8x", _socket.AF_UNIX, 0, 0xFFFFFFFF, 0, SHOW_NAME_PEER_WAITING_QUEUES_AND_UID)
+    request = struct.pack("BBxxIII8x", _socket.AF_UNIX, 0, 0xFFFFFFFF, 0, SHOW_NAME_FILE_PEER_WAITING_QUEUES_AND_UID)
     return {row.inode: row for row in parse_unix_diag(netlink.dump(request))}
 
 
@@ -189,11 +194,12 @@ class SocketTables:
         return dump_unix_sockets()
 
     @cached_property
-    def _accepted_by_name(self) -> dict[str, list[int]]:
+    def _accepted_by_address(self) -> dict[tuple[str, tuple[int, ...]], list[int]]:
+        """A name alone would give a replaced socket its successor's clients."""
         peers = defaultdict(list)
         for row in self.unix.values():
             if row.name and row.state != LISTEN and row.peer:
-                peers[row.name].append(row.peer)
+                peers[row.name, row.bound_file].append(row.peer)
         return peers
 
     @cached_property
@@ -220,7 +226,8 @@ class SocketTables:
         return {row.inode: row.uid for row in tcp} | {row.inode: row.uid for row in unix}
 
     def _unix_clients(self, listener: UnixSocket) -> tuple[int, ...]:
-        return (*filter(None, listener.waiting_clients), *self._accepted_by_name.get(listener.name, ()))
+        accepted = self._accepted_by_address.get((listener.name, listener.bound_file), ())
+        return (*filter(None, listener.waiting_clients), *accepted)
 
     def describe(self, folder: str, fd: int, inode: int) -> Descriptor:
         unknown = Descriptor(fd, "unknown", inode, "a socket", readable=True, writable=True)
@@ -231,7 +238,7 @@ class SocketTables:
         if protocol.startswith(b"NETLINK"):
             return replace(unknown, kind="netlink", path="a netlink socket")
         if not protocol.startswith((b"TCP", b"UDP")) and inode in self.unix:
-            return self._describe_unix(unknown, self.unix[inode])
+            return self._describe_unix(folder, unknown, self.unix[inode])
         if protocol.startswith(b"UNIX") or inode not in (table := self.inet(folder)).by_inode:
             return unknown
         row = table.by_inode[inode]
@@ -251,11 +258,12 @@ class SocketTables:
             remembered_visits=table.closed_connections(known.port),
         )
 
-    def _describe_unix(self, unknown: Descriptor, row: UnixSocket) -> Descriptor:
+    def _describe_unix(self, folder: str, unknown: Descriptor, row: UnixSocket) -> Descriptor:
         peer = self.unix.get(row.peer or 0)
         known = replace(unknown, kind="unix", path=row.name or (peer.name if peer else ""), peer_inode=row.peer or 0)
         if row.state == LISTEN or (row.is_datagram and row.name and row.peer is None):
-            return replace(known, listening=True, client_inodes=self._unix_clients(row))
+            loss = lost_name(folder, row.name, row.bound_file)
+            return replace(known, listening=True, client_inodes=self._unix_clients(row), lost_name=loss)
         if row.peer is None and not row.shutdown:
             return replace(unknown, path="an unconnected socket")
         known = replace(known, was_accepted=bool(row.name) and not row.is_datagram and not (peer and peer.name))

@@ -108,7 +108,7 @@ class Diagnostician:
         asleep = list(filter(seen.lasted, seen.waits))
         if stuck := next((one for one in asleep if one.need == "lock"), None):
             return locks.kernel_lock(seen, stuck, self._endless, follow)
-        if found := threads.deadlock(seen) or repeats.crash_loop(seen, follow):
+        if found := threads.deadlock(seen) or repeats.crash_loop(seen, follow) or repeats.wait_for_itself(seen):
             return found
         if (short := shortages.exhaustion(seen)) and short.is_at_least("medium"):
             return short

@@ -4,8 +4,10 @@ from collections import Counter
 
 from msgspec import Struct
 
-from process_triage.judge import activity
+from process_triage.judge import activity, outlets
+from process_triage.judge.families import Family
 from process_triage.judge.programs import PERSONAL_ROLES
+from process_triage.judge.stuck import self_waits
 from process_triage.judge.stuck.waits import Observed, endless_waits
 from process_triage.judge.view import View
 from process_triage.model.settings import Action
@@ -34,7 +36,17 @@ def find_troubles(view: View) -> dict[int, Trouble]:
             checks = (_futile_spin, _runaway_memory, _runaway_descriptors, _runaway_children, _stuck)
             if trouble := next(filter(None, (check(view, pid) for check in checks)), None):
                 found.setdefault(pid, trouble)
+    for pid in self_waits.polling_shells(view) if view.snapshot.words_sought else ():
+        if pid not in view.observer_line and (search := self_waits.futile_search(view, pid)):
+            found[pid] = Trouble("looping", "waits for itself", self_waits.why_it_cannot_end(search), "kill")
     return found
+
+
+def flood_by(view: View, family: Family) -> Trouble | None:
+    """Whoever owns a process may be watching its output."""
+    if family.owner != "gone" or (file := outlets.flooded_file(view, family.members)) is None:
+        return None
+    return Trouble("floods_a_file", f"writes {outlets.flood_rate(file)}/s", outlets.describe_flood(file), "kill")
 
 
 def _futile_spin(view: View, pid: int) -> Trouble | None:

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from process_triage.judge.stuck import self_waits
 from process_triage.judge.stuck.drafts import Draft, Follow
 from process_triage.judge.stuck.waits import Observed
 from process_triage.model.introspection import State
@@ -122,3 +123,15 @@ def crash_loop(seen: Observed, follow: Follow) -> Draft | None:
     then = holder and Draft(holder.seen, holder.state, "none", f"listens on port {port}")
     steps = [f"See whether the port's holder is still wanted: pt why :{port}", "Or give the server another port."]
     return Draft(seen, state, "high", doing, evidence, steps, unseen, for_s, pid, then)
+
+
+def wait_for_itself(seen: Observed) -> Draft | None:
+    if (search := self_waits.futile_search(seen.view, seen.pid)) is None:
+        return None
+    doing = f"can never finish: {self_waits.why_it_cannot_end(search)}"
+    evidence = [f"Its command line has {search.pattern} in it, and no other process that it could mean has."]
+    steps = [
+        f"What it waits for has ended, so end the loop: pt kill {seen.pid}",
+        "Wait on a PID instead (`wait`, `kill -0`), or put one letter of the pattern in brackets: `[n]ame`.",
+    ]
+    return Draft(seen, "looping", "high", doing, evidence, steps)
