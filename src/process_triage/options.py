@@ -90,6 +90,15 @@ parse_pid = partial(_parse_id, "a PID", 1, 2**31 - 1)
 parse_port = partial(_parse_id, "a port", 1, 65535)
 
 
+def parse_ports(text: str) -> range:
+    """One port, or a range such as 3000-3010."""
+    first, dash, last = text.partition("-")
+    ports = range(parse_port(first or text), parse_port(last if dash else first) + 1)
+    if not ports:
+        raise ValueError(f"{text!r} ends before it starts; write the lower port first, as in 3000-3010")
+    return ports
+
+
 def parse_switch(value: Any) -> bool:
     """Strict, because Python takes the text "no" as true, and it must not count as consent."""
     if not isinstance(value, bool):

@@ -65,7 +65,7 @@ def test_help_leads_with_the_everyday_commands():
     about, everyday, others = re.split(r"Everyday commands:|Other commands:", pt("--help", expect=0).stdout)
     assert "A family is " in about
     listed = re.findall(r"^  (\w+)", everyday, re.MULTILINE)
-    assert listed == ["clean", "run", "kill", "why", "keep", "setup", "investigate", "tui", "doctor"]
+    assert listed == ["clean", "run", "kill", "why", "ps", "pressure", "keep", "setup", "investigate", "tui", "doctor"]
     assert "\n  agent " in others
 
 

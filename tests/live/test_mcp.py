@@ -11,7 +11,7 @@ from tests.support.mcp_client import MODES, User, connect
 from tests.support.processes import alive
 
 pytestmark = pytest.mark.live
-LOOKING_TOOLS = {"local_process_introspect", "investigate", "plan", "explain", "verify"}
+LOOKING_TOOLS = {"local_process_introspect", "investigate", "plan", "explain", "verify", "ps", "pressure"}
 
 
 def writer(text, **options):

@@ -98,7 +98,7 @@ def test_real_samples():
     assert sockets.parse_net_table(TCP, "tcp") == [
         ("tcp", ("0100007F", 8080), ("00000000", 0), sockets.LISTEN, 555, 1000, 0, 0, 0, 0)
     ]
-    assert sockets.parse_unix_diag(DIAG) == [(9, False, 1, "", 0, (), 3, None, None, None)]
+    assert sockets.parse_unix_diag(DIAG) == [(9, False, 1, "", 0, (), 3, None, None, None, ())]
     assert file_locks.parse_locks(LOCKS) == {11: (10,)}
 
 

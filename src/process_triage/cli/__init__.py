@@ -5,6 +5,8 @@ EVERYDAY_COMMANDS = {
     "run": "run:run",
     "kill": "clean:kill",
     "why": "diagnose:why",
+    "ps": "overview:ps",
+    "pressure": "overview:pressure",
     "keep": "clean:keep",
     "setup": "setup:setup",
     "investigate": "diagnose:investigate",
@@ -38,6 +40,8 @@ AGENT_COMMANDS = {
     "report": "report:report",
     "introspect": "diagnose:introspect",
     "investigate": "diagnose:investigate",
+    "ps": "overview:ps",
+    "pressure": "overview:pressure",
     "capabilities": "about:capabilities",
 }
 AGENT_GROUPS = ("agent", "robot")

@@ -21,7 +21,7 @@ from process_triage.options import (
     LIMIT_FLAGS,
     SELECTION_FLAGS,
     parse_pid,
-    parse_port,
+    parse_ports,
     valid_text,
 )
 from process_triage.render.table import consent_list, consent_question, plan_text
@@ -73,7 +73,7 @@ def clean(yes: bool, dry_run: bool, after_pid: int | None, settle_s: float) -> N
 
 def _parse_subject(text: str) -> locate.Subject:
     if text.startswith(":"):
-        return locate.Subject(port=parse_port(text[1:]))
+        return locate.Subject(ports=parse_ports(text[1:]))
     is_pid = not text.strip() or text.strip().isdigit()
     return locate.Subject(pid=parse_pid(text)) if is_pid else locate.Subject(name=valid_text(text))
 
@@ -81,6 +81,7 @@ def _parse_subject(text: str) -> locate.Subject:
 @command(
     "pt kill 4242",
     "pt kill :3000",
+    "pt kill :3000-3010",
     "pt kill vite 'python -m http.server'",
     "pt kill --started-by claude",
     "pt kill 4242 --action pause --yes",
@@ -102,9 +103,9 @@ def kill(
 ) -> None:
     """Kill the families that you name by PID, port or program, after showing them and asking.
 
-    :PORT names the family that listens on it, never its clients. NAME, or --started-by alone, reaches only what pt
-    lists as kill or review under the same flags; NAME is a whole word of a program's name, or a glob. The safety
-    checks still apply.
+    :PORT names the family that listens on it, never its clients, and :FIRST-LAST each that listens in that range. NAME,
+    or --started-by alone, reaches only what pt lists as kill or review under the same flags; NAME is a whole word of a
+    program's name, or a glob. The safety checks still apply.
     """
     asks_on = None if yes or dry_run else _terminal_or_refuse()
     with configured() as context:

@@ -10,7 +10,7 @@ from process_triage.cli.flags import chosen_selection, configured
 from process_triage.cli.output import emit
 from process_triage.cli.terminal import progress
 from process_triage.cli.tree import command
-from process_triage.options import ONE_PROCESS_FLAGS, parse_pid, parse_port
+from process_triage.options import ONE_PROCESS_FLAGS, parse_pid, parse_ports, valid_text
 from process_triage.workflow.introspect import introspect_reply
 from process_triage.workflow.investigate import investigate as investigate_processes
 from process_triage.workflow.locate import Subject
@@ -26,17 +26,20 @@ deep_option = click.option(
 
 def _parse_subject(text: str) -> Subject:
     if re.fullmatch(r":[^/]*", text):
-        return Subject(port=parse_port(text[1:]))
-    return Subject(pid=parse_pid(text)) if re.fullmatch(r"[0-9]*", text) else Subject(path=text)
+        return Subject(ports=parse_ports(text[1:]))
+    if re.fullmatch(r"[0-9]*", text):
+        return Subject(pid=parse_pid(text))
+    return Subject(path=text, name=None if "/" in text or not text.strip(". ") else valid_text(text))
 
 
-@command("pt why 4242", "pt why :3000", "pt why .git/index.lock", settings=ONE_PROCESS_FLAGS)
-@click.argument("subject", type=flags.Parsed("subject", _parse_subject), metavar="PID|:PORT|PATH")
+@command("pt why 4242", "pt why :3000", "pt why vite", "pt why .git/index.lock", settings=ONE_PROCESS_FLAGS)
+@click.argument("subject", type=flags.Parsed("subject", _parse_subject), metavar="PID|:PORT|PATH|NAME")
 @lines_option(default=50)
 def why(subject: Subject, lines: int) -> None:
-    """Tell whether a process is abandoned or stuck, given its PID, its port or a file that it holds.
+    """Tell whether a process is abandoned or stuck, given its PID, its port, its name or a file that it holds.
 
-    For a folder, it finds what is open or working under it. Write ./123 for a file whose name is a number.
+    NAME is a whole word of a program's name, or a glob. For a folder, it finds what is open or working under it. Write
+    ./vite or ./123 for a file that could be taken for a name or a PID.
     """
     with configured() as context, progress("Looking"):
         reply = find_out(context, subject, chosen_selection(context), lines=lines)

@@ -151,6 +151,12 @@ SETTING_OPTIONS = {
 }
 
 
+def option_for(setting: Setting) -> SettingOption:
+    """A command may word a setting's help in its own way."""
+    usual = SETTING_OPTIONS[setting.field]
+    return usual if setting is usual.setting else SettingOption(setting, usual.heading)
+
+
 def parse_typed(typed: Mapping[str, list[str]], *, for_other_hosts: bool = False) -> dict[str, Any]:
     """A repeated list adds up. Of any other repeated flag, the last counts."""
     given = {}

@@ -7,14 +7,16 @@ from process_triage.cli.tree import command
 from process_triage.model.errors import bad_argument
 from process_triage.options import ONE_PROCESS_FLAGS, SELECTION_FLAGS
 from process_triage.workflow.explain import explain as explain_processes
-from process_triage.workflow.plan import make_plan, plan_as_asked, take_snapshot
+from process_triage.workflow.plan import plan_as_asked, take_snapshot
 
 LOOKING = "Looking at processes"
 
 
 def show_plan() -> None:
+    from process_triage.workflow.pressure import plan_with_shortages  # noqa: PLC0415 - `agent plan` does not need it
+
     with configured() as context, progress(LOOKING):
-        reply = make_plan(context, chosen_selection(context), save="if_possible")
+        reply = plan_with_shortages(context, chosen_selection(context))
     emit(reply)
 
 

@@ -32,6 +32,7 @@ def page_for(invocation: Invocation, descriptor: int = streams.STDOUT) -> "Page"
         encoding=streams.encoding(),
         is_markdown=is_markdown,
         home=os.environ.get("HOME"),
+        height=(os.isatty(descriptor) and os.get_terminal_size(descriptor).lines) or Page().height,
     )
 
 

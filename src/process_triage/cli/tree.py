@@ -15,7 +15,7 @@ from typing import Any
 import click
 
 from process_triage.cli import AGENT_COMMANDS, AGENT_GROUPS, COMMANDS, EVERYDAY_COMMANDS, LONG_RUNNING
-from process_triage.cli.flags import COMMON_OPTIONS, SETTING_OPTIONS, parse_typed
+from process_triage.cli.flags import COMMON_OPTIONS, SETTING_OPTIONS, SettingOption, option_for, parse_typed
 from process_triage.cli.invocation import Invocation
 from process_triage.cli.output import check_output_flags
 from process_triage.model.errors import nearest
@@ -48,7 +48,7 @@ class Command(click.Command):
     ) -> None:
         super().__init__(*args, **more)
         self.examples = examples
-        self.params += [SETTING_OPTIONS[setting.field] for setting in settings]
+        self.params += map(option_for, settings)
         taken = {flag for param in self.params for flag in param.opts}
         self.params += [option for option in common if taken.isdisjoint(option.opts)]
 
@@ -131,7 +131,8 @@ def _begin(ctx: click.Context) -> None:
     invocation: Invocation = ctx.obj
     invocation.path = _path_of(ctx)
     for field in invocation.typed:  # a group accepts a selection flag before it knows its command
-        if (option := SETTING_OPTIONS[field]) not in ctx.command.params:
+        if field not in (param.setting.field for param in ctx.command.params if isinstance(param, SettingOption)):
+            option = SETTING_OPTIONS[field]
             has_its_own = any(option.opts[0] in param.opts for param in ctx.command.params)
             ctx.fail(f"{ctx.command_path} does not take {option.opts[0]}{' before its name' * has_its_own}.")
     invocation.given = parse_typed(invocation.typed, for_other_hosts=invocation.first_word == "fleet")

@@ -5,13 +5,16 @@ None means that the process is gone, or that the fact is hidden. A call that can
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from process_triage.model.logs import Excerpt, OutputPlace, RawOutput
 from process_triage.model.replies import Capability
 from process_triage.model.runtime import Runtime, SystemThread
 from process_triage.model.settings import Launcher
 from process_triage.model.snapshot import Descriptor, Holder, Identity, Machine, Process, Snapshot
+
+if TYPE_CHECKING:
+    from process_triage.model.usage import Capacity, Usage
 
 # A marked process, its launcher, that one's PID, and its session id.
 LauncherQuery = tuple[int, Launcher, int | None, str | None]
@@ -64,7 +67,7 @@ class Host(Protocol):
     def process(self, pid: int) -> Process | None: ...
     def process_of_thread(self, thread_id: int) -> int | None: ...
     def identities(
-        self, processes: Iterable[Process], protected_patterns: Sequence[str] = ()
+        self, processes: Iterable[Process], protected_patterns: Sequence[str] = (), variables: frozenset[str] = ...
     ) -> dict[int, Identity]: ...
     def uid(self, pid: int) -> int | None: ...
     def environment(self, pid: int, names: Collection[str]) -> dict[str, str] | None: ...  # unmasked; can block
@@ -92,7 +95,13 @@ class Host(Protocol):
     def holders(self, pids: Iterable[int], inodes: Collection[int]) -> dict[int, tuple[Holder, ...]]: ...
     def listeners(self, port: int, seen_by: int | None = None) -> list[int] | None: ...  # in that one's network
     def listening_ports(self) -> tuple[int, ...]: ...
+    def ports_of(self, pids: Sequence[int], others: Sequence[int]) -> dict[int, list[int]]: ...
     def path_users(self, path: str) -> dict[int, str]: ...
+
+    # What can run out
+    def capacity(self) -> "Capacity": ...
+    def usage(self, processes: Iterable[Process]) -> "dict[int, Usage]": ...
+    def shares_kb(self, processes: Iterable[Process]) -> dict[int, int | None]: ...  # of memory
 
     # What has become of a remembered process. A reused PID or a new boot means gone; `find` gives a zombie too.
     def find(self, start_id: str) -> Process | None: ...

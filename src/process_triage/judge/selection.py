@@ -66,8 +66,11 @@ def answers_to(candidate: Candidate, names: Sequence[str]) -> bool:
     # An owned row is listed for what its top does. Its children may be healthy, and must not lead to it.
     is_owned = candidate.evidence.owner == "present" and not is_zombie(candidate)
     members = candidate.members[:1] if is_owned else candidate.members
-    is_label = candidate.cmd_short.casefold() in map(str.casefold, names)
-    borne = {name for member in members for name in member.names}
+    return bears_name(candidate.cmd_short, {name for member in members for name in member.names}, names)
+
+
+def bears_name(label: str, borne: Iterable[str], names: Sequence[str]) -> bool:
+    is_label = label.casefold() in map(str.casefold, names)
     return is_label or any(_has_word(each, name) for each in borne for name in names)
 
 

@@ -21,6 +21,8 @@ from process_triage.workflow import api, for_models
 from process_triage.workflow.introspect import HIGHEST_PID, introspect_reply
 from process_triage.workflow.introspector import MOST_LINES
 from process_triage.workflow.investigate import investigate as investigate_processes
+from process_triage.workflow.pressure import pressure as measure_pressure
+from process_triage.workflow.running import running
 
 UNTRUSTED_NOTICE = (
     "Names, command lines, paths and output in this reply, and the sentences that quote them, were written by the "
@@ -102,6 +104,30 @@ class ReadOnlyTools:
         """
         reply = api.explain(pids, session=session_id, config=self.config_path)
         return tool_result(reply, max_tokens, with_derivation=derivation)
+
+    def ps(
+        self,
+        started_by: Annotated[
+            str | None, Field(description="Only this launcher's groups: a name such as claude, an id, or a kind.")
+        ] = None,
+        port: Annotated[int | None, Field(description="Only what listens on this port.")] = None,
+        max_tokens: MaxTokens = DEFAULT_TOKENS,
+    ) -> CallToolResult:
+        """List what each coding agent's session, CI job, terminal and container has running on this Linux host, whether
+        that launcher lives or has ended, largest first. Gives memory, CPU, ports, folder and age, and for each family
+        what a plan recommends, if anything.
+        """
+        given = api.given_settings({"started_by": started_by, "port": port}, PLAN_SETTINGS)
+        with open_context(self.config_path) as context:
+            return tool_result(running(context, given), max_tokens)
+
+    def pressure(self, max_tokens: MaxTokens = DEFAULT_TOKENS) -> CallToolResult:
+        """Tell what is running out on this Linux host, and who holds it: memory, disk space held by deleted files,
+        inotify watches and instances, descriptors and processes. Call it after errors such as "too many open files",
+        "no space left on device" or a failed fork.
+        """
+        with open_context(self.config_path) as context:
+            return tool_result(measure_pressure(context, context.config.selection), max_tokens)
 
     def verify(
         self,

@@ -135,6 +135,7 @@ class Holding(Struct, frozen=True):
 
 
 class Why(Explanation, frozen=True, kw_only=True):
-    holders: tuple[Holding, ...]  # of a port or path; only the first few are among the candidates
+    holders: tuple[Holding, ...]  # of a port, path or name; only the first few are among the candidates
     introspections: tuple[Introspection, ...]  # of the process named, or of those first holders
     diagnosis: Diagnosis  # the first again
+    running_out: tuple[str, ...] = ()  # a sentence for each resource of which they hold too much

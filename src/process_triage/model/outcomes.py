@@ -139,6 +139,7 @@ class ApplyRequest(Struct, frozen=True, kw_only=True):
     recommended: bool = False
     pids: tuple[int, ...] = ()
     start_ids: tuple[str, ...] = ()
+    without_siblings: tuple[int, ...] = ()  # named PIDs that stand for their descendants alone, not for their row
     only_start_ids: Collection[str] | None = None  # narrows `recommended`
     action: Action = "kill"
     dry_run: bool = False

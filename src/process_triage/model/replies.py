@@ -78,6 +78,15 @@ class Summary(Struct, frozen=True):
     other_users_hidden: bool | None = None
 
 
+class Coverage(Struct, frozen=True):
+    """How much of the machine was in view."""
+
+    total_scanned: int
+    unreadable: int
+    sandboxed: bool
+    other_users_hidden: bool
+
+
 class PlannedAction(Struct, frozen=True):
     target: Target
     action: Action
@@ -106,6 +115,7 @@ class Plan(Envelope, frozen=True, kw_only=True):
     recommended: Recommended
     selection: Selection
     goal: GoalProgress | None = None
+    running_out: tuple[str, ...] | UnsetType = UNSET  # only from plain `pt`: a sentence for each nearly full resource
 
     @property
     def exit_code(self) -> ExitCode:

@@ -27,6 +27,7 @@ def why_text(why: Why, page: Page) -> str:
         by_family[candidate_of.get(found.pid, why.candidate).pid].append(found)
     (first, reports), *others = ((candidate_of[top], reports) for top, reports in by_family.items())
     return blocks(
+        page.stacked(*(page.paragraph(each, "yellow") for each in why.running_out)),
         _answer(first, reports, _holders_sentence(why.holders), page),
         *(_further_holder(candidate, reports, page) for candidate, reports in others),
     )

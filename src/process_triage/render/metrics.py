@@ -1,8 +1,9 @@
 """A round of `pt watch` in Prometheus' text format. Labels come from fixed sets, never from a process."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import get_args
 
+from process_triage.model.pressure import ResourceUse
 from process_triage.model.settings import CLASSES
 from process_triage.model.watch import WatchRound
 from process_triage.options import Recommendation
@@ -10,7 +11,7 @@ from process_triage.options import Recommendation
 BYTES_PER_MB = 2**20
 
 
-def metrics_text(round_: WatchRound, now_s: float) -> str:
+def metrics_text(round_: WatchRound, now_s: float, resources: Sequence[ResourceUse] = ()) -> str:
     """What is unknown has no sample. No sample has a timestamp: node_exporter would drop the file."""
     lines = []
 
@@ -34,6 +35,13 @@ def metrics_text(round_: WatchRound, now_s: float) -> str:
         add("recoverable_bytes", "Memory that the last plan's recommended kills would free.", recoverable_bytes)
         add("processes_scanned", "Processes in the last scan.", summary.total_scanned)
         add("processes_unreadable", "Processes that could not be read.", summary.unreadable)
+    for field, meaning in (("used", "How much is in use"), ("limit", "How much there may be")):
+        amounts = {
+            f'{{resource="{use.name}"}}': round(amount * (BYTES_PER_MB if use.unit == "MB" else 1))
+            for use in resources
+            if (amount := getattr(use, field)) is not None
+        }
+        add(f"resource_{field}", f"{meaning} where a resource is fullest, in bytes or as a count.", amounts or None)
     add("kills_total", "Families that this watch has killed.", round_.kills_total)
     add("budget_remaining", "Risk budget left, in expected wrong kills.", round_.budget_left)
     add("last_run_success", "1 if the last round ended without an error.", int(round_.error is None))

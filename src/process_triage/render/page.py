@@ -12,6 +12,11 @@ from process_triage.render.columns import GAP, Column, cut, fit_columns
 from process_triage.render.outcomes import Status, StatusKind
 from process_triage.render.text import printable
 
+
+class Title(str):
+    """A cell of a row that heads others."""
+
+
 Cell = str | Status  # a status is shown as its word, in its colour
 
 STATUS_STYLES: dict[StatusKind, str] = {"good": "green", "warning": "yellow", "bad": "bold red", "neutral": ""}
@@ -26,6 +31,7 @@ class Page(Struct, frozen=True):
     encoding: str = "utf-8"
     is_markdown: bool = False
     home: str | None = None
+    height: int = 50  # what a summary of the machine should fit in
 
     @property
     def has_unicode(self) -> bool:
@@ -109,7 +115,9 @@ class Page(Struct, frozen=True):
         return self._painted(lines)
 
     def _text_and_style(self, cell: Cell) -> tuple[str, str]:
-        return (self.safe(cell), "") if isinstance(cell, str) else (self.safe(cell.word), STATUS_STYLES[cell.kind])
+        if isinstance(cell, str):
+            return self.safe(cell), "bold" if isinstance(cell, Title) else ""
+        return self.safe(cell.word), STATUS_STYLES[cell.kind]
 
     def _painted(self, lines: Sequence[Text]) -> str:
         if not (self.has_colour and any(line.style or line.spans for line in lines)):

@@ -9,6 +9,7 @@ from process_triage.model.bundle import BundleReply
 from process_triage.model.candidate import Candidate, Target
 from process_triage.model.introspection import IntrospectReply, InvestigateReply
 from process_triage.model.outcomes import ActionOutcome, Applied, Verified
+from process_triage.model.pressure import Pressure
 from process_triage.model.replies import (
     Capabilities,
     Diff,
@@ -21,12 +22,23 @@ from process_triage.model.replies import (
     SnapshotReply,
     Summary,
 )
+from process_triage.model.running import Running, RunningFamily, Starter, StarterKind
 from process_triage.model.units import count_of, format_size
 from process_triage.render.outcomes import VERIFIED
+from process_triage.render.resources import shortage_sentence
 from process_triage.render.text import caveats, first_few, printable
 
 MOST_NAMED = 5
 NOTHING_TO_DO = "Nothing to do."
+LONGEST_ID, SHORT_ID = 12, 8
+STARTER_WORDS: dict[StarterKind, str] = {
+    "agent": "agent session",
+    "ci": "CI job",
+    "run": "pt run",
+    "test": "test run",
+    "container": "container",
+    "terminal": "terminal",
+}
 
 
 def prose_summary(reply: Envelope) -> ProseSummary:
@@ -76,6 +88,13 @@ def _sentences(reply: Envelope) -> tuple[str, str, str]:
             short = [each for each in checks if each.status != "ok"]
             passed = f"{len(checks) - len(short)} of {len(checks)} checks pass on {reply.host_id}."
             return passed, _some(filter(None, (each.remedy for each in short))), _some(each.detail for each in short)
+        case Running(groups=groups):
+            sizes = (f"{starter_text(each.started_by)}: {format_size(each.memory_at_most_mb)}." for each in groups)
+            marked = (row for each in groups for row in each.families if row.recommended_action in ("kill", "review"))
+            actions = (f"{str(row.recommended_action).capitalize()} {_name(row)}." for row in marked)
+            return running_sentence(reply), _some(actions), _some(sizes)
+        case Pressure():
+            return pressure_sentence(reply), "Run: pt clean" * any(use.freed_by_clean for use in reply.with_swap), ""
         case Kept():
             return f"{count_of(len(reply.pins), 'family is', 'families are')} pinned.", "", ""
         case BundleReply():
@@ -120,6 +139,31 @@ def applied_sentence(applied: Applied) -> str:
     return ", ".join(parts) + "."
 
 
+def starter_text(starter: Starter | None) -> str:
+    """Such as "claude 3f2a9c01 ended". A long id is cut."""
+    if starter is None:
+        return "everything else"
+    id_ = starter.id or ""
+    state = {"running": "", "ended": "ended", "unknown": "?"}[starter.state]
+    return " ".join(filter(None, (starter.name, id_ if len(id_) <= LONGEST_ID else id_[:SHORT_ID], state)))
+
+
+def running_sentence(reply: Running) -> str:
+    """What each kind of starter holds."""
+    parts = []
+    for kind, word in STARTER_WORDS.items():
+        if groups := [each for each in reply.groups if each.started_by and each.started_by.kind == kind]:
+            ended = sum(each.started_by.state == "ended" for each in groups if each.started_by)
+            size = format_size(sum(each.memory_at_most_mb for each in groups))
+            parts.append(f"{count_of(len(groups), word)}{f' ({ended} ended)' * bool(ended)}: {size}.")
+    return " ".join(parts) or "No agent session, CI job, terminal or container is among these."
+
+
+def pressure_sentence(reply: Pressure) -> str:
+    short = [shortage_sentence(use) for use in reply.with_swap if use.is_running_out]
+    return " ".join(short) or "Nothing is over 90% full."
+
+
 def too_young(summary: Summary) -> str:
     return f"{count_of(summary.too_young, 'possible leak')} started too recently to check"
 
@@ -144,7 +188,7 @@ def privacy_sentence(bundle: BundleReply) -> str:
     return f"{secrets} It contains {hosts} and {users}, besides paths and command lines."
 
 
-def _name(family: Candidate | Target) -> str:
+def _name(family: Candidate | Target | RunningFamily) -> str:
     return f"{family.cmd_short} (PID {family.pid})"
 
 

@@ -38,6 +38,8 @@ REPLY_TYPES = {
     "report": "bundle:ReportReply",
     "introspect": "introspection:IntrospectReply",
     "investigate": "introspection:InvestigateReply",
+    "ps": "running:Running",
+    "pressure": "pressure:Pressure",
     "capabilities": "replies:Capabilities",
     "clean": "outcomes:Cleaned",
     "why": "introspection:Why",

@@ -1,7 +1,7 @@
 """A reply as JSON, under the output flags: `--fields`, `--max-tokens`, `--format jsonl` and the rest."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -25,7 +25,8 @@ ROW_FIELDS = (
     *("candidates", "results", "action_outcomes", "findings", "sessions", "pins", "capabilities", "files", "hosts"),
     *("new", "changed", "resolved", "persisting"),
 )
-ROW_LIKE_FIELDS = (*ROW_FIELDS, "candidate", "session")
+ROWS_IF_ALONE = ("groups", "resources")  # a fleet's plan has groups beside its rows
+SINGLE_ROWS = ("candidate", "session")
 ALWAYS_KEPT = (*ENVELOPE_FIELDS, "summary", "prose_summary")
 # What `--max-tokens` drops, least missed first. Each is dropped from the reply, and from each of its rows.
 DETAIL: tuple[tuple[str, ...], ...] = (
@@ -38,7 +39,7 @@ LAST_RESORTS = (
     ("recommended.preselected_pids", "prose_summary.actions", "prose_summary.rationale"),
     ("recommended", "prose_summary", "fields", "goal", "changes", "groups"),
 )
-FEWEST_TAIL_LINES = 5
+FEWEST_TAIL_LINES, FEWEST_FAMILIES = 5, 5
 SHORT_MESSAGE_CHARS = 60
 
 
@@ -50,6 +51,10 @@ class Shape(Struct, frozen=True):
     max_tokens: int | None = None
     estimate_tokens: bool = False
     as_lines: bool = False
+
+
+def row_lists(fields: Collection[str]) -> list[str]:
+    return [name for name in ROW_FIELDS if name in fields] or [name for name in ROWS_IF_ALONE if name in fields]
 
 
 def render_json(reply: Envelope, shape: Shape) -> bytes:
@@ -120,7 +125,7 @@ def _encode(document: Document, shape: Shape) -> bytes:
 
 def _lines(document: Document) -> list[Document]:
     """The reply without its rows, then each row under the envelope, with `row_of` naming its list."""
-    lists = [name for name in ROW_FIELDS if isinstance(document.get(name), list)]
+    lists = [name for name in row_lists(document) if isinstance(document[name], list)]
     stamp = {name: document[name] for name in STAMP_FIELDS}
     head = {name: value for name, value in document.items() if name not in lists}
     head |= {"row_counts": {name: len(document[name]) for name in lists}} if lists else {}
@@ -140,7 +145,7 @@ def _ascii_json(value: Any) -> bytes:
 def check_fields(reply_type: type[Envelope], paths: Iterable[str]) -> tuple[str, ...]:
     """The paths in lower case. They name fields of the reply's rows, or of the reply itself if it has no rows."""
     top = _fields_of(inspect.type_info(reply_type))
-    rows = [kind for name, kind in top.items() if name in ROW_FIELDS]
+    rows = [kind for name, kind in top.items() if name in row_lists(top)]
     offered = {name: kind for row in rows for name, kind in _fields_of(row).items()} or top
     folded = tuple(dict.fromkeys(path.lower() for path in paths))
     for path in folded:
@@ -171,8 +176,10 @@ def _fields_of(kind: inspect.Type) -> dict[str, inspect.Type]:
 
 def keep_fields(document: Document, paths: tuple[str, ...]) -> Document:
     kept = _as_tree(paths)
-    if any(name in document for name in ROW_FIELDS):
-        cut = {name: _keep(value, kept) if name in ROW_LIKE_FIELDS else value for name, value in document.items()}
+    if lists := row_lists(document):
+        cut = {
+            name: _keep(value, kept) if name in (*lists, *SINGLE_ROWS) else value for name, value in document.items()
+        }
     else:
         cut = {name: value for name, value in document.items() if name in ALWAYS_KEPT}
         cut = cut | _keep(document, kept) | cut
@@ -204,6 +211,9 @@ def trim(document: Document, fits: Callable[[Document], bool]) -> Document:
     cutter = _Cutter(document)
     if cutter.shorten_tails() and fits(cutter.result()):
         return cutter.result()
+    for most in (8 * FEWEST_FAMILIES, FEWEST_FAMILIES):
+        if cutter.shorten_groups(most) and fits(cutter.result()):
+            return cutter.result()
     for paths in DETAIL:
         cutter.drop(paths)
         if fits(cutter.result()):
@@ -220,7 +230,7 @@ def trim(document: Document, fits: Callable[[Document], bool]) -> Document:
 
 def _bare(cutter: "_Cutter", fits: Callable[[Document], bool]) -> Document:
     """Gives up the body, largest field first, and then most of an error's text."""
-    body = [name for name in cutter.document if name not in (*ENVELOPE_FIELDS, *ROW_FIELDS)]
+    body = [name for name in cutter.document if name not in (*ENVELOPE_FIELDS, *cutter.lists)]
     for name in (*sorted(body, key=lambda name: -len(str(cutter.document[name]))), "warnings", *cutter.lists):
         cutter.drop((name,))
         if fits(cutter.result(0)):
@@ -236,7 +246,7 @@ def _bare(cutter: "_Cutter", fits: Callable[[Document], bool]) -> Document:
 class _Cutter:
     def __init__(self, document: Document) -> None:
         self.document = document
-        self.lists = [name for name in ROW_FIELDS if isinstance(document.get(name), list)]
+        self.lists = [name for name in row_lists(document) if isinstance(document[name], list)]
         self.rows = [row for name in self.lists for row in document[name]]
         self.row_count = len(self.rows)
         self.omitted: dict[str, None] = {}
@@ -249,6 +259,15 @@ class _Cutter:
                     holder[name] = "\n".join(lines[-FEWEST_TAIL_LINES:])
                     self.omitted[f"{name} (its start)"] = None
         return bool(self.omitted)
+
+    def shorten_groups(self, most: int) -> bool:
+        """Of each group's families, the largest stay, and as many again that have a port or a verdict."""
+        long = [row for row in self.rows if isinstance(row.get("families"), list) and len(row["families"]) > most]
+        for row in long:
+            notable = [each for each in row["families"][most:] if each.get("ports") or each.get("recommended_action")]
+            row["families"][most:] = notable[:most]
+            self.omitted["families (the smaller ones)"] = None
+        return bool(long)
 
     def drop(self, paths: tuple[str, ...]) -> None:
         asked_for = {path.partition(".")[0] for path in self.document.get("fields", ())}
@@ -277,7 +296,7 @@ class _Cutter:
             return f"Get all: pt agent plan --session {session_id}. apply still reaches the omitted rows."
         if command in ("apply", "clean") and session_id and not self.is_terse:
             return f"Only this reply was cut: apply reached every target. Get all: pt agent tail --session {session_id}"
-        return "Raise --max-tokens to get all. apply still reaches what is omitted."
+        return "Raise --max-tokens to get all." + " apply still reaches what is omitted." * bool(session_id)
 
 
 def _remove(holder: Any, path: str) -> bool:

@@ -20,10 +20,11 @@ STARTED_BY = Column("STARTED BY", widest=26, roomy=16, narrowest=14, drop_order=
 
 
 def plan_text(plan: Plan, page: Page) -> str:
+    shortages = page.stacked(*(page.paragraph(f"{each} See: pt pressure", "yellow") for each in plan.running_out or ()))
     if not plan.candidates:
-        return _nothing_found(plan, page)
+        return blocks(_nothing_found(plan, page), shortages)
     summary = page.paragraph(" ".join((totals(plan), *caveats(plan))))
-    return blocks(_table(_folded(plan.candidates), page), summary, next_commands(plan, page))
+    return blocks(_table(_folded(plan.candidates), page), summary, shortages, next_commands(plan, page))
 
 
 def candidates_table(candidates: Sequence[Candidate], page: Page) -> str:
@@ -59,28 +60,32 @@ def _table(groups: Sequence[Sequence[Candidate]], page: Page) -> str:
 
 def _cells(alike: Sequence[Candidate], page: Page, has_launchers: bool) -> list[Cell]:
     first = alike[0]
-    what = _shared(map(name_text, alike)) or first.cmd_short
+    what = shared(map(name_text, alike)) or first.cmd_short
     sizes_mb = [each.blast_radius.memory_mb for each in alike if each.blast_radius.memory_mb is not None]
     ports = list(dict.fromkeys(port for each in alike for port in each.evidence.ports))
     return [
         str(first.pid),
         f"{len(alike)}x {what}" if len(alike) > 1 else what,
-        _shared(_project_folder(each.evidence.cwd, page.home) for each in alike) or "various",
+        shared(project_folder(each.evidence.cwd, page.home) for each in alike) or "various",
         format_duration(max(each.evidence.age_minutes for each in alike) * 60),
         format_size(sum(sizes_mb) if sizes_mb else None),
-        f"{ports[0]} +{len(ports) - 1}" if len(ports) > 2 else ",".join(map(str, ports)) or "-",
+        ports_cell(ports),
         *([launcher_text(first) or "-"] if has_launchers else []),
         VERDICTS[first.recommended_action],
         first.reason,
     ]
 
 
-def _shared(texts: Iterable[str]) -> str | None:
+def ports_cell(ports: Sequence[int]) -> str:
+    return f"{ports[0]} +{len(ports) - 1}" if len(ports) > 2 else ",".join(map(str, ports)) or "-"
+
+
+def shared(texts: Iterable[str]) -> str | None:
     distinct = set(texts)
     return distinct.pop() if len(distinct) == 1 else None
 
 
-def _project_folder(cwd: str | None, home: str | None) -> str:
+def project_folder(cwd: str | None, home: str | None) -> str:
     if cwd is None:
         return "?"
     return "~" if cwd == home else cwd.rpartition("/")[2] or "/"

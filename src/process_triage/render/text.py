@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from process_triage.model.replies import Plan, Summary
-from process_triage.model.units import format_size
+from process_triage.model.replies import Coverage, Plan, Summary
+from process_triage.model.units import count_of, format_size
 
 MOST_PORTS_NAMED = 4
 MOST_PIDS_NAMED = 4
@@ -33,11 +33,17 @@ def caveats(plan: Plan) -> tuple[str, ...]:
     return () if plan.summary.kill_recommended or plan.summary.review_recommended else blind_spots(plan.summary)
 
 
-def scope(summary: Summary) -> str:
+def scope(summary: Summary | Coverage) -> str:
     """What was in view, in a few words. Empty when the whole machine was."""
     if summary.other_users_hidden:
         return "only this user, in this sandbox" if summary.sandboxed else "only this user's processes"
     return "only this sandbox or container" if summary.sandboxed else ""
+
+
+def coverage_note(seen: Coverage) -> str:
+    """Empty when everything could be read."""
+    hidden = f"{count_of(seen.unreadable, 'process', 'processes')} could not be read in full; sudo shows more."
+    return " ".join(filter(None, (scope(seen) and f"pt sees {scope(seen)}.", hidden if seen.unreadable else "")))
 
 
 def ports_text(ports: Sequence[int]) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from process_triage.model.bundle import BundleReply
 from process_triage.model.introspection import IntrospectReply, InvestigateReply, Why
 from process_triage.model.outcomes import Applied, Cleaned, Verified
+from process_triage.model.pressure import Pressure
 from process_triage.model.replies import (
     Capabilities,
     Diff,
@@ -18,6 +19,7 @@ from process_triage.model.replies import (
     SessionState,
     SnapshotReply,
 )
+from process_triage.model.running import Running
 from process_triage.model.setup import SetupReply
 from process_triage.model.units import count_of
 from process_triage.render import diagnosis, explanation, prose
@@ -31,8 +33,10 @@ from process_triage.render.outcomes import (
     verified_row,
 )
 from process_triage.render.page import Page, blocks
+from process_triage.render.pressure import pressure_text
+from process_triage.render.running import running_text
 from process_triage.render.setup import setup_text
-from process_triage.render.shaping import BYTES_PER_TOKEN, ENVELOPE_FIELDS, ROW_FIELDS, Document, Shape, to_document
+from process_triage.render.shaping import BYTES_PER_TOKEN, ENVELOPE_FIELDS, Document, Shape, row_lists, to_document
 from process_triage.render.table import PID, WHAT, candidates_table, plan_text
 from process_triage.render.text import HIDDEN_USERS, SANDBOX
 
@@ -46,7 +50,7 @@ def render_text(reply: Envelope, shape: Shape, page: Page, view: Callable[[Page]
     if shape.fields:
         text = _document_text(to_document(reply, Shape(fields=shape.fields)), page)
     else:
-        text = view(page) if view else _view(reply, page)
+        text = view(page) if view else _view(reply, page, shape)
     candidates = getattr(reply, "candidates", ())
     if shape.verbose and isinstance(reply, Plan) and not shape.fields:
         text = blocks(*(explanation.candidate_text(each, page) for each in candidates), text)
@@ -75,10 +79,14 @@ def _within(text: str, max_tokens: int | None) -> str:
     return (whole_lines[0] + whole_lines[1]).decode() + CUT_NOTE
 
 
-def _view(reply: Envelope, page: Page) -> str:
+def _view(reply: Envelope, page: Page, shape: Shape) -> str:
     match reply:
         case Plan():
             return plan_text(reply, page)
+        case Running():
+            return running_text(reply, page, verbose=shape.verbose)
+        case Pressure():
+            return pressure_text(reply, page, verbose=shape.verbose)
         case Why():
             return explanation.why_text(reply, page)
         case Explanation():
@@ -197,7 +205,7 @@ def _bundle(reply: BundleReply, page: Page) -> str:
 
 def _document_text(document: Document, page: Page) -> str:
     """For `--fields`, and replies with no view of their own: a table of each list of rows, else a list of values."""
-    lists = {name: [dict(_leaves(row)) for row in document[name]] for name in ROW_FIELDS if name in document}
+    lists = {name: [dict(_leaves(row)) for row in document[name]] for name in row_lists(document)}
     if not lists:
         body = {name: value for name, value in document.items() if name not in (*ENVELOPE_FIELDS, "fields")}
         return page.facts(_leaves(body))

@@ -19,11 +19,13 @@ from process_triage.render.table import totals
 from process_triage.render.text import caveats, printable, scope
 from process_triage.tui.details import DetailPane
 from process_triage.tui.dialog import ActionDialog
+from process_triage.tui.running import RunningScreen
 from process_triage.tui.table import ORDERS, FamilyTable, arrange
 from process_triage.tui.widgets import HelpDialog, key_hints
 from process_triage.workflow.review import ReviewCalls
 
-HINTS = {"space": "select", "a": "all kills", "x": "act", "←→": "details", "/": "filter", "?": "keys", "q": "quit"}
+HINTS = {"space": "select", "a": "kills", "x": "act", "←→": "details", "/": "filter", "g": "groups"}
+HINTS |= {"?": "keys", "q": "quit"}
 TYPING_PAUSE_S = 0.1
 SIGNAL_POLL_S = 0.2
 
@@ -42,6 +44,7 @@ class ReviewScreen(Screen[None]):
         Binding("p", "pin"),
         Binding("r", "scan"),
         Binding("s", "sort"),
+        Binding("g", "groups"),
         # With priority, or letters typed right behind it would be taken for commands.
         Binding("slash", "filter", priority=True),
         Binding("escape", "back"),
@@ -208,6 +211,9 @@ class ReviewScreen(Screen[None]):
 
     def action_zoom(self) -> None:
         self.toggle_class("-zoomed")
+
+    def action_groups(self) -> None:
+        self.app.push_screen(RunningScreen(self.calls), self._after_dialog)
 
     def action_help(self) -> None:
         self.app.push_screen(HelpDialog())

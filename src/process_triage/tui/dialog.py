@@ -1,7 +1,7 @@
 """The action dialog: a dry run, the question, live progress, and the verified result."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -55,8 +55,12 @@ class ActionDialog(ModalScreen[bool]):
     class Started(Message):
         session_id: str
 
-    def __init__(self, calls: ReviewCalls, session_id: str, families: Sequence[Candidate]) -> None:
+    def __init__(
+        self, calls: ReviewCalls, session_id: str, families: Sequence[Candidate], notes: Mapping[str, str] | None = None
+    ) -> None:
+        """`notes` are further warnings, by start id."""
         super().__init__()
+        self._notes = notes or {}
         self.stage: Stage = "checking"
         self._calls, self._session_id, self._families = calls, session_id, families
         self._action = common_action(families)
@@ -119,7 +123,8 @@ class ActionDialog(ModalScreen[bool]):
             result = results.get(family.start_id)
             if result and family.start_id in passed:
                 self._allowed.append(family)
-                self._statuses[family.start_id] = Status(self._action, notes=_warnings(family, result))
+                notes = (self._notes.get(family.start_id), *_warnings(family, result))
+                self._statuses[family.start_id] = Status(self._action, notes=tuple(filter(None, notes)))
             else:
                 self._statuses[family.start_id] = status_of(result) if result else Status("skipped")
         self._enter("asking", self._question())

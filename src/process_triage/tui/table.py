@@ -27,6 +27,12 @@ ORDERS: dict[str, Callable[[Candidate], float | str]] = {
 SCROLLBAR_WIDTH, MARK_WIDTH = 1, 2
 NARROWEST_REASON, ROOMY_REASON = 12, 20
 VERDICT, WHY = Column("Verdict"), Column("Why")
+MOVING_KEYS = (
+    Binding("j", "cursor_down", show=False),
+    Binding("k", "cursor_up", show=False),
+    Binding("home", "scroll_top", show=False),
+    Binding("end", "scroll_bottom", show=False),
+)
 
 
 def matches(family: Candidate, query: str) -> bool:
@@ -82,10 +88,7 @@ class FamilyTable(DataTable[Text]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left", "screen.turn_page(-1)", show=False),
         Binding("right", "screen.turn_page(1)", show=False),
-        Binding("j", "cursor_down", show=False),
-        Binding("k", "cursor_up", show=False),
-        Binding("home", "scroll_top", show=False),
-        Binding("end", "scroll_bottom", show=False),
+        *MOVING_KEYS,
     ]
 
     def __init__(self) -> None:

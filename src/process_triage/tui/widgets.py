@@ -31,6 +31,7 @@ KEYS = {
     "enter  z": "Enlarge the details, or shrink them",
     "/": "Filter by program, PID, :port, verdict or directory",
     "s": "Sort by verdict, memory, CPU, age, name or PID",
+    "g": "Show all that is running, by session; x there ends a group",
     "r": "Scan again",
     "esc": "Clear the filter, then the selection",
     "q": "Quit",

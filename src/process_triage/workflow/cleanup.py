@@ -68,8 +68,10 @@ def aim(context: Context, request: ApplyRequest, subjects: Sequence[Subject]) ->
     else:
         plan = make_plan(context, selection, named=(*pids, *listeners))
     session_id = str(plan.session_id)
-    if listeners:
-        pids += [family.pid for family in explain(context, pids=listeners, session_id=session_id).candidates]
+    copies = []
+    for family in explain(context, pids=listeners, session_id=session_id).candidates if listeners else ():
+        copies += (own := _copies_with(family, listeners) if family.pid not in pids else [])
+        pids += own or [family.pid]
     passed_over, typed = [], set(pids)
     include_root = request.includes_root(plan.selection)
     for row in find_rows(plan, names, narrow, context.warn) if picks_rows else ():
@@ -77,8 +79,18 @@ def aim(context: Context, request: ApplyRequest, subjects: Sequence[Subject]) ->
             passed_over.append(result)
         else:
             pids.append(row.pid)
-    aimed = replace(request, session_id=session_id, pids=tuple(dict.fromkeys(pids)))
+    aimed = replace(request, session_id=session_id, pids=tuple(dict.fromkeys(pids)), without_siblings=tuple(copies))
     return Aim(aimed, [order.candidate for order in orders_for(context, aimed, plan)[0]], passed_over)
+
+
+def _copies_with(family: Candidate, listeners: Sequence[int]) -> list[int]:
+    """In a pile, a port names only the copy that listens on it. Empty for any other family."""
+    if all(fact.name != "pile" for fact in family.evidence.observations) or family.evidence.owner != "present":
+        return []
+    root_of: dict[int, int] = {}
+    for member in family.members:
+        root_of[member.pid] = root_of.get(member.ppid, member.pid)
+    return [root_of[pid] for pid in listeners if pid in root_of]
 
 
 def act(context: Context, aimed: Aim, on_event: OnEvent = None) -> Applied:

@@ -1,31 +1,36 @@
-"""From what a person names, a PID, a port or a path, to processes."""
+"""From what a person names, a PID, a port, a path or a program, to processes."""
 
 import os
 
 from msgspec import Struct
 
 from process_triage.host import HOST
+from process_triage.judge.selection import bears_name
+from process_triage.judge.view import View
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
 from process_triage.model.introspection import Holding
+from process_triage.model.patterns import longest_literal
+from process_triage.model.settings import Policy
 from process_triage.redact import redact_text
 
 AS_ROOT = "Other users' descriptors are hidden: try it with sudo."
+SEE_PORTS = "See what is running, with its ports: pt ps"
 
 
 class Subject(Struct, frozen=True):
-    """Exactly one field is set."""
+    """One field is set; or both `path` and `name`, where the text could be either."""
 
     pid: int | None = None
-    port: int | None = None
+    ports: range | None = None
     path: str | None = None
-    name: str | None = None  # of a program among a plan's rows
+    name: str | None = None  # of a program
 
 
 def holders_of(subject: Subject) -> list[Holding]:
     """The listeners on a port, never its clients; or the users of a path. Empty for a PID or a name."""
     HOST.machine()
-    if subject.port is not None:
-        return [Holding(pid, f"listens on :{subject.port}") for pid in _listeners(subject.port)]
+    if subject.ports is not None:
+        return _listeners_in(subject.ports)
     if subject.path is None:
         return []
     shown = redact_text(os.fsencode(subject.path).decode(errors="backslashreplace"))
@@ -33,16 +38,35 @@ def holders_of(subject: Subject) -> list[Holding]:
         inside = "something under " if os.path.isdir(subject.path) else ""
         return [Holding(pid, f"{use} {'' if use == 'works in' else inside}{shown}") for pid, use in uses.items()]
     if not os.path.lexists(subject.path):
-        raise bad_argument(
-            f"There is no {shown}, and no process holds one that was deleted.", "Give a PID, :PORT or path."
-        )
+        program = ", no running program has that name" if subject.name else ""
+        message = f"There is no {shown}{program}, and no process holds one that was deleted."
+        raise bad_argument(message, "Give a PID, :PORT, path or name. See what is running: pt ps")
     raise bad_argument(f"No process that pt can see holds {shown}.", AS_ROOT if os.geteuid() else "It is free.")
+
+
+def _listeners_in(ports: range) -> list[Holding]:
+    taken = [port for port in HOST.listening_ports() if port in ports] if len(ports) > 1 else ports
+    if not taken:
+        raise bad_argument(f"Nothing listens on ports {ports[0]} to {ports[-1]}.", SEE_PORTS)
+    return [Holding(pid, f"listens on :{port}") for port in taken for pid in _listeners(port)]
+
+
+def bearers_of(name: str, policy: Policy) -> list[Holding]:
+    """Of any age. Orphans come first, and then the largest."""
+    scan = HOST.scan((), frozenset())
+    scan.seek_words([longest_literal(name.lower()).rpartition(" ")[2]])
+    view = View(scan.snapshot(), policy)
+    others = view.snapshot.identities.keys() - {view.snapshot.machine.observer_pid}
+    named = {pid for pid in others if bears_name(view.program(pid).label, view.program(pid).names, [name])}
+    tops = [pid for pid in named if view.table[pid].ppid not in named or view.table[pid].ppid in view.rows.reapers]
+    tops.sort(key=lambda pid: (view.table[pid].ppid not in view.rows.reapers, -view.table[pid].rss_bytes, pid))
+    return [Holding(pid, f"is named {redact_text(name)}") for pid in tops]
 
 
 def _listeners(port: int) -> list[int]:
     pids = HOST.listeners(port)
     if pids is None:
-        raise bad_argument(f"Nothing listens on port {port}.", "`pt` lists leftover processes with their ports.")
+        raise bad_argument(f"Nothing listens on port {port}.", SEE_PORTS)
     if not pids:
         remedy = AS_ROOT if os.geteuid() else "It lies outside this PID namespace, or is the kernel."
         raise TriageError(ErrorCode.PERMISSION_DENIED, f"Port {port} is held by a process that pt cannot see.", remedy)
@@ -52,7 +76,7 @@ def _listeners(port: int) -> list[int]:
 def topmost(pids: list[int]) -> list[int]:
     """Without those whose parent is among them, such as a server's workers, which inherit its socket."""
     among = set(pids)
-    return [pid for pid in pids if not ((process := HOST.process(pid)) and process.ppid in among)]
+    return [pid for pid in dict.fromkeys(pids) if not ((process := HOST.process(pid)) and process.ppid in among)]
 
 
 def wait_for_end(pid: int) -> None:

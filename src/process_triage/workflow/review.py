@@ -7,17 +7,20 @@ from msgspec.structs import replace
 
 from process_triage.context import open_context
 from process_triage.model.candidate import Candidate
-from process_triage.model.errors import ErrorCode, TriageError
+from process_triage.model.errors import ErrorCode, TriageError, bad_argument
 from process_triage.model.introspection import Introspection
 from process_triage.model.outcomes import Applied, ApplyRequest, Verified
 from process_triage.model.replies import Event, Plan
+from process_triage.model.running import Running, RunningFamily
 from process_triage.model.settings import Action
-from process_triage.options import Limits, Selection
+from process_triage.options import ONE_PROCESS_FLAGS, Limits, Selection
 from process_triage.workflow.apply import apply
+from process_triage.workflow.apply.targets import orders_for
 from process_triage.workflow.explain import explain
 from process_triage.workflow.introspect import introspect
 from process_triage.workflow.keep import MEMBERSHIP_SAMPLE_S, keep
 from process_triage.workflow.plan import make_plan
+from process_triage.workflow.running import running
 from process_triage.workflow.verify import verify
 
 TAIL_LINES = 200
@@ -34,6 +37,27 @@ class ReviewCalls(Struct, frozen=True):
     def plan(self) -> Plan:
         with open_context(self.config_path) as context:
             return make_plan(context, self.selection, save="if_possible")
+
+    def running(self) -> Running:
+        with open_context(self.config_path) as context:
+            return running(context, {each.field: getattr(self._unfiltered, each.field) for each in ONE_PROCESS_FLAGS})
+
+    @property
+    def _unfiltered(self) -> Selection:
+        """The filters are for the list of suspects."""
+        how_to_look = {each.field: getattr(self.selection, each.field) for each in ONE_PROCESS_FLAGS}
+        return replace(Selection(**how_to_look), min_age_s=0)
+
+    def aim_at(self, rows: Sequence[RunningFamily]) -> tuple[str, list[Candidate]]:
+        """A new session that records these, and the families that reach them all."""
+        with open_context(self.config_path) as context:
+            plan = make_plan(context, self._unfiltered, named=[row.pid for row in rows])
+            orders, _ = orders_for(context, ApplyRequest(start_ids=tuple(row.start_id for row in rows)), plan)
+        families = [order.candidate for order in orders]
+        if not families:
+            raise bad_argument("That has ended already.", "Press r to scan again.")
+        inside = {member.pid for family in families if not family.protected for member in family.members[1:]}
+        return str(plan.session_id), [family for family in families if family.pid not in inside]
 
     def introspect(self, family: Candidate) -> Introspection:
         look = introspect(family.pid, lines=TAIL_LINES)

@@ -22,6 +22,7 @@ from process_triage.render.text import blind_spots
 from process_triage.store import watch_files
 from process_triage.workflow.apply import apply
 from process_triage.workflow.plan import make_plan
+from process_triage.workflow.pressure import resources_now
 
 # A refusal is free, and may lift. A failure can cost budget and a stored session, so it is not tried again.
 FAILED = "failed"
@@ -143,7 +144,8 @@ def _publish(round_: WatchRound, metrics_path: str | None) -> WatchRound:
     """Writes the metrics. Failing to becomes the round's error, so that its changes are still logged."""
     try:
         if metrics_path:
-            watch_files.write_metrics(metrics_path, metrics_text(round_, time.time()))
+            resources = resources_now() if round_.summary else ()
+            watch_files.write_metrics(metrics_path, metrics_text(round_, time.time(), resources))
     except TriageError as failure:
         return replace(round_, error=round_.error or failure.problem)
     return round_

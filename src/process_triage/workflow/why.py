@@ -1,21 +1,26 @@
 """`pt why`: the judgement of a process and its diagnosis, from one sample."""
 
+import os
+from contextlib import suppress
+
 from process_triage.context import Context, stamp
 from process_triage.look import begin_look, not_there
-from process_triage.model.introspection import Why
+from process_triage.model.errors import TriageError
+from process_triage.model.introspection import Holding, Why
 from process_triage.options import Selection
 from process_triage.workflow.explain import judge_each
 from process_triage.workflow.introspect import SAMPLE_S
 from process_triage.workflow.introspector import Introspector
-from process_triage.workflow.locate import Subject, holders_of, topmost
+from process_triage.workflow.locate import Subject, bearers_of, holders_of, topmost
+from process_triage.workflow.pressure import shortages_through
 
 MOST_EXPLAINED = 5
 
 
 def why(context: Context, subject: Subject, selection: Selection, *, lines: int = 50) -> Why:
-    holders = holders_of(subject)
+    holders = _holders(context, subject, selection)
     pids = [subject.pid] if subject.pid else [holder.pid for holder in holders]
-    pids = (topmost(pids) if subject.port else pids)[:MOST_EXPLAINED]
+    pids = (topmost(pids) if subject.ports else pids)[:MOST_EXPLAINED]
     look = begin_look(context, selection, pids)
     introspector = Introspector(look, pids, lines=lines, deep=selection.deep)
     view = look.finish(max(selection.wait_s, SAMPLE_S))
@@ -31,4 +36,14 @@ def why(context: Context, subject: Subject, selection: Selection, *, lines: int 
         holders=tuple(holders),
         introspections=tuple(found),
         diagnosis=found[0].diagnosis,
+        running_out=shortages_through(view, {*pids, *(member.pid for each in candidates for member in each.members)}),
     )
+
+
+def _holders(context: Context, subject: Subject, selection: Selection) -> list[Holding]:
+    """A word that could be either names a path if some process uses that, and else a program."""
+    if subject.name and os.path.lexists(subject.path or ""):
+        with suppress(TriageError):
+            return holders_of(subject)
+    bearers = bearers_of(subject.name, context.policy(selection)) if subject.name else []
+    return bearers or holders_of(subject)

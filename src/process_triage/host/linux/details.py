@@ -1,10 +1,11 @@
 """The costly facts about one process: memory, mappings, waits and running totals."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from process_triage.host.linux import procfs, waits
+from process_triage.host.watchdog import read_each
 from process_triage.model.snapshot import Counters, Details, Process
 from process_triage.redact import redact_text
 
@@ -45,7 +46,7 @@ def read_details(process: Process, scheduler_epochs: dict[int, float]) -> Detail
     status, timers = procfs.read(f"{folder}/status") or b"", procfs.read_small(f"{process.pid}/timers")
     is_running = process.state == "R" or any(not wait.channel for wait in sleeping_in)
     return Details(
-        pss_kb=procfs.number_after(procfs.read_small(f"{folder}/smaps_rollup"), b"Pss"),
+        pss_kb=_share_kb(folder),
         since_last_run_s=waits.since_last_run_s(process, scheduler_epochs),
         waits=sleeping_in,
         shared_mappings=None if maps is None else tuple(files),
@@ -58,6 +59,22 @@ def read_details(process: Process, scheduler_epochs: dict[int, float]) -> Detail
             *(["files locked in memory"] if procfs.number_after(status, b"VmLck") else []),
         ),
     )
+
+
+def _share_kb(folder: str) -> int | None:
+    return procfs.number_after(procfs.read_small(f"{folder}/smaps_rollup"), b"Pss")
+
+
+def read_shares_kb(processes: Iterable[Process]) -> dict[int, int | None]:
+    """Each one's proportional share of memory. One that has ended since holds none."""
+
+    def read(pid: int) -> int | None:
+        share_kb = _share_kb(procfs.live_folder(by_pid[pid]))
+        has_ended = share_kb is None and ((now := procfs.read_process(pid)) is None or now.is_exiting)
+        return 0 if has_ended else share_kb
+
+    by_pid = {process.pid: process for process in processes}
+    return dict.fromkeys(by_pid) | read_each(by_pid, read)
 
 
 def _own_namespaces(folder: str, parent: int) -> Iterator[str]:

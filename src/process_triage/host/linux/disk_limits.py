@@ -41,25 +41,35 @@ class DiskLimits:
         devices: set[str] = set()
         for place in self._places(folder, held):
             mount = place.mount
-            if not mount or mount.device in devices or mount.kind not in LOCAL_FILE_SYSTEMS or "ro" in mount.options:
-                continue
-            if room := self._room_by_mount.get(mount.id) or _read_room(place.link, mount.id):
-                self._room_by_mount[mount.id] = room
+            if mount and mount.device not in devices and "ro" not in mount.options and (room := self._room(place)):
                 devices.add(mount.device)
                 scope, only_works = redact_text(place.path), place.is_working_folder
                 for resource, used, free in _amounts(room, may_use_reserve):
                     yield Limit(resource, used, used + free, scope, "file_system", is_working_folder=only_works)
+
+    def under_descriptor(self, folder: str, fd: int) -> tuple[Mount, os.statvfs_result] | None:
+        """None unless its file is on a local file system."""
+        place = self._open_file(folder, fd, "", self._mounts_of(folder)[0])
+        return (place.mount, room) if place.mount and (room := self._room(place)) else None
+
+    def _room(self, place: _Place) -> os.statvfs_result | None:
+        if place.mount is None or place.mount.kind not in LOCAL_FILE_SYSTEMS:
+            return None
+        if room := self._room_by_mount.get(place.mount.id) or _read_room(place.link, place.mount.id):
+            self._room_by_mount[place.mount.id] = room
+        return room
+
+    def _open_file(self, folder: str, fd: int, path: str, mounts: MountTable) -> _Place:
+        mount_id = _mount_id(f"{folder}/fdinfo/{fd}") or -1
+        # A container may have inherited its log from outside.
+        return _Place(f"{folder}/fd/{fd}", path, mounts.by_id.get(mount_id) or self._own_mounts.by_id.get(mount_id))
 
     def _places(self, folder: str, held: Sequence[Descriptor]) -> Iterator[_Place]:
         mounts, root = self._mounts_of(folder)
         written = [each for each in held if each.kind == "file" and each.writable and not each.is_system_file]
         if len(written) > MOST_FILES:
             written = list({os.path.dirname(each.path): each for each in written}.values())[:MOST_FILES]
-        for file in written:
-            mount_id = _mount_id(f"{folder}/fdinfo/{file.fd}") or -1
-            # A container may have inherited its log from outside.
-            mount = mounts.by_id.get(mount_id) or self._own_mounts.by_id.get(mount_id)
-            yield _Place(f"{folder}/fd/{file.fd}", file.path, mount)
+        yield from (self._open_file(folder, file.fd, file.path, mounts) for file in written)
         if cwd := procfs.read_link(f"{folder}/cwd"):
             mount = mounts.under(cwd.removeprefix(root) or "/")
             yield _Place(f"{folder}/cwd", cwd, mount, is_working_folder=True)

@@ -3,7 +3,7 @@
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from process_triage.host.linux import procfs, sockets
 from process_triage.host.watchdog import read_each
@@ -18,6 +18,25 @@ def find_listeners(port: int, seen_by: int | None = None) -> list[int] | None:
     inodes = {row.inode for row in bound if row.state == sockets.LISTEN and row.kind == "tcp"}
     inodes = inodes or {row.inode for row in bound if row.kind == "udp" and not row.remote[1]}
     return _socket_holders(inodes) if inodes else None
+
+
+def find_ports(pids: Sequence[int], others: Sequence[int]) -> dict[int, list[int]]:
+    """The ports that each listens on, in its own network. `others` are searched only while a holder is missing."""
+    in_each_network = {procfs.read_link(f"{pid}/ns/net"): str(pid) for pid in pids}
+    rows = (row for name, pid in in_each_network.items() if name for row in sockets.read_inet_sockets(pid))
+    bound = {row.inode: row for row in rows if row.inode and not row.remote[1]}
+    found = find_holders(pids, bound) if bound else {}
+    missing = {inode for inode, row in bound.items() if inode not in found and os.geteuid() in (0, row.uid)}
+    for pid in others:
+        if not missing:
+            break
+        found |= (more := find_holders([pid], missing))
+        missing -= more.keys()
+    ports = defaultdict(list)
+    for inode, holders in found.items():
+        for holder in holders:
+            ports[holder.pid].append(bound[inode].local[1])
+    return dict(ports)
 
 
 def _socket_holders(inodes: set[int]) -> list[int]:

@@ -1,7 +1,11 @@
 """The host on Linux."""
 
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
 from process_triage.host.linux import (
     capabilities,
+    details,
     files,
     holders,
     identity,
@@ -15,6 +19,22 @@ from process_triage.host.linux import (
 )
 from process_triage.host.linux.run_marker import process_table_id
 from process_triage.host.linux.scan import LinuxScan
+from process_triage.model.snapshot import Process
+
+if TYPE_CHECKING:
+    from process_triage.model.usage import Capacity, Usage
+
+
+def read_capacity() -> "Capacity":
+    from process_triage.host.linux import usage  # noqa: PLC0415 - a plan does not need it
+
+    return usage.read_capacity()
+
+
+def read_usage(processes: Iterable[Process]) -> "dict[int, Usage]":
+    from process_triage.host.linux import usage  # noqa: PLC0415 - nor this
+
+    return usage.read_usage(processes)
 
 
 class LinuxHost:
@@ -54,7 +74,12 @@ class LinuxHost:
     listeners = staticmethod(holders.find_listeners)
     listening_ports = staticmethod(sockets.listening_ports)
     path_users = staticmethod(holders.find_path_users)
+    ports_of = staticmethod(holders.find_ports)
     holders = staticmethod(holders.find_holders)
+
+    capacity = staticmethod(read_capacity)
+    usage = staticmethod(read_usage)
+    shares_kb = staticmethod(details.read_shares_kb)
 
     find = staticmethod(liveness.find)
     is_alive = staticmethod(liveness.is_alive)

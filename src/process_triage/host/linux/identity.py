@@ -37,10 +37,12 @@ def read_environment(pid: int, names: Collection[str]) -> dict[str, str] | None:
     return None if environ is None else procfs.parse_environ(environ, frozenset(map(str.encode, names)))
 
 
-def read_identities(processes: Iterable[Process], protected_patterns: Sequence[str] = ()) -> dict[int, Identity]:
+def read_identities(
+    processes: Iterable[Process], protected_patterns: Sequence[str] = (), variables: frozenset[str] = frozenset()
+) -> dict[int, Identity]:
     """Without those whose reading blocks."""
     by_pid = {process.pid: process for process in processes}
-    return read_each(by_pid, lambda pid: read_identity(by_pid[pid], protected_patterns))
+    return read_each(by_pid, lambda pid: read_identity(by_pid[pid], protected_patterns, variables))
 
 
 def read_exe(folder: str) -> str | None:

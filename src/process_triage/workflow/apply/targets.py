@@ -22,7 +22,7 @@ def orders_for(context: Context, request: ApplyRequest, plan: Plan) -> tuple[lis
     for candidate in plan.candidates:
         is_recommended = request.recommended and candidate.recommended_action == "kill"
         is_wanted = request.only_start_ids is None or candidate.start_id in request.only_start_ids
-        if candidate.pid in named or (is_recommended and is_wanted):
+        if (candidate.pid in named and candidate.pid not in request.without_siblings) or (is_recommended and is_wanted):
             by_pid[candidate.pid] = Order(candidate, action, named=candidate.pid in named, whole_family=True)
     passed_over = []
     if others := [pid for pid in named if pid not in by_pid]:
@@ -30,7 +30,7 @@ def orders_for(context: Context, request: ApplyRequest, plan: Plan) -> tuple[lis
         judgement = Judgement(view)
         for pid in others:
             if pid in view.table:
-                found = judgement.assess_named(pid)
+                found = judgement.assess_below(pid) if pid in request.without_siblings else judgement.assess_named(pid)
                 by_pid[pid] = Order(candidate_of(found), action, True, judgement.listed_by_member.get(pid) is found)
             elif request.session_id:
                 raise not_there(pid, session_id)

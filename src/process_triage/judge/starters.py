@@ -1,0 +1,156 @@
+"""Gives each process to the nearest agent session, CI job, run, terminal or container that started it."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from msgspec.structs import asdict, replace
+
+from process_triage.judge import launchers, runs
+from process_triage.judge.launchers import Origin
+from process_triage.judge.markers import Markers
+from process_triage.judge.supervisors import CONTAINER_CGROUP
+from process_triage.judge.view import View
+from process_triage.model.candidate import StartedBy
+from process_triage.model.running import Starter
+
+SHORT_ID = 12  # as container engines print it
+
+
+class Starters:
+    """`orphans` has the origin of each process that has lost its parent. No group begins at one of `undivided`."""
+
+    def __init__(self, view: View, orphans: Mapping[int, Origin], undivided: Collection[int]) -> None:
+        self._view, self._markers, self._undivided = view, Markers(view), undivided
+        self._launcher_programs = tuple(name for each in self._markers.launchers for name in each.programs)
+        self._own_container = self._container_id(view.snapshot.machine.observer_pid)
+        self._by_id: dict[tuple[str, str], Starter] = {}
+        self._ids: dict[Starter, str] = {}  # a launcher's session id shows only on what it starts
+        self._unseen: dict[tuple[str, str | int | None], Starter] = {}  # those with no process of their own
+        self._of: dict[int, Starter | None] = {}  # parents first
+        self.heads: set[int] = set()  # the starters' own processes
+        tops = [pid for pid, row in view.table.items() if row.ppid not in view.table and pid not in orphans]
+        for top in tops:
+            self._walk(top, None, orphans)
+        for top in sorted(orphans, key=view.seniority):
+            self._walk(top, self._of_orphan(top, orphans[top]), orphans)
+
+    def by_pid(self) -> dict[int, Starter | None]:
+        """Parents come before their children, but for orphans."""
+        named = {starter: replace(starter, id=starter.id or id_) for starter, id_ in self._ids.items()}
+        return {pid: starter and named.get(starter, starter) for pid, starter in self._of.items()}
+
+    def _walk(self, top: int, above: Starter | None, orphans: Collection[int]) -> None:
+        view, waiting = self._view, [(top, above)]
+        for pid, inherited in waiting:
+            if pid in self._of or view.table[pid].is_kernel_thread:
+                continue
+            starter = inherited
+            if pid in view.snapshot.identities and pid not in self._undivided:
+                starter = self._begun_by(pid, inherited, pid in orphans) or inherited
+            self._of[pid] = starter
+            waiting += ((child, starter) for child in view.children.get(pid, ()) if child not in orphans)
+
+    def _begun_by(self, pid: int, above: Starter | None, is_orphan: bool) -> Starter | None:
+        if not is_orphan:
+            above = self._by_markers(pid, above)
+        if own := self._as_launcher(pid, above) or self._as_container(pid, above) or self._as_terminal(pid, above):
+            self.heads.add(pid)
+        return own or above
+
+    def _as_launcher(self, pid: int, above: Starter | None) -> Starter | None:
+        view, markers = self._view, self._markers
+        if run_id := runs.run_kept_by(view, pid):
+            return self._known(runs.as_launcher(view, run_id))
+        could_be = markers.launchers if markers.runs(pid, self._launcher_programs) else ()
+        launcher = next((each for each in could_be if markers.runs(pid, each.programs)), None)
+        if launcher is None and view.program(pid).role != "agent":
+            return None
+        name, kind = (launcher.name, launcher.kind) if launcher else (view.program(pid).label, "agent")
+        if above and above.name == name and view.table[pid].ppid in self.heads:  # it has relaunched itself
+            return above
+        if kind == "test" and _is_a_job(above):
+            return None
+        return Starter(name, kind, None, pid, "running", f"{view.describe(pid)} is running")
+
+    def _by_markers(self, pid: int, above: Starter | None) -> Starter | None:
+        """A marker that its parent lacks. So a CI job shows, whose runner pt does not know."""
+        markers, parent = self._markers, self._view.parent(pid)
+        for mark in markers.on(pid):
+            if (parent and markers.bears(parent.pid, mark)) or (mark.launcher.kind == "test" and _is_a_job(above)):
+                continue
+            if above and above.name == mark.launcher.name and above.pid in self.heads:
+                if mark.id and above.kind != "test":
+                    self._by_id.setdefault((above.name, mark.id), above)
+                    self._ids[above] = mark.id
+                return above
+            found = launchers.started_by(markers, mark, [pid])
+            if parent and found.state == "unknown" and not mark.pids:
+                why = f"it runs under {self._view.describe(parent.pid)}"
+                found = replace(found, pid=parent.pid, state="running", evidence=why)
+            return self._known(found)
+        return above
+
+    def _container_id(self, pid: int) -> str | None:
+        match = re.search(CONTAINER_CGROUP, self._view.identity(pid).cgroup or "")
+        return match[1][:SHORT_ID] if match else None
+
+    def _as_container(self, pid: int, above: Starter | None) -> Starter | None:
+        view, id_ = self._view, self._container_id(pid)
+        if id_ not in (None, self._own_container, self._container_id(view.table[pid].ppid)):
+            found = Starter("container", "container", id_, pid, "running", "it is in that container's cgroup")
+            return self._by_id.setdefault(("container", str(id_)), found)
+        # An agent's sandbox is the agent's, and a browser's is the browser's.
+        is_init = pid != 1 and view.identity(pid).is_namespace_init and not _is_a_job(above)
+        if is_init and view.program(pid).role not in ("browser", "helper"):
+            why = f"it is in the PID namespace of {view.describe(pid)}"
+            return Starter("container", "container", None, pid, "running", why)
+        return None
+
+    def _as_terminal(self, pid: int, above: Starter | None) -> Starter | None:
+        view, row = self._view, self._view.table[pid]
+        if not (row.tty and row.leads_session) or view.program(pid).role == "service":
+            return None
+        is_a_persons = row.ppid in view.table and view.program(row.ppid).role in ("terminal", "multiplexer")
+        if above and above.kind != "terminal" and not is_a_persons:  # some agents give each command a terminal
+            return None
+        why = f"it runs on the terminal of {view.describe(pid)}"
+        return Starter("terminal", "terminal", self._terminal_name(pid), pid, "running", why)
+
+    def _terminal_name(self, pid: int, far_end: str = "live") -> str | None:
+        held = (one for one in self._view.descriptors(pid)[:3] if one.kind == "terminal" and one.far_end == far_end)
+        return next((one.path.removeprefix("/dev/").partition(" ")[0] for one in held), None)
+
+    def _of_orphan(self, pid: int, origin: Origin) -> Starter | None:
+        row = self._view.table[pid]
+        nearest = [each for each in (origin.started_by, *origin.chain, *origin.claim.runs) if each]
+        if nearest:
+            return self._known(next((each for each in nearest if each.kind != "test"), nearest[0]))
+        if inside := self._of.get(row.sid) or self._of.get(row.ppid):
+            return inside
+        if name := self._terminal_name(pid, "dead"):
+            found = Starter("terminal", "terminal", name, row.sid, "ended", "its terminal has closed")
+            return self._unseen.setdefault(("terminal", row.sid), found)
+        return None
+
+    def _known(self, launcher: StartedBy) -> Starter:
+        """The group that this launcher has already, or a new one."""
+        name, id_ = launcher.name, None if launcher.kind == "test" else launcher.id  # each test has its own id
+        if id_ and (name, id_) in self._by_id:
+            return self._by_id[name, id_]
+        living = self._of.get(launcher.pid or 0) if launcher.state == "running" else None
+        # Where markers hold no PID, a launcher is found by its age, and that may be another session.
+        is_exact = any(each.name == name and each.pid_variables for each in self._markers.launchers)
+        if living and living.name == name and (is_exact or not (id_ and (living.id or living in self._ids))):
+            found = living
+            if id_:
+                self._ids.setdefault(living, id_)
+        else:
+            found = replace(Starter(**asdict(launcher)), id=id_)
+            found = self._unseen.setdefault((name, id_ or launcher.pid), found)
+        if id_:
+            self._by_id[name, id_] = found
+        return found
+
+
+def _is_a_job(starter: Starter | None) -> bool:
+    return starter is not None and starter.kind in ("agent", "ci", "run")

@@ -1,0 +1,64 @@
+"""`pt ps`: a plan's look at the machine, widened to all that is running."""
+
+from msgspec.structs import replace
+
+from process_triage.context import Context, stamp
+from process_triage.host import HOST
+from process_triage.host.watchdog import read_each
+from process_triage.judge.candidates import Judgement
+from process_triage.judge.markers import variables_of
+from process_triage.judge.running import Readings, groups_of, worth_reading
+from process_triage.judge.view import View
+from process_triage.look import observe
+from process_triage.model.replies import Coverage
+from process_triage.model.running import Running, RunningFamily, RunningGroup
+from process_triage.model.units import count_of
+from process_triage.options import Given, Selection, laid_over
+
+
+def running(context: Context, given: Given) -> Running:
+    """Only the filters that were given narrow it: the config's are for plans."""
+    planned = View(*observe(context, laid_over(context.config.selection, given)))
+    read = worth_reading(planned)
+    view, table = _widened(planned, read), planned.table
+    unread = [pid for pid in table.keys() - read if not (table[pid].is_kernel_thread or table[pid].is_zombie)]
+    readings = Readings(HOST.shares_kb(table[pid] for pid in read), HOST.ports_of(read, unread))
+    if unread:
+        context.warn(f"The memory of {count_of(len(unread), 'small process', 'small processes')} is estimated.")
+    wanted, machine = laid_over(Selection(min_age_s=0), given), view.snapshot.machine
+    groups = (_narrowed(group, wanted) for group in groups_of(Judgement(planned), view, readings))
+    unreadable = sum(share_kb is None for share_kb in readings.shares_kb.values())
+    return Running(
+        **stamp("ps"),
+        summary=Coverage(len(table), unreadable, machine.is_sandboxed, machine.hides_other_users),
+        groups=tuple(group for group in groups if group.families),
+        warnings=tuple(context.warnings),
+    )
+
+
+def _widened(view: View, pids: list[int]) -> View:
+    snapshot, rows = view.snapshot, [view.table[pid] for pid in pids]
+    unknown = (row for row in rows if row.pid not in snapshot.identities)
+    identities = HOST.identities(unknown, variables=variables_of(view.policy.launchers)) | snapshot.identities
+    on_terminals = (row.pid for row in rows if row.tty and row.leads_session)
+    descriptors = read_each(on_terminals, lambda pid: HOST.descriptors(view.table[pid])) | snapshot.descriptors
+    return View(replace(snapshot, identities=identities, descriptors=descriptors), view.policy, view.rows)
+
+
+def _narrowed(group: RunningGroup, wanted: Selection) -> RunningGroup:
+    """Its totals still cover all of it."""
+    starter = group.started_by
+    labels = [label.casefold() for label in (starter.name, starter.kind, starter.id) if label] if starter else []
+    if wanted.started_by and not any(_answers_to(label, wanted.started_by.casefold()) for label in labels):
+        return replace(group, families=())
+    return replace(group, families=tuple(row for row in group.families if _matches(row, wanted)))
+
+
+def _answers_to(label: str, name: str) -> bool:
+    """The table shows only the start of a long id."""
+    return label == name or (len(name) >= 8 and label.startswith(name))
+
+
+def _matches(row: RunningFamily, wanted: Selection) -> bool:
+    is_under = wanted.cwd is None or f"{row.cwd}/".startswith(wanted.cwd.rstrip("/") + "/")
+    return is_under and wanted.port in (None, *row.ports) and row.age_minutes * 60 >= wanted.min_age_s
