@@ -15,7 +15,7 @@ from tests.support.cli import PT, write_config
 RUNS, LEAK_EVERY, SAMPLE_S = 9, 50, 0.5
 # processes -> the most CPU against ps, the most against psutil, and the most memory in MB
 TARGETS = {1_000: (3.0, 0.95, 40), 10_000: (1.5, 0.5, 80)}
-MOST_INTERPRETER_STARTS = 6
+MOST_INTERPRETER_STARTS, MOST_PLANS_FOR_PS = 6, 2
 PSUTIL_SCAN = """
 import psutil
 columns = ["pid", "ppid", "uids", "status", "create_time", "cpu_times", "memory_info", "terminal", "cmdline"]
@@ -23,6 +23,8 @@ for process in psutil.process_iter(columns): print(process.info)
 """
 COMMANDS = {
     "pt": [PT, "agent", "plan", "--min-age", "0"],
+    "pt ps": [PT, "agent", "ps"],
+    "pt pressure": [PT, "agent", "pressure"],
     "ps": ["ps", "-eo", "pid,ppid,uid,stat,etimes,time,rss,tty,args"],
     "psutil": [sys.executable, "-c", PSUTIL_SCAN],
 }
@@ -66,13 +68,16 @@ def main():
         rows = sandbox.run(functools.partial(measure_crowd, count, worst_case), timeout_s=900)
         print(f"\n{count:,} processes    CPU s   wall s less the sample   peak MB")
         for name, (wall_s, cpu_s, peak_mb) in rows.items():
-            print(f"  {name:14} {cpu_s:8.3f} {wall_s - SAMPLE_S * (name == 'pt'):14.3f} {peak_mb:19.0f}")
+            print(f"  {name:14} {cpu_s:8.3f} {wall_s - SAMPLE_S * name.startswith('pt'):14.3f} {peak_mb:19.0f}")
         figures = (rows["pt"][1] / rows["ps"][1], rows["pt"][1] / rows["psutil"][1], rows["pt"][2])
         for label, figure, target in zip(
             ("CPU against ps", "CPU against psutil", "peak MB"), figures, targets, strict=True
         ):
             print(f"  {label}: {figure:.2f} (target {target}: {'met' if figure <= target else 'missed'})")
             misses += figure > target
+        plans = rows["pt ps"][1] / rows["pt"][1]
+        print(f"  pt ps, CPU against a plan: {plans:.2f} (target {MOST_PLANS_FOR_PS} at 10,000)")
+        misses += count == 10_000 and plans > MOST_PLANS_FOR_PS
     if worst_case:
         return 0
     starts = sandbox.run(interpreter_starts_per_version)
