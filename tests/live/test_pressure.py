@@ -90,6 +90,17 @@ def test_a_daemon_that_takes_nearly_every_watch_is_named_everywhere():
     assert 'pt_resource_limit{resource="inotify_watches"} 1000' in samples
 
 
+def test_workers_share_an_inherited_instance_but_not_ones_that_only_look_the_same():
+    adds = "import ctypes; libc = ctypes.CDLL(None); add = lambda: libc.inotify_add_watch(libc.inotify_init(), b'.', 2)"
+    forks = "for _ in range(3): os.fork() or (os.write(1, b'%r\\n' % [{}]), signal.pause())"
+    for own, expected in (("", 1), ("add()", 4)):
+        parent = start(processes.python(f"{adds}\n{'' if own else 'add()'}\n{forks.format(own)}"), **PIPES)
+        for _ in range(3):
+            read_line(parent.stdout)
+        parent.wait()
+        assert resource("inotify_watches")["used"] == expected
+
+
 def test_clean_gives_back_the_instances_that_pressure_says():
     lower_inotify_limit("instances", 20)
     owned = ready("editor.py", f"{WATCHES}for _ in range(4): watch(0)")

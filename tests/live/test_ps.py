@@ -75,6 +75,38 @@ def test_each_session_has_what_it_started_whether_it_lives_or_not():
     assert all(alive(pid) for pid in living)
 
 
+def test_an_orphan_is_never_given_to_a_session_by_a_guess():
+    gemini = program("gemini", READY)
+    for folder in ("shop", "blog", "docs"):
+        os.mkdir(folder)
+    shop, blog = (ready(gemini, cwd=folder) for folder in ("shop", "blog"))
+    marked = os.environ | {"GEMINI_CLI": "1"}
+    own, stray = (processes.leak(cwd=folder, env=marked) for folder in ("shop", "docs"))
+    reply = ps()
+    assert [starter_of(reply, pid, "pid", "state") for pid in (own, stray)] == [(shop, "running"), (None, "unknown")]
+    assert place_of(reply, blog)[0]["process_count"] == 1
+
+
+def test_an_agent_that_another_starts_is_a_session_of_its_own_and_so_is_an_unknown_one():
+    outer = Session("outer-one", "shop")
+    inner = outer.start(program("claude.exe", READY))
+    starts = f"import subprocess; child = subprocess.Popen(['sleep', '600'], env={{'AI_AGENT': 'novel'}}); {READY}"
+    unknown = ready(program("novel.py", starts))
+    reply = ps()
+    assert starter_of(reply, outer.pid, "id", "pid") == ("outer-one", outer.pid)
+    assert starter_of(reply, inner, "pid") == (inner,)
+    group = place_of(reply, unknown)[0]
+    assert (group["started_by"]["name"], group["process_count"]) == ("novel", 2)
+
+
+def test_a_process_whose_main_thread_has_ended_keeps_its_port():
+    code = "import ctypes, threading; listener = socket.create_server(('127.0.0.1', 5005)); print(os.getpid())\n"
+    pid = ready(python(code + "threading.Thread(target=signal.pause).start(); ctypes.CDLL(None).pthread_exit(0)"))
+    wait_until(lambda: processes.state(pid) == "Z")
+    assert place_of(ps(), pid)[1]["ports"] == [5005]
+    assert cli.pt("why", ":5005", "--format", "json", expect=0)["candidate"]["pid"] == pid
+
+
 @pytest.mark.needs("tmux")
 def test_five_sessions_fit_one_screen_that_tells_who_holds_the_port():
     sessions = [Session(f"{at}" * 36, f"project-{at}") for at in range(5)]
@@ -207,7 +239,10 @@ def test_a_range_of_ports_names_each_listener_in_it():
     for mistyped in (":3000-", ":-3010", ":3000-70000", ":1-2-3"):
         assert "not a port" in cli.pt("kill", mistyped, "--yes", expect=10).stderr
     assert "ports 4000 to 4010" in cli.pt("kill", ":4000-4010", "--yes", expect=10).stderr
-    cli.pt("kill", ":3000-3010", "--yes", "--sample", "0.1", "--settle", "0", expect=0)
+    hides = f"import ctypes; ctypes.CDLL(None).prctl({sandbox.PR_SET_DUMPABLE}, 0)"
+    ready(python(f"{hides}; listener = socket.create_server(('127.0.0.1', 3005)); {READY}"))
+    done = cli.pt("kill", ":3000-3010", "--yes", "--sample", "0.1", "--settle", "0", expect=0)
+    assert "Port 3005 is held by a process that pt cannot see" in done.stderr
     assert [alive(pid) for pid in (*inside, outside, client)] == [False, False, True, True]
 
 

@@ -103,19 +103,9 @@ class Pools:
     def _inotify(self, name: ResourceName, limit: int | None, measure: Callable[[list[int]], int]) -> Iterator[Pool]:
         by_user: dict[int | None, dict[int, float]] = defaultdict(dict, {self._own.uid: {}} if self._own else {})
         for pid, usage in self.usage.items():
-            if usage.watchers:
-                by_user[usage.uid][pid] = measure(self._own_watches(pid))
+            if usage.watches:
+                by_user[usage.uid][pid] = measure(list(usage.watches))
         return (Pool(name, sum(held.values()), limit, _user_scope(uid), held) for uid, held in by_user.items())
-
-    def _own_watches(self, pid: int) -> list[int]:
-        """For each instance that it did not inherit. The kernel gives instances no names to tell by."""
-        row, parent = self.table[pid], self.usage.get(self.table[pid].ppid)
-        parents = {watcher.likeness for watcher in parent.watchers} if parent else set()
-        return [
-            watcher.watches
-            for watcher in self.usage[pid].watchers
-            if watcher.likeness not in parents or not (row.forked_without_exec or watcher.survives_exec)
-        ]
 
     def _descriptors(self) -> Iterator[Pool]:
         counts = {pid: usage.descriptors for pid, usage in self.usage.items() if usage.descriptors is not None}

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from process_triage.judge import families
 from process_triage.judge.candidates import Judgement, candidate_of
@@ -71,7 +72,8 @@ def groups_of(judgement: Judgement, view: View, readings: Readings) -> list[Runn
     sizes = _Sizes(view, readings.shares_kb)
     for top, pids in members.items():
         rows[starter_of[top]].append(_row(view, top, pids, listed.get(top), sizes, readings.ports))
-    return sorted((_group(starter, some) for starter, some in rows.items()), key=lambda each: -each.memory_at_most_mb)
+    groups = (_group(starter, starters.ids_of(starter) if starter else [], some) for starter, some in rows.items())
+    return sorted(groups, key=lambda each: -each.memory_at_most_mb)
 
 
 def _origins(judgement: Judgement) -> dict[int, Origin]:
@@ -132,12 +134,13 @@ def _row(
     )
 
 
-def _group(starter: Starter | None, rows: list[RunningFamily]) -> RunningGroup:
+def _group(starter: Starter | None, ids: list[str], rows: list[RunningFamily]) -> RunningGroup:
     rows.sort(key=lambda row: (-row.memory_at_most_mb, row.pid))
     at_most_mb = round(sum(row.memory_at_most_mb for row in rows), 1)
     head = next((row for row in rows if starter and row.pid == starter.pid), rows[0])
     return RunningGroup(
-        started_by=starter,
+        started_by=replace(starter, id=ids[-1]) if starter and ids else starter,
+        other_ids=tuple(ids[:-1]),
         memory_mb=None if any(row.memory_mb is None for row in rows) else at_most_mb,
         memory_at_most_mb=at_most_mb,
         cpu_pct=round(sum(row.cpu_pct for row in rows), 1),

@@ -1,19 +1,21 @@
 """Gives each process to the nearest agent session, CI job, run, terminal or container that started it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from msgspec.structs import asdict, replace
 
 from process_triage.judge import launchers, runs
 from process_triage.judge.launchers import Origin
-from process_triage.judge.markers import Markers
+from process_triage.judge.markers import ANY_AGENT, Markers
 from process_triage.judge.supervisors import CONTAINER_CGROUP
 from process_triage.judge.view import View
 from process_triage.model.candidate import StartedBy
-from process_triage.model.running import Starter
+from process_triage.model.running import Starter, StarterKind
 
 SHORT_ID = 12  # as container engines print it
+MOST_CHILDREN_ASKED = 20
 
 
 class Starters:
@@ -24,7 +26,7 @@ class Starters:
         self._launcher_programs = tuple(name for each in self._markers.launchers for name in each.programs)
         self._own_container = self._container_id(view.snapshot.machine.observer_pid)
         self._by_id: dict[tuple[str, str], Starter] = {}
-        self._ids: dict[Starter, str] = {}  # a launcher's session id shows only on what it starts
+        self._ids: dict[Starter, list[str]] = defaultdict(list)  # a session id shows only on what it starts
         self._unseen: dict[tuple[str, str | int | None], Starter] = {}  # those with no process of their own
         self._of: dict[int, Starter | None] = {}  # parents first
         self.heads: set[int] = set()  # the starters' own processes
@@ -36,8 +38,11 @@ class Starters:
 
     def by_pid(self) -> dict[int, Starter | None]:
         """Parents come before their children, but for orphans."""
-        named = {starter: replace(starter, id=starter.id or id_) for starter, id_ in self._ids.items()}
-        return {pid: starter and named.get(starter, starter) for pid, starter in self._of.items()}
+        return self._of
+
+    def ids_of(self, starter: Starter) -> list[str]:
+        """The latest last. An agent takes a new one when its conversation is cleared."""
+        return list(dict.fromkeys(filter(None, (starter.id, *self._ids.get(starter, ())))))
 
     def _walk(self, top: int, above: Starter | None, orphans: Collection[int]) -> None:
         view, waiting = self._view, [(top, above)]
@@ -60,17 +65,30 @@ class Starters:
     def _as_launcher(self, pid: int, above: Starter | None) -> Starter | None:
         view, markers = self._view, self._markers
         if run_id := runs.run_kept_by(view, pid):
-            return self._known(runs.as_launcher(view, run_id))
+            return self._known(runs.as_launcher(view, run_id), pid)
         could_be = markers.launchers if markers.runs(pid, self._launcher_programs) else ()
         launcher = next((each for each in could_be if markers.runs(pid, each.programs)), None)
-        if launcher is None and view.program(pid).role != "agent":
+        name = launcher.name if launcher else self._unknown_agent(pid)
+        kind: StarterKind = launcher.kind if launcher else "agent"
+        if name is None:
             return None
-        name, kind = (launcher.name, launcher.kind) if launcher else (view.program(pid).label, "agent")
-        if above and above.name == name and view.table[pid].ppid in self.heads:  # it has relaunched itself
+        parent = view.table[pid].ppid
+        is_relaunched = parent in self.heads and all(markers.bears(parent, mark) for mark in markers.on(pid))
+        if above and above.name == name and is_relaunched:
             return above
         if kind == "test" and _is_a_job(above):
             return None
         return Starter(name, kind, None, pid, "running", f"{view.describe(pid)} is running")
+
+    def _unknown_agent(self, pid: int) -> str | None:
+        """Its name, if it is no known launcher: by its signature, or by a marker that it gives its children."""
+        view, markers = self._view, self._markers
+        role = view.program(pid).role
+        children = view.children.get(pid, ())[:MOST_CHILDREN_ASKED] if role in (None, "agent") else ()
+        given = (mark for child in children for mark in markers.on(child) if mark.launcher.markers == (ANY_AGENT,))
+        is_readable = view.identity(pid).environment is not None and pid not in view.rows.reapers
+        name = next((mark.launcher.name for mark in given if is_readable and not markers.bears(pid, mark)), None)
+        return name or (view.program(pid).label if role == "agent" else None)
 
     def _by_markers(self, pid: int, above: Starter | None) -> Starter | None:
         """A marker that its parent lacks. So a CI job shows, whose runner pt does not know."""
@@ -79,15 +97,12 @@ class Starters:
             if (parent and markers.bears(parent.pid, mark)) or (mark.launcher.kind == "test" and _is_a_job(above)):
                 continue
             if above and above.name == mark.launcher.name and above.pid in self.heads:
-                if mark.id and above.kind != "test":
-                    self._by_id.setdefault((above.name, mark.id), above)
-                    self._ids[above] = mark.id
-                return above
+                return self._named(above, None if above.kind == "test" else mark.id)
             found = launchers.started_by(markers, mark, [pid])
             if parent and found.state == "unknown" and not mark.pids:
                 why = f"it runs under {self._view.describe(parent.pid)}"
-                found = replace(found, pid=parent.pid, state="running", evidence=why)
-            return self._known(found)
+                found = replace(found, pid=None, state="running", evidence=why)
+            return self._known(found, pid)
         return above
 
     def _container_id(self, pid: int) -> str | None:
@@ -124,7 +139,7 @@ class Starters:
         row = self._view.table[pid]
         nearest = [each for each in (origin.started_by, *origin.chain, *origin.claim.runs) if each]
         if nearest:
-            return self._known(next((each for each in nearest if each.kind != "test"), nearest[0]))
+            return self._known(next((each for each in nearest if each.kind != "test"), nearest[0]), pid)
         if inside := self._of.get(row.sid) or self._of.get(row.ppid):
             return inside
         if name := self._terminal_name(pid, "dead"):
@@ -132,24 +147,40 @@ class Starters:
             return self._unseen.setdefault(("terminal", row.sid), found)
         return None
 
-    def _known(self, launcher: StartedBy) -> Starter:
-        """The group that this launcher has already, or a new one."""
+    def _known(self, launcher: StartedBy, pid: int) -> Starter:
+        """The group that this process's launcher has already, or a new one."""
         name, id_ = launcher.name, None if launcher.kind == "test" else launcher.id  # each test has its own id
         if id_ and (name, id_) in self._by_id:
             return self._by_id[name, id_]
+        found = replace(Starter(**asdict(launcher)), id=id_)
         living = self._of.get(launcher.pid or 0) if launcher.state == "running" else None
-        # Where markers hold no PID, a launcher is found by its age, and that may be another session.
+        living = living if living and living.name == name else None
+        # Where markers hold no PID, a launcher is found by its age. That may spare a process, but not give it away.
         is_exact = any(each.name == name and each.pid_variables for each in self._markers.launchers)
-        if living and living.name == name and (is_exact or not (id_ and (living.id or living in self._ids))):
-            found = living
-            if id_:
-                self._ids.setdefault(living, id_)
-        else:
-            found = replace(Starter(**asdict(launcher)), id=id_)
-            found = self._unseen.setdefault((name, id_ or launcher.pid), found)
+        if not is_exact and launcher.state != "ended" and (launcher.pid or 0) not in self._view.ancestors(pid):
+            if living:
+                why = f"it bears the marker of {name}, but pt cannot tell which of its sessions started it"
+                found = replace(found, pid=None, state="unknown", evidence=why)
+            living = self._only_session_for(pid, found)
+        return self._named(living or self._unseen.setdefault((name, id_ or found.pid), found), id_)
+
+    def _only_session_for(self, pid: int, wanted: Starter) -> Starter | None:
+        """One that is older, works in its folder or above, and is not known by another id."""
+        view, folder = self._view, f"{self._view.identity(pid).cwd}/"
+        fitting = {
+            session
+            for head in self.heads
+            if (session := self._of.get(head)) and session.name == wanted.name and session.pid == head
+            if view.seniority(head) < view.seniority(pid) and not (wanted.id and self.ids_of(session))
+            if wanted.kind == "ci" or folder.startswith(f"{view.identity(head).cwd}".rstrip("/") + "/")
+        }
+        return fitting.pop() if len(fitting) == 1 else None
+
+    def _named(self, starter: Starter, id_: str | None) -> Starter:
         if id_:
-            self._by_id[name, id_] = found
-        return found
+            self._by_id.setdefault((starter.name, id_), starter)
+            self._ids[starter].append(id_)
+        return starter
 
 
 def _is_a_job(starter: Starter | None) -> bool:

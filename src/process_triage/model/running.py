@@ -9,6 +9,7 @@ from process_triage.model.replies import Coverage, Envelope
 from process_triage.options import Recommendation
 
 StarterKind = Literal["agent", "ci", "test", "run", "terminal", "container"]
+SHORT_ID = 8  # characters that stand for a long one
 
 
 class Starter(Struct, frozen=True):
@@ -41,6 +42,7 @@ class RunningFamily(Struct, frozen=True):
 
 class RunningGroup(Struct, frozen=True):
     started_by: Starter | None  # null: all that has no known starter
+    other_ids: tuple[str, ...]  # that the same launcher has gone by
     memory_mb: float | None
     memory_at_most_mb: float
     cpu_pct: float

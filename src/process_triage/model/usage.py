@@ -15,14 +15,6 @@ class DeletedFile(NamedTuple):
     free_bytes: int  # there
 
 
-class Watcher(NamedTuple):
-    """One inotify instance."""
-
-    watches: int
-    likeness: tuple[int, int]  # the same in a child that inherited it
-    survives_exec: bool
-
-
 class Usage(Struct, frozen=True):
     uid: int | None
     swap_bytes: int
@@ -30,7 +22,7 @@ class Usage(Struct, frozen=True):
     group_limits: tuple[Limit, ...]  # on memory and processes
     most_descriptors: int | None = None
     descriptors: int | None = None  # None: they are hidden, and so is all that follows
-    watchers: tuple[Watcher, ...] = ()
+    watches: tuple[int, ...] = ()  # of each inotify instance that it shares with no older process
     deleted_files: tuple[DeletedFile, ...] = ()
 
 

@@ -1,5 +1,6 @@
 """`--include-prose`: a reply in a few sentences."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -22,7 +23,7 @@ from process_triage.model.replies import (
     SnapshotReply,
     Summary,
 )
-from process_triage.model.running import Running, RunningFamily, Starter, StarterKind
+from process_triage.model.running import SHORT_ID, Running, RunningFamily, Starter, StarterKind
 from process_triage.model.units import count_of, format_size
 from process_triage.render.outcomes import VERIFIED
 from process_triage.render.resources import shortage_sentence
@@ -30,7 +31,7 @@ from process_triage.render.text import caveats, first_few, printable
 
 MOST_NAMED = 5
 NOTHING_TO_DO = "Nothing to do."
-LONGEST_ID, SHORT_ID = 12, 8
+LONGEST_ID = 16
 STARTER_WORDS: dict[StarterKind, str] = {
     "agent": "agent session",
     "ci": "CI job",
@@ -144,8 +145,11 @@ def starter_text(starter: Starter | None) -> str:
     if starter is None:
         return "everything else"
     id_ = starter.id or ""
+    if len(id_) > LONGEST_ID:  # a random one is told by its start, and a build's name by its end
+        digits = re.search(f"[0-9a-f]{{{SHORT_ID}}}", id_)
+        id_ = digits[0] if digits else id_.removeprefix(f"{starter.name}-")[-LONGEST_ID:]
     state = {"running": "", "ended": "ended", "unknown": "?"}[starter.state]
-    return " ".join(filter(None, (starter.name, id_ if len(id_) <= LONGEST_ID else id_[:SHORT_ID], state)))
+    return " ".join(filter(None, (starter.name, id_, state)))
 
 
 def running_sentence(reply: Running) -> str:

@@ -13,9 +13,9 @@ from process_triage.render.prose import running_sentence, starter_text
 from process_triage.render.table import PID, ports_cell, project_folder, shared
 from process_triage.render.text import coverage_note
 
-# Ever shorter tables: how many groups, and how many rows of each besides those that have a port or a verdict.
-FOLDINGS = ((40, 40), (20, 8), (15, 5), (15, 3), (12, 2), (10, 1), (10, 0))
-LINES_AROUND_THE_TABLE, MOST_PORT_ROWS = 8, 10
+# Ever shorter tables: how many plain groups, how many rows of each, and how many more rows that have a port.
+FOLDINGS = ((40, 40, 10), (20, 8, 10), (15, 5, 10), (15, 3, 5), (12, 2, 5), (10, 1, 3), (8, 0, 3), (6, 0, 1), (5, 0, 0))
+LINES_AROUND_THE_TABLE = 8
 COLUMNS = (
     PID,
     Column("WHAT", widest=40, roomy=24, narrowest=16),
@@ -73,7 +73,7 @@ def _is_notable(rows: Sequence[RunningFamily]) -> bool:
 
 def _lines_that_fit(reply: Running, page: Page) -> list[Line]:
     kinds = [(group, _kinds(group.families)) for group in _in_order(reply)]
-    for most_groups, most_rows in FOLDINGS:
+    for most_groups, *most_rows in FOLDINGS:
         lines = [
             line
             for rank, (group, its_kinds) in enumerate(kinds)
@@ -93,11 +93,16 @@ def _kinds(rows: Sequence[RunningFamily]) -> list[list[RunningFamily]]:
     return sorted(alike.values(), key=lambda some: -sum(row.memory_at_most_mb for row in some))
 
 
-def _folded_lines(group: RunningGroup, kinds: list[list[RunningFamily]], most: int, home: str | None) -> Iterator[Line]:
+def _folded_lines(
+    group: RunningGroup, kinds: list[list[RunningFamily]], most_rows: Sequence[int], home: str | None
+) -> Iterator[Line]:
+    most, most_with_ports = most_rows
     yield _title(group, home)
     beyond = range(most, len(kinds))
-    with_ports = [at for at in beyond if kinds[at][0].ports][:MOST_PORT_ROWS]
-    marked = [at for at in beyond if _is_marked(kinds[at][0]) and at not in with_ports][: max(most, 1)]
+    with_ports = [at for at in beyond if kinds[at][0].ports][:most_with_ports]
+    marked = [at for at in beyond if _is_marked(kinds[at][0]) and at not in with_ports][
+        : max(most, most_with_ports > 1)
+    ]
     rest = [row for at in beyond if at not in (*with_ports, *marked) for row in kinds[at]]
     yield from (_line(group, rows, home) for at, rows in enumerate(kinds) if at < most or at in (*with_ports, *marked))
     if len(rest) == 1 and most:
@@ -109,8 +114,8 @@ def _folded_lines(group: RunningGroup, kinds: list[list[RunningFamily]], most: i
 def _title(group: RunningGroup, home: str | None) -> Line:
     starter = group.started_by
     pid = str(starter.pid or "") if starter and starter.state == "running" else ""
-    texts = (pid, starter_text(starter), project_folder(group.cwd, home) if starter else "", *_figures([group]), "")
-    return Line(group, group.families, [Title(text) for text in texts], is_title=True)
+    texts = (pid, starter_text(starter), project_folder(group.cwd, home) if starter else "", *_figures([group]))
+    return Line(group, group.families, [*map(Title, texts), ""], is_title=True)
 
 
 def _line(group: RunningGroup, alike: Sequence[RunningFamily], home: str | None) -> Line:

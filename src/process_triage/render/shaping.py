@@ -39,7 +39,8 @@ LAST_RESORTS = (
     ("recommended.preselected_pids", "prose_summary.actions", "prose_summary.rationale"),
     ("recommended", "prose_summary", "fields", "goal", "changes", "groups"),
 )
-FEWEST_TAIL_LINES, FEWEST_FAMILIES = 5, 5
+FEWEST_TAIL_LINES = 5
+FAMILIES_KEPT = (40, 5, 2)  # of each group, in turn
 SHORT_MESSAGE_CHARS = 60
 
 
@@ -211,7 +212,7 @@ def trim(document: Document, fits: Callable[[Document], bool]) -> Document:
     cutter = _Cutter(document)
     if cutter.shorten_tails() and fits(cutter.result()):
         return cutter.result()
-    for most in (8 * FEWEST_FAMILIES, FEWEST_FAMILIES):
+    for most in FAMILIES_KEPT:
         if cutter.shorten_groups(most) and fits(cutter.result()):
             return cutter.result()
     for paths in DETAIL:
@@ -219,7 +220,7 @@ def trim(document: Document, fits: Callable[[Document], bool]) -> Document:
         if fits(cutter.result()):
             return cutter.result()
     for paths in ((), *LAST_RESORTS):
-        cutter.drop(paths)
+        cutter.drop(tuple(path for path in paths if path not in cutter.lists))
         for is_terse in (False, True):
             cutter.is_terse = is_terse
             too_many = bisect_left(range(cutter.row_count + 1), True, key=lambda kept: not fits(cutter.result(kept)))

@@ -54,7 +54,8 @@ def aim(context: Context, request: ApplyRequest, subjects: Sequence[Subject]) ->
     if picks_rows and narrow.goal:
         raise bad_argument("--goal chooses only among the families marked kill.", "Use it with pt clean.")
     pids = [subject.pid for subject in subjects if subject.pid]
-    listeners = [pid for subject in subjects for pid in topmost([holder.pid for holder in holders_of(subject)])]
+    holders = (holders_of(subject, context.warn) for subject in subjects)
+    listeners = [pid for some in holders for pid in topmost([holder.pid for holder in some])]
     chosen = request.selection or context.config.selection
     selection = replace(chosen, min_age_s=0)  # a PID or a port names a family of any age
     if picks_rows and (request.session_id is None or context.store.sessions.plan(request.session_id) is None):

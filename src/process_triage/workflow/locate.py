@@ -1,6 +1,7 @@
 """From what a person names, a PID, a port, a path or a program, to processes."""
 
 import os
+from collections.abc import Callable
 
 from msgspec import Struct
 
@@ -26,11 +27,11 @@ class Subject(Struct, frozen=True):
     name: str | None = None  # of a program
 
 
-def holders_of(subject: Subject) -> list[Holding]:
+def holders_of(subject: Subject, warn: Callable[[str], None]) -> list[Holding]:
     """The listeners on a port, never its clients; or the users of a path. Empty for a PID or a name."""
     HOST.machine()
     if subject.ports is not None:
-        return _listeners_in(subject.ports)
+        return _listeners_in(subject.ports, warn)
     if subject.path is None:
         return []
     shown = redact_text(os.fsencode(subject.path).decode(errors="backslashreplace"))
@@ -44,11 +45,21 @@ def holders_of(subject: Subject) -> list[Holding]:
     raise bad_argument(f"No process that pt can see holds {shown}.", AS_ROOT if os.geteuid() else "It is free.")
 
 
-def _listeners_in(ports: range) -> list[Holding]:
+def _listeners_in(ports: range, warn: Callable[[str], None]) -> list[Holding]:
     taken = [port for port in HOST.listening_ports() if port in ports] if len(ports) > 1 else ports
     if not taken:
         raise bad_argument(f"Nothing listens on ports {ports[0]} to {ports[-1]}.", SEE_PORTS)
-    return [Holding(pid, f"listens on :{port}") for port in taken for pid in _listeners(port)]
+    found, failures = [], []
+    for port in taken:
+        try:
+            found += [Holding(pid, f"listens on :{port}") for pid in _listeners(port)]
+        except TriageError as failure:
+            failures.append(failure)
+    if not found:
+        raise failures[0]
+    for passed_over in failures:
+        warn(str(passed_over))
+    return found
 
 
 def bearers_of(name: str, policy: Policy) -> list[Holding]:

@@ -1,5 +1,6 @@
 """`pt pressure`, and the same figures for `pt`, `pt why` and `pt watch`."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping
 from heapq import nlargest
 
@@ -74,7 +75,8 @@ def resources_now() -> list[ResourceUse]:
 
 
 def _largest(table: Mapping[int, Process], count: int) -> list[int]:
-    return nlargest(count, table, key=lambda pid: table[pid].rss_bytes)
+    """A process whose main thread has ended shows no memory in the table."""
+    return nlargest(count, table, key=lambda pid: table[pid].rss_bytes or (math.inf if table[pid].threads > 1 else 0))
 
 
 def _pools_of(table: Mapping[int, Process], pids: Iterable[int], measured: Iterable[int] = ()) -> Pools:

@@ -11,7 +11,7 @@ from process_triage.judge.running import Readings, groups_of, worth_reading
 from process_triage.judge.view import View
 from process_triage.look import observe
 from process_triage.model.replies import Coverage
-from process_triage.model.running import Running, RunningFamily, RunningGroup
+from process_triage.model.running import SHORT_ID, Running, RunningFamily, RunningGroup
 from process_triage.model.units import count_of
 from process_triage.options import Given, Selection, laid_over
 
@@ -47,16 +47,18 @@ def _widened(view: View, pids: list[int]) -> View:
 
 def _narrowed(group: RunningGroup, wanted: Selection) -> RunningGroup:
     """Its totals still cover all of it."""
-    starter = group.started_by
-    labels = [label.casefold() for label in (starter.name, starter.kind, starter.id) if label] if starter else []
-    if wanted.started_by and not any(_answers_to(label, wanted.started_by.casefold()) for label in labels):
+    if wanted.started_by and not _answers_to(group, wanted.started_by.casefold()):
         return replace(group, families=())
     return replace(group, families=tuple(row for row in group.families if _matches(row, wanted)))
 
 
-def _answers_to(label: str, name: str) -> bool:
-    """The table shows only the start of a long id."""
-    return label == name or (len(name) >= 8 and label.startswith(name))
+def _answers_to(group: RunningGroup, name: str) -> bool:
+    """The table shows only part of a long id."""
+    if (starter := group.started_by) is None:
+        return False
+    ids = [each.casefold() for each in (starter.id, *group.other_ids) if each]
+    is_part = len(name) >= SHORT_ID and any(name in each for each in ids)
+    return is_part or name in (starter.name.casefold(), starter.kind, *ids)
 
 
 def _matches(row: RunningFamily, wanted: Selection) -> bool:

@@ -44,6 +44,6 @@ def _holders(context: Context, subject: Subject, selection: Selection) -> list[H
     """A word that could be either names a path if some process uses that, and else a program."""
     if subject.name and os.path.lexists(subject.path or ""):
         with suppress(TriageError):
-            return holders_of(subject)
+            return holders_of(subject, context.warn)
     bearers = bearers_of(subject.name, context.policy(selection)) if subject.name else []
-    return bearers or holders_of(subject)
+    return bearers or holders_of(subject, context.warn)

@@ -25,7 +25,7 @@ def find_ports(pids: Sequence[int], others: Sequence[int]) -> dict[int, list[int
     in_each_network = {procfs.read_link(f"{pid}/ns/net"): str(pid) for pid in pids}
     rows = (row for name, pid in in_each_network.items() if name for row in sockets.read_inet_sockets(pid))
     bound = {row.inode: row for row in rows if row.inode and not row.remote[1]}
-    found = find_holders(pids, bound) if bound else {}
+    found = _find_every_holder(pids, bound) if bound else {}
     missing = {inode for inode, row in bound.items() if inode not in found and os.geteuid() in (0, row.uid)}
     for pid in others:
         if not missing:
@@ -40,8 +40,19 @@ def find_ports(pids: Sequence[int], others: Sequence[int]) -> dict[int, list[int
 
 
 def _socket_holders(inodes: set[int]) -> list[int]:
-    found = find_holders(_others(), inodes)
+    found = _find_every_holder(_others(), inodes)
     return sorted({holder.pid for holders in found.values() for holder in holders})
+
+
+def _find_every_holder(pids: Sequence[int], inodes: Collection[int]) -> dict[int, tuple[Holder, ...]]:
+    """Where a main thread has ended, only the others show the descriptors."""
+    found = find_holders(pids, inodes)
+    missing = set(inodes) - found.keys()
+    for row in filter(None, map(procfs.read_process, pids)) if missing else ():
+        if (folder := procfs.live_folder(row)) != str(row.pid):
+            for inode, (holder, *_) in find_holders([int(os.path.basename(folder))], missing).items():
+                found[inode] = (Holder(row.pid, holder.readable, holder.writable),)
+    return found
 
 
 def _others() -> list[int]:

@@ -1,23 +1,20 @@
 """How much the machine has of what can run out, and how much of it each process holds."""
 
-import os
 import stat
-import zlib
 from collections.abc import Iterable
-from functools import partial
 
 from process_triage.host.linux import procfs
 from process_triage.host.linux.cgroup_limits import CgroupLimits
 from process_triage.host.linux.disk_limits import DiskLimits
+from process_triage.host.linux.inotify import Instances
 from process_triage.host.linux.limits import parse_limits
 from process_triage.host.linux.mounts import read_mounts
 from process_triage.host.watchdog import read_each
 from process_triage.model.snapshot import Process
-from process_triage.model.usage import Amount, Capacity, DeletedFile, Usage, Watcher
+from process_triage.model.usage import Amount, Capacity, DeletedFile, Usage
 from process_triage.redact import redact_text
 
 BLOCK_BYTES = 512
-WATCH_LINE = b"inotify wd:"
 
 
 def read_capacity() -> Capacity:
@@ -50,18 +47,19 @@ def read_usage(processes: Iterable[Process]) -> dict[int, Usage]:
     """Without those that have ended, or whose reading blocks."""
     mounts = read_mounts("self")
     cgroups, disks = CgroupLimits(mounts.by_id.values()), DiskLimits(mounts)
-    by_pid = {process.pid: process for process in processes}
-    found = read_each(by_pid, lambda pid: _usage(procfs.live_folder(by_pid[pid]), cgroups, disks))
+    by_pid, instances = {row.pid: row for row in sorted(processes, key=lambda row: row.start_stamp)}, Instances()
+    found = read_each(by_pid, lambda pid: _usage(by_pid[pid], cgroups, disks, instances))
     return {pid: usage for pid, usage in found.items() if usage}
 
 
-def _usage(folder: str, cgroups: CgroupLimits, disks: DiskLimits) -> Usage | None:
+def _usage(process: Process, cgroups: CgroupLimits, disks: DiskLimits, instances: Instances) -> Usage | None:
+    folder = procfs.live_folder(process)
     if not (status := procfs.read(f"{folder}/status")):
         return None
     soft = parse_limits(procfs.read_small(f"{folder}/limits") or b"")
     fds, most_fds = procfs.list_numbers(f"{folder}/fd"), soft.get("open files")
     links = {fd: link for fd in fds or () if (link := procfs.read_link(f"{folder}/fd/{fd}"))}
-    watchers = (_watcher(folder, fd) for fd, link in links.items() if link == "anon_inode:inotify")
+    watches = (instances.watches_if_new(process, fd) for fd, link in links.items() if link == "anon_inode:inotify")
     deleted = (_deleted(folder, fd, link, disks) for fd, link in links.items() if link.endswith(procfs.DELETED_SUFFIX))
     in_groups = cgroups.read(procfs.read_small(f"{folder}/cgroup") or b"")
     is_hidden = fds is None or (fds and not links)  # in a container, root may list them and read none
@@ -73,21 +71,9 @@ def _usage(folder: str, cgroups: CgroupLimits, disks: DiskLimits) -> Usage | Non
         most_descriptors=most_fds,
         # The limit is on a new descriptor's number, so those above it take no room.
         descriptors=None if is_hidden else sum(most_fds is None or fd < most_fds for fd in links),
-        watchers=tuple(filter(None, watchers)),
+        watches=tuple(count for count in watches if count is not None),
         deleted_files=tuple(filter(None, deleted)),
     )
-
-
-def _watcher(folder: str, fd: int) -> Watcher | None:
-    """Read in pieces: the kernel writes a line for each watch, and there may be a million."""
-    try:
-        with open(f"{procfs.ROOT}/{folder}/fdinfo/{fd}", "rb") as file:
-            head, mark, rest = file.read(procfs.CHUNK_BYTES).partition(WATCH_LINE)
-            further = sum(piece.count(b"\n") for piece in iter(partial(file.read, procfs.CHUNK_BYTES), b""))
-    except OSError:
-        return None
-    flags = procfs.number_after(head, b"flags", base=8) or 0
-    return Watcher(rest.count(b"\n") + further if mark else 0, (fd, zlib.crc32(rest)), not flags & os.O_CLOEXEC)
 
 
 def _deleted(folder: str, fd: int, link: str, disks: DiskLimits) -> DeletedFile | None:
