@@ -41,7 +41,7 @@ class Starters:
         return self._of
 
     def ids_of(self, starter: Starter) -> list[str]:
-        """The latest last. An agent takes a new one when its conversation is cleared."""
+        """An agent takes a new one when its conversation is cleared."""
         return list(dict.fromkeys(filter(None, (starter.id, *self._ids.get(starter, ())))))
 
     def _walk(self, top: int, above: Starter | None, orphans: Collection[int]) -> None:

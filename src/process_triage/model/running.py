@@ -42,7 +42,7 @@ class RunningFamily(Struct, frozen=True):
 
 class RunningGroup(Struct, frozen=True):
     started_by: Starter | None  # null: all that has no known starter
-    other_ids: tuple[str, ...]  # that the same launcher has gone by
+    other_ids: tuple[str, ...]  # that the same launcher also goes by
     memory_mb: float | None
     memory_at_most_mb: float
     cpu_pct: float
