@@ -2,6 +2,8 @@
 
 import os
 import re
+import tempfile
+import uuid
 from pathlib import Path
 
 from process_triage.options import Patience
@@ -11,6 +13,7 @@ from tests.zoo.stage import NULL, name_of
 
 PILE = 6
 REVIEW = {"recommended_action": "review"}
+ONE_OF_A_PILE = REVIEW | {"reason": f"1 of {PILE} copies"}
 
 
 def pid_in(path):
@@ -73,6 +76,50 @@ def pile_of_gradle_daemons(s):
 def pile_of_remote_editor_servers(s):
     releases = [f".vscode-server/bin/{number:040x}" for number in range(PILE)]
     return [s.stand_in(f"{release}/node", f"{s.folder}/{release}/out/server-main.js") for release in releases]
+
+
+def unknown_daemons(s, names):
+    code = "server = socket.create_server(sys.argv[2], family=socket.AF_UNIX); hang()"
+    folders = [tempfile.mkdtemp(dir=s.folder) for _ in names]
+    return [
+        s.daemon([*s.python(code, name=name), "--listen", f"{folder}/socket", str(uuid.uuid4())], cwd=folder)
+        for name, folder in zip(names, folders, strict=True)
+    ]
+
+
+@doubtful_leak("unknown daemon", rows=PILE, expect=ONE_OF_A_PILE)
+def pile_of_unknown_daemons_that_differ_in_folders_and_ids(s):
+    return unknown_daemons(s, ["syncd.py"] * PILE)
+
+
+@healthy("unknown daemon")
+def as_many_different_unknown_daemons(s):
+    return unknown_daemons(s, [f"sync{letter}.py" for letter in "uvwxyz"])
+
+
+def message_bus(s, name="bus"):
+    address = f"--address=unix:path={s.folder}/{name}"
+    return int(s.run("dbus-daemon", "--session", "--fork", "--print-pid", address))
+
+
+@healthy("message bus", needs=("dbus-daemon",))
+def one_private_bus(s):
+    return message_bus(s)
+
+
+@doubtful_leak("message bus", needs=("dbus-daemon",), alone=True, rows=PILE, expect=ONE_OF_A_PILE | {"protected": None})
+def pile_of_private_buses(s):
+    return [message_bus(s, f"bus{number}") for number in range(PILE)]
+
+
+@healthy("message bus", needs=("dbus-daemon",))
+def buses_that_each_have_a_client(s):
+    buses = pile_of_private_buses(s)
+    for number in range(PILE):
+        client = s.connect(s.folder / f"bus{number}")
+        client.sendall(b"\0AUTH EXTERNAL %s\r\nBEGIN\r\n" % str(os.getuid()).encode().hex().encode())
+        assert client.recv(100).startswith(b"OK")  # the bus drops a client that does not log in
+    return buses
 
 
 @healthy("service", needs=("redis-server",))

@@ -166,6 +166,27 @@ def job_queued_behind_a_lock(s):
     return s.owned(["flock", "lock", "true"], until=waits_in("lock"))
 
 
+def wait_loop(s, pattern):
+    return s.owned(f"until ! pgrep -f '{pattern}'; do sleep 2; done", NULL, until="sleep")
+
+
+@misbehaving("wait loop", needs=("pgrep",), expect={"recommended_action": "review", "reason": "waits for itself"})
+def loop_whose_pgrep_finds_only_itself(s):
+    return wait_loop(s, "nightly-import")
+
+
+@healthy("wait loop", needs=("pgrep",))
+def loop_whose_pgrep_finds_a_running_job_too(s):
+    s.owned(s.python("hang()", name="weekly-import.py"))
+    return wait_loop(s, "weekly-import")
+
+
+@healthy("wait loop", needs=("pgrep",))
+def loop_whose_pgrep_cannot_find_itself(s):
+    s.owned(s.python("hang()", name="yearly-import.py"))
+    return wait_loop(s, "[y]early-import")
+
+
 def zombies(s, start, count):
     parent = start(s.python(f"for _ in range({count}):\n if not os.fork(): os._exit(0)\nrest()"))
     s.wait(parent, lambda _: all(processes.state(child) == "Z" for child in processes.children(parent)))
