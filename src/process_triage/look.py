@@ -89,6 +89,8 @@ class Look:
             wait_until(SECOND_MARK)
             scan.sample_counters(busy)
             scan.read_descriptors(writers := scan.pids_that_write(outlets.FLOOD_BYTES_PER_S / 2))
+        if writers:  # on a busy machine, or in a short sample, too little of it may be left
+            time.sleep(outlets.MEASURED_FOR_S)
         wait_until(1)
         scan.look_again()
         scan.read_descriptors(writers)
@@ -118,7 +120,8 @@ class Look:
     def _read_candidates(self, *, name_peers: bool) -> None:
         suspects = self._read_suspects()
         self._scan.read_details(_members(suspects), with_pid_files=True)
-        self._read_launchers([*suspects, *self._read_the_troubled(), *self._read_piles()])
+        view = self.view()
+        self._read_launchers([*suspects, *self._read_the_troubled(view), *self._read_piles(view)])
         self._scan.forget_the_dead()
         view = self.view()
         if view.runs or self._policy.mine:
@@ -170,9 +173,8 @@ class Look:
         self._scan.read_identities([*members, *ancestors])
         return self._scan.read_descriptors(members)
 
-    def _read_the_troubled(self) -> list[Family]:
+    def _read_the_troubled(self, view: View) -> list[Family]:
         """Owned processes that may be stuck or running away, and zombies. Returns the first."""
-        view = self.view()
         view = self._read_what_loops_await(view, self_waits.polling_shells(view))
         sleepers = [*self._scan.sleepers_that_may_be_stuck(self._policy.patience.stuck_after_s), *endless_waits(view)]
         if self._scan.read_descriptors(misbehaviour.gaining_descriptors(view)):
@@ -205,9 +207,9 @@ class Look:
         self._scan.seek_words({word for search in searches for word in search.words})
         return self.view()
 
-    def _read_piles(self) -> list[Family]:
+    def _read_piles(self, view: View) -> list[Family]:
         """Returns the oldest copy in each."""
-        if not (siblings := piles.to_identify(self.view())):
+        if not (siblings := piles.to_identify(view)):
             return []
         self._scan.read_identities(siblings)
         view = self.view()

@@ -32,7 +32,8 @@ class Assessment:
         self.protection = protection_of(view, family.members, include_root=view.policy.include_root)
         self.seen = Profile(view, family, origin)
         self.origin, self.ties = self.seen.origin, self.seen.ties
-        found = grounds.find_grounds(self.seen) if (self.is_orphan or origin.claim.due) and not self.is_zombie else []
+        may_be_a_leak = (self.is_orphan or origin.claim.due) and not (self.is_zombie or self.is_pile)
+        found = grounds.find_grounds(self.seen) if may_be_a_leak else []
         # One ground must outweigh every sign by itself. The one that comes nearest leads.
         self.grounds = sorted(found, key=lambda ground: len(ground.leaves(self.seen.signs)))
         self.objections = self.grounds[0].leaves(self.seen.signs) if found else self.seen.signs
@@ -96,7 +97,8 @@ class Assessment:
         if self.may_be_leftover or self.grounds:
             return True
         if self.pile_size:
-            return not self.is_served and not seen.shows("cpu")
+            is_a_job = role is None and not self.ties.listeners and seen.makes_progress
+            return not (self.is_served or seen.shows("cpu") or is_a_job)
         if role == "shim":
             return len(self.family.members) == 1
         if families.is_deliberate_daemon(self.view, self.family) or self.origin.is_kept:

@@ -10,8 +10,9 @@ Likeness = tuple[int | None, str, tuple[str, ...]]
 LONGEST_COMPARED = 200
 # These tell two uses of one program apart, wherever they lie.
 TELLING_SUFFIXES = (".conf", ".cfg", ".ini", ".toml", ".yaml", ".yml", ".json", ".ovpn", ".py", ".js", ".jar", ".sh")
-NAMES_AN_INSTANCE = r"(?i)(?:\b|_)(?:id|uuid|session|resume|token|port|socket|dir|directory|folder|cwd|root|path)$"
-HOLDS_A_NUMBER = r"[A-Za-z]*\d[0-9A-Za-z]*|\b[a-f]{4,}(?=-[0-9a-f]{4})|(?<=[0-9a-f]{4}-)[a-f]{4,}\b"
+NAMES_AN_INSTANCE = r"(?i)(?:\b|_)(?:id|uuid|name|session|resume|token|port|socket|dir|directory|folder|cwd|root|path)$"
+# A temporary name, a word with a digit in it, or a part of a UUID that happens to have none.
+AN_ID = r"\btmp\.?\w{6,}|[A-Za-z]*\d[0-9A-Za-z]*|\b[a-f]{4,}(?=-[0-9a-f]{4})|(?<=[0-9a-f]{4}-)[a-f]{4,}\b"
 
 
 def likeness(view: View, pid: int) -> Likeness:
@@ -43,4 +44,4 @@ def _shape(before: str, word: str) -> str:
 
 
 def _without_ids(text: str) -> str:
-    return re.sub(HOLDS_A_NUMBER, "#", text)
+    return re.sub(AN_ID, "#", text)

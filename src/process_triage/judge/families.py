@@ -159,7 +159,7 @@ def worth_a_close_look(view: View, families: list[Family], markers: Markers) -> 
 
 
 def _may_be_a_leak(view: View, family: Family, markers: Markers) -> bool:
-    if markers.on(family.top) or view.program(family.top).role == "filter":
+    if view.program(family.top).role == "filter" or markers.on(family.top):
         return True
     if outlets.lost_listener(view, family.roots) or outlets.flooded_file(view, family.members):
         return True

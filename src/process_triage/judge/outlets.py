@@ -1,6 +1,6 @@
 """A daemon whose sockets have lost their names, and an orphan that floods a file."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from process_triage.judge.programs import PERSONAL_ROLES
 from process_triage.judge.view import View
@@ -8,12 +8,15 @@ from process_triage.model.snapshot import Descriptor
 from process_triage.model.units import format_size
 
 FLOOD_BYTES_PER_S = 1_000_000
+MEASURED_FOR_S = 0.1  # at least
 LOG_SUFFIXES = (".log", ".out", ".err", ".output")
 # What `job > FILE` makes on purpose, however fast.
 PRODUCT_SUFFIXES = (
     *(".tar", ".tgz", ".gz", ".xz", ".zst", ".bz2", ".lz4", ".zip", ".cpio", ".img", ".iso", ".gpg"),
-    *(".sql", ".dump", ".csv", ".tsv", ".parquet", ".pcap", ".mp4", ".mkv", ".wav"),
+    *(".sql", ".dump", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xml", ".parquet", ".bin", ".dat"),
+    *(".pcap", ".mp4", ".mkv", ".wav"),
 )
+OVERSEERS = PERSONAL_ROLES | {"service"}  # what runs under one of these is owned, though they themselves are orphans
 
 
 def lost_listener(view: View, members: Iterable[int]) -> Descriptor | None:
@@ -29,14 +32,19 @@ def describe_loss(listener: Descriptor) -> str:
     return f"its socket {listener.path} was {listener.lost_name}, so no new client can reach it"
 
 
-def flooded_file(view: View, members: Iterable[int]) -> Descriptor | None:
+def flooded_file(view: View, members: Collection[int]) -> Descriptor | None:
     """Its output or a log, growing by megabytes a second."""
     for pid in filter(view.ran, members):
         for held in view.descriptors(pid):
-            is_output = held.fd in (1, 2) and not held.path.endswith(PRODUCT_SUFFIXES)
-            if (held.growth_bytes_per_s or 0) >= FLOOD_BYTES_PER_S and (is_output or held.path.endswith(LOG_SUFFIXES)):
-                return held
+            if (held.growth_bytes_per_s or 0) >= FLOOD_BYTES_PER_S and _is_output(held):
+                above = (other for other in view.ancestors(pid) if other in members)
+                if not any(view.program(other).role in OVERSEERS for other in above):
+                    return held
     return None
+
+
+def _is_output(file: Descriptor) -> bool:
+    return file.path.endswith(LOG_SUFFIXES) or (file.fd in (1, 2) and not file.path.endswith(PRODUCT_SUFFIXES))
 
 
 def flood_rate(file: Descriptor) -> str:

@@ -1,6 +1,6 @@
 """Many idle copies of one program under a parent that lives. A server's own workers are not a pile."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
 from process_triage.judge import families
@@ -10,13 +10,18 @@ from process_triage.judge.programs import PERSONAL_ROLES, PLUMBING_ROLES
 from process_triage.judge.protection import protection_of
 from process_triage.judge.stuck.misbehaviour import Trouble
 from process_triage.judge.supervisors import supervision_of
+from process_triage.judge.ties import Ties
 from process_triage.judge.view import View
+from process_triage.model.settings import Role
 from process_triage.model.units import format_size
 
 FEWEST_COPIES = 8
+FEWEST_DOUBTFUL_COPIES = 20  # of a program that may be a job or a worker, or under an editor with many projects
 IDLE_CPU_PCT = 2.0  # a timer or a health check stays under this
 NEVER_PILE_UP = PERSONAL_ROLES | {"helper", "filter", "pool", "worker", "shim"}
 KEEP_A_POOL = frozenset(("service", "browser", "helper", "test_runner", "terminal", "multiplexer"))
+SERVERS = frozenset(("stdio_server", "agent", "dev_server", "service", "daemon", "browser", "kernel"))
+COMMANDS = frozenset(("shell", "filter", "test_runner"))
 JOB_RUNNERS = frozenset(("make", "gmake", "ninja", "xargs", "parallel", "cargo", "bazel", "sshd"))
 
 
@@ -26,12 +31,9 @@ def broods(view: View) -> Iterator[list[int]]:
     for parent, children in view.children.items():
         if len(children) < FEWEST_COPIES or parent == 1 or parent not in table:
             continue
-        namesakes = defaultdict(list)
-        for child in children:
-            namesakes[table[child].comm].append(child)
-        for comm, pids in namesakes.items():
-            if len(pids) >= FEWEST_COPIES and view.role_by_name(comm) not in NEVER_PILE_UP:
-                brood = [pid for pid in pids if _was_started_afresh(view, pid)]
+        for comm, count in Counter([table[child].comm for child in children]).items():
+            if count >= FEWEST_COPIES and view.role_by_name(comm) not in NEVER_PILE_UP:
+                brood = [pid for pid in children if table[pid].comm == comm and _was_started_afresh(view, pid)]
                 if _are_many(brood):
                     yield brood
 
@@ -49,13 +51,14 @@ def _are_many(copies: Collection[object]) -> bool:
 
 def to_identify(view: View) -> list[int]:
     """Each brood's parent, and each sibling down to the program that its wrappers run."""
-    found = []
+    found: list[int] = []
     for brood in broods(view):
         found.append(view.table[brood[0]].ppid)
         for pid in brood:
-            found.append(pid)
-            while len(children := view.children.get(found[-1], ())) == 1 and children[0] != pid:
-                found.append(children[0])
+            line = [pid]
+            while len(children := view.children.get(line[-1], [])) == 1 and children[0] != pid:
+                line += children
+            found += line
     return found
 
 
@@ -102,33 +105,53 @@ def find_piles(view: View, taken: Collection[int]) -> dict[Family, Trouble]:
     """Of the processes that are in no other row."""
     found = {}
     for copies in idle_copies(view, taken):
-        unused = [copy for copy in copies if view.can_see(copy.top) and not _has_a_client(view, copy)]
-        if _are_many(unused) and not _share_a_listener(view, unused):
+        unused = [copy for copy in copies if view.can_see(copy.top) and not _is_in_use(view, copy)]
+        if _are_many(unused) and _are_too_many(view, unused):
             members = tuple(pid for copy in unused for pid in copy.members)
             pile = Family(tuple(copy.top for copy in unused), members, "present")
             found[pile] = _as_trouble(view, pile)
     return found
 
 
-def _has_a_client(view: View, copy: Family) -> bool:
-    """Besides its parent, on whose pipes any child is."""
-    held = [one for pid in copy.members for one in view.descriptors(pid)]
-    own = {one.inode for one in (*held, *view.descriptors(view.table[copy.top].ppid))}
-    return any(
-        one.recent_visits
-        or not own.issuperset(one.client_inodes)
-        or (one.kind == "tcp" and one.was_accepted and one.far_end == "live" and one.peer_inode not in own)
-        for one in held
-    )
+def _role_of(view: View, family: Family) -> Role | None:
+    return view.program(families.real_program(view, family)).role
 
 
-def _share_a_listener(view: View, copies: list[Family]) -> bool:
-    """Workers wait on one socket or port. A parent that listens there itself may just have leaked it to them."""
-    first, last = (
-        {one.port or one.inode for pid in copy.members for one in view.descriptors(pid) if one.listening}
-        for copy in (copies[0], copies[-1])
-    )
-    return bool(first & last) and view.program(families.real_program(view, copies[0])).role is None
+def _listens_on(view: View, copy: Family) -> set[int]:
+    return {one.port or one.inode for pid in copy.members for one in view.descriptors(pid) if one.listening}
+
+
+def _is_in_use(view: View, copy: Family) -> bool:
+    """Its parent is no client: it holds a line to every child, wanted or not."""
+    ties, role = Ties(view, copy, fellows=(view.table[copy.top].ppid,)), _role_of(view, copy)
+    if ties.clients or _runs_a_command(view, copy):
+        return True
+    # A server keeps its database open and its log going while nobody uses it. An agent or a job does not.
+    if role != "agent" and (role in SERVERS or ties.listeners):
+        return False
+    return ties.wrote_lately or any(sign.kind == "connection" for sign in ties.signs)
+
+
+def _runs_a_command(view: View, copy: Family) -> bool:
+    children = view.living_children(families.real_program(view, copy))
+    return any(_role_of(view, families.family_below(view, child, "present")) in COMMANDS for child in children)
+
+
+def _are_too_many(view: View, copies: list[Family]) -> bool:
+    """Workers wait on one socket or port, or on a private line to their parent."""
+    first, parent = copies[0], view.table[copies[0].top].ppid
+    places = _listens_on(view, first)
+    is_known = _role_of(view, first) in SERVERS  # whose parent may just have leaked its own listener to it
+    if not is_known and (places & _listens_on(view, copies[-1]) if places else _takes_orders(view, first, parent)):
+        return False
+    is_doubtful = not (is_known or places) or view.program(parent).role == "interactive"
+    return not is_doubtful or len(copies) >= FEWEST_DOUBTFUL_COPIES
+
+
+def _takes_orders(view: View, copy: Family, parent: int) -> bool:
+    stdio = {one.inode for one in view.descriptors(copy.top) if one.fd <= 2}
+    lines = (one for one in view.descriptors(copy.top) if one.kind == "unix" and one.inode not in stdio)
+    return any(parent in view.peers(line) for line in lines)
 
 
 def _as_trouble(view: View, pile: Family) -> Trouble:

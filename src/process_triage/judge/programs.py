@@ -121,7 +121,7 @@ class Catalog:
 
 def is_private_bus(program: Program, held: Sequence[Descriptor]) -> bool:
     """A test starts dbus-daemon just as some desktops do, but a desktop's bus is never without a client."""
-    if len(program.signatures) < 2 or [each.name for each in program.signatures[:2]] != [SYSTEM_SERVICE, PRIVATE_BUS]:
+    if [each.name for each in program.signatures[:2]] != [SYSTEM_SERVICE, PRIVATE_BUS]:
         return False
     listeners = [one for one in held if one.listening]
     is_the_systems = any("system" in argument for argument in program.arguments)  # or systemd's

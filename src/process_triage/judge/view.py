@@ -128,7 +128,7 @@ class View:
             if any(signature.holds for signature in program.signatures):
                 fitting = (each for each in program.signatures if not each.holds or self._holds(pid, each.holds))
                 program = replace(program, signatures=tuple(fitting))
-            if is_private_bus(program, self.descriptors(pid)):
+            if len(program.signatures) > 1 and is_private_bus(program, self.descriptors(pid)):
                 program = replace(program, signatures=program.signatures[1:])
             self._programs[pid] = program
         return self._programs[pid]

@@ -1,6 +1,7 @@
 """A shell loop that waits until a search of all command lines finds nothing, and is itself what the search finds."""
 
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
@@ -12,10 +13,12 @@ from process_triage.judge.scripts import Step
 from process_triage.judge.view import View
 from process_triage.model.patterns import longest_literal
 
-LOOP_COMMANDS = frozenset(("sleep", "pgrep", "ps"))
+LOOP_COMMANDS = frozenset(("sleep", "pgrep", "ps", "grep", "wc"))
 # The part of regular expressions that a glob can say. Others are not run, since one can take for ever.
 PATTERN_PART = r"\\([^\w|])|(\.\*)|(\.)|(\[[\w.-]+\])|([^\\.\[\]*+?(){}^$`])"
-TESTS_OUTPUT = r"\[\[? (-n |-z )?\$\((.*)\) \]\]?"
+TESTS_OUTPUT = r"\[\[? (-n |-z )?\$\((.*)\)( -gt 0| -ge 1| -ne 0| != 0| -eq 0| ==? 0)? \]\]?"
+BRANCH_WORDS = ("if", "then", "elif", "else", "fi")
+TRUE_OF_NO_OUTPUT = ("-z ", " -eq 0", " = 0", " == 0")
 
 
 class Search(Struct, frozen=True):
@@ -38,21 +41,26 @@ def polling_shells(view: View) -> list[int]:
     """Going by the process table alone."""
     table = view.table
     shells = (pid for pid in {*view.children, *view.snapshot.cpu_used_s} if pid in table and table[pid].comm in SHELLS)
-    return [pid for pid in shells if all(table[child].comm in LOOP_COMMANDS for child in view.children.get(pid, ()))]
+    return [pid for pid in shells if _only_polls(view, pid)]
+
+
+def _only_polls(view: View, shell: int) -> bool:
+    """A child bears the shell's name until it has become its command."""
+    names = (view.table[child].comm for child in view.children.get(shell, ()))
+    return all(name in LOOP_COMMANDS or name == view.table[shell].comm for name in names)
 
 
 def search_for_itself(view: View, pid: int) -> Search | None:
     """The search of the loop that it is in, if its own command line is among the finds."""
     text = view.shell_text(pid)
-    if not text or "grep" not in text or not (view.ran(pid) or pid in view.children):
+    if not text or "grep" not in text or not (view.ran(pid) or pid in view.children) or not _only_polls(view, pid):
         return None
-    children = view.living_children(pid)
-    pauses = [view.program(child).arguments for child in children if view.table[child].comm == "sleep"]
+    sleeps = (child for child in view.living_children(pid) if view.table[child].comm == "sleep")
+    pauses = [view.program(child).arguments for child in sleeps if view.identity(child).argv]  # unless it just ended
     for search, body in _waiting_loops(scripts.steps_of(text)):
         own_pauses = [words[1:] for words in body if words[:1] == ("sleep",)]
         is_in_it = all(pause in own_pauses or "$" in str(own_pauses) for pause in pauses)
-        is_polling = all(view.table[child].comm in (*LOOP_COMMANDS, "grep", view.table[pid].comm) for child in children)
-        if is_in_it and is_polling and search.finds(_command_line(view, pid)):
+        if is_in_it and search.finds(_command_line(view, pid)):
             return search
     return None
 
@@ -88,7 +96,7 @@ def _waiting_loops(steps: Sequence[Step]) -> Iterator[tuple[Search, list[tuple[s
         commands = [_without_keywords(each.words) for each in loop]
         ways_out = [at for at, words in enumerate(commands) if scripts.LEAVES_A_LOOP.intersection(words[:1])]
         if step.words in scripts.ENDLESS_LOOPS:
-            search = _search_before(loop[: ways_out[0]]) if len(ways_out) == 1 else None
+            search = _search_before(loop[: ways_out[0] + 1]) if len(ways_out) == 1 else None
         else:
             opening = next((at for at, each in enumerate(loop) if each.words[0] == "do"), 0)
             search = None if ways_out else _search_in(loop[:opening], succeeds=step.words[0] == "while")
@@ -103,24 +111,38 @@ def _without_keywords(words: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _search_before(steps: Sequence[Step]) -> Search | None:
-    """Of `SEARCH || break`, or `if ! SEARCH; then break`."""
-    first = len(steps) - 1
-    while first and steps[first - 1].then in scripts.PIPES:
-        first -= 1
-    is_branch = "if" in steps[first].words[:2]
-    return _search_in(steps[first:], succeeds=not is_branch) if is_branch or steps[-1].then == "||" else None
+    """The last step leaves the loop: after `SEARCH ||`, or in a branch of `if SEARCH`."""
+    if steps[-2].then == "||":
+        first = len(steps) - 2
+        while first and steps[first - 1].then in scripts.PIPES:
+            first -= 1
+        return _search_in(steps[first:-1], succeeds=True)
+    places = {word: [at for at, step in enumerate(steps) if word in step.words[:2]] for word in BRANCH_WORDS}
+    if len(places["if"]) != 1 or len(places["then"]) != 1 or places["elif"] or places["fi"]:
+        return None
+    return _search_in(steps[places["if"][0] : places["then"][0]], succeeds=bool(places["else"]))
+
+
+def _as_one_test(condition: Sequence[Step]) -> Sequence[Step]:
+    """Without quotes, `[ $(a | b) ]` is read as several steps."""
+    joints = [step.then for step in condition[:-1]]
+    if len(joints) < 2 or (joints[0], joints[-1]) != ("(", ")") or not set(joints[1:-1]).issubset(scripts.PIPES):
+        return condition
+    (*before, sign), inner = condition[0].words, " | ".join(shlex.join(step.words) for step in condition[1:-1])
+    return [Step((*before, f"{sign}({inner})", *condition[-1].words), "", writes_a_file=False)]
 
 
 def _search_in(condition: Sequence[Step], *, succeeds: bool) -> Search | None:
     """The search, if a find is what makes the condition come out so."""
+    condition = _as_one_test(condition)
     if not condition or any(step.then not in scripts.PIPES for step in condition[:-1]):
         return None
     first = _without_keywords(condition[0].words)
     is_true_on_a_find = "!" not in condition[0].words[: len(condition[0].words) - len(first)]
     pipeline = [first, *(step.words for step in condition[1:])]
     if tested := re.fullmatch(TESTS_OUTPUT, " ".join(first)):
-        is_true_on_a_find ^= tested[1] == "-z "
-        pipeline = [step.words for step in scripts.steps_of(tested[2])]
+        is_true_on_a_find ^= (tested[1] or tested[3]) in TRUE_OF_NO_OUTPUT
+        pipeline = [step.words for step in scripts.steps_of(tested[2]) if step.words != ("wc", "-l")]
     match pipeline if is_true_on_a_find == succeeds else ():
         case [("pgrep", *flags, pattern)] if _are_among(flags, "falci") and "f" in "".join(flags):
             return _search(f"pgrep -f {pattern}", pattern, flags, "|")
