@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import cli, processes, sandbox
-from tests.zoo import scoring, staging
+from tests.zoo import crowds, scoring, staging
 from tests.zoo.scenes import SCENES
 from tests.zoo.stage import Stage
 
@@ -39,10 +39,11 @@ def test_a_program_has_not_settled_while_it_has_yet_to_reap_a_child(tmp_path):
 
 
 @pytest.mark.live
-@pytest.mark.needs("tmux", "redis-server", "runsv", "ssh-agent", "vim.tiny")
+@pytest.mark.needs("tmux", "redis-server", "runsv", "ssh-agent", "vim.tiny", *crowds.NEEDS)
 def test_a_healthy_machine_gives_an_empty_plan():
     names = "redis_as_a_daemon service_under_runit one_ssh_agent tmux_with_a_shell_and_a_job editor_at_a_terminal"
     staging.stage_all([SCENES[name] for name in names.split()])
+    crowds.stage_all(Stage(sandbox.HOME / "crowds", staging.FIRST_PORT - 1))
     assert cli.plan(expect=0)["candidates"] == []
 
 

@@ -1,5 +1,6 @@
 """A daemon whose sockets have lost their names, and an orphan that floods a file."""
 
+import re
 from collections.abc import Collection, Iterable
 
 from process_triage.judge.programs import PERSONAL_ROLES
@@ -10,7 +11,7 @@ from process_triage.model.units import format_size
 FLOOD_BYTES_PER_S = 1_000_000
 MEASURED_FOR_S = 0.1  # at least
 LOG_SUFFIXES = (".log", ".out", ".err", ".output")
-# What `job > FILE` makes on purpose, however fast.
+NAMES_A_TYPE = r"\.(?!txt$|stdout$)[a-z][a-z0-9]{1,6}$"
 PRODUCT_SUFFIXES = (
     *(".tar", ".tgz", ".gz", ".xz", ".zst", ".bz2", ".lz4", ".zip", ".cpio", ".img", ".iso", ".gpg"),
     *(".sql", ".dump", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xml", ".parquet", ".bin", ".dat"),
@@ -36,15 +37,20 @@ def flooded_file(view: View, members: Collection[int]) -> Descriptor | None:
     """Its output or a log, growing by megabytes a second."""
     for pid in filter(view.ran, members):
         for held in view.descriptors(pid):
-            if (held.growth_bytes_per_s or 0) >= FLOOD_BYTES_PER_S and _is_output(held):
+            if (held.growth_bytes_per_s or 0) >= FLOOD_BYTES_PER_S and _is_a_log(held, view.stdio(pid, 2)):
                 above = (other for other in view.ancestors(pid) if other in members)
                 if not any(view.program(other).role in OVERSEERS for other in above):
                     return held
     return None
 
 
-def _is_output(file: Descriptor) -> bool:
-    return file.path.endswith(LOG_SUFFIXES) or (file.fd in (1, 2) and not file.path.endswith(PRODUCT_SUFFIXES))
+def _is_a_log(file: Descriptor, stderr: Descriptor | None) -> bool:
+    """`job > NAME.TYPE` makes a product, however fast. Errors go to a log, unless `nohup` sent them along."""
+    if file.path.endswith(LOG_SUFFIXES):
+        return True
+    if stderr and stderr.inode == file.inode:
+        return not file.path.endswith(PRODUCT_SUFFIXES)
+    return file.fd == 1 and not re.search(NAMES_A_TYPE, file.path)
 
 
 def flood_rate(file: Descriptor) -> str:

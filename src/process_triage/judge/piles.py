@@ -16,7 +16,7 @@ from process_triage.model.settings import Role
 from process_triage.model.units import format_size
 
 FEWEST_COPIES = 8
-FEWEST_DOUBTFUL_COPIES = 20  # of a program that may be a job or a worker, or under an editor with many projects
+FEWEST_DOUBTFUL_COPIES = 20  # of a program that may be a job or a worker, or under a person's editor or shell
 IDLE_CPU_PCT = 2.0  # a timer or a health check stays under this
 NEVER_PILE_UP = PERSONAL_ROLES | {"helper", "filter", "pool", "worker", "shim"}
 KEEP_A_POOL = frozenset(("service", "browser", "helper", "test_runner", "terminal", "multiplexer"))
@@ -98,14 +98,15 @@ def _is_spare(view: View, copy: Family, taken: Collection[int]) -> bool:
     if view.cpu_pct(members) >= IDLE_CPU_PCT or any(pid in taken or view.table[pid].state == "D" for pid in members):
         return False
     is_adopted = view.table[copy.top].sid not in (copy.top, view.table[view.table[copy.top].ppid].sid)
-    return not (is_adopted or supervision_of(view, copy.top) or protection_of(view, members, include_root=True))
+    return not (is_adopted or supervision_of(view, copy.top))
 
 
 def find_piles(view: View, taken: Collection[int]) -> dict[Family, Trouble]:
     """Of the processes that are in no other row."""
     found = {}
     for copies in idle_copies(view, taken):
-        unused = [copy for copy in copies if view.can_see(copy.top) and not _is_in_use(view, copy)]
+        unprotected = (copy for copy in copies if not protection_of(view, copy.members, include_root=True))
+        unused = [copy for copy in unprotected if view.can_see(copy.top) and not _is_in_use(view, copy)]
         if _are_many(unused) and _are_too_many(view, unused):
             members = tuple(pid for copy in unused for pid in copy.members)
             pile = Family(tuple(copy.top for copy in unused), members, "present")
@@ -144,7 +145,8 @@ def _are_too_many(view: View, copies: list[Family]) -> bool:
     is_known = _role_of(view, first) in SERVERS  # whose parent may just have leaked its own listener to it
     if not is_known and (places & _listens_on(view, copies[-1]) if places else _takes_orders(view, first, parent)):
         return False
-    is_doubtful = not (is_known or places) or view.program(parent).role == "interactive"
+    is_a_persons = view.program(parent).role == "interactive" or view.program(parent).is_interactive_shell
+    is_doubtful = is_a_persons or not (is_known or places)
     return not is_doubtful or len(copies) >= FEWEST_DOUBTFUL_COPIES
 
 

@@ -114,7 +114,10 @@ class View:
         return self.snapshot.descriptors.get(pid) is not None
 
     def stdio(self, pid: int, fd: int) -> Descriptor | None:
-        return next((descriptor for descriptor in self.descriptors(pid)[:3] if descriptor.fd == fd), None)
+        for descriptor in self.descriptors(pid)[:3]:
+            if descriptor.fd == fd:
+                return descriptor
+        return None
 
     def peers(self, end: Descriptor) -> list[int]:
         """The known holders of a pipe's or socket's other end."""

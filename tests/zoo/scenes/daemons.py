@@ -97,9 +97,21 @@ def as_many_different_unknown_daemons(s):
     return unknown_daemons(s, [f"sync{letter}.py" for letter in "uvwxyz"])
 
 
+@healthy("unknown daemon")
+def as_many_detached_shards_of_one_job(s):
+    code = "rows = open(sys.argv[1], 'wb', 0); rows.write(b'.'); ready()\nwhile rows.write(b'.'): time.sleep(0.1)"
+    return [s.daemon([*s.python(code, name="crawl.py"), f"{s.folder}/rows-{shard}"]) for shard in range(PILE)]
+
+
 def message_bus(s, name="bus"):
     address = f"--address=unix:path={s.folder}/{name}"
     return int(s.run("dbus-daemon", "--session", "--fork", "--print-pid", address))
+
+
+def join_bus(s, name):
+    client = s.connect(s.folder / name)
+    client.sendall(b"\0AUTH EXTERNAL %s\r\nBEGIN\r\n" % str(os.getuid()).encode().hex().encode())
+    assert client.recv(100).startswith(b"OK")
 
 
 @healthy("message bus", needs=("dbus-daemon",))
@@ -116,9 +128,7 @@ def pile_of_private_buses(s):
 def buses_that_each_have_a_client(s):
     buses = pile_of_private_buses(s)
     for number in range(PILE):
-        client = s.connect(s.folder / f"bus{number}")
-        client.sendall(b"\0AUTH EXTERNAL %s\r\nBEGIN\r\n" % str(os.getuid()).encode().hex().encode())
-        assert client.recv(100).startswith(b"OK")  # the bus drops a client that does not log in
+        join_bus(s, f"bus{number}")
     return buses
 
 

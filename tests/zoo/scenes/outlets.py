@@ -51,6 +51,18 @@ def orphan_that_writes_an_archive_as_fast(s):
     return s.left(writer(s), "backup.tar", stdin=NULL)
 
 
+@healthy("flood")
+def orphan_that_writes_only_its_results_as_fast(s):
+    return s.left(writer(s), NULL, stdout="disk.raw")
+
+
+@healthy("flood", needs=("tmux",))
+def job_in_tmux_that_floods_its_output_file(s):
+    s.run("tmux", "-S", "socket", "new-session", "-d", f"{shlex.join(writer(s))} >> task.output")
+    s.wait(None)
+    return int(s.run("tmux", "-S", "socket", "display-message", "-p", "#{pid}"))
+
+
 def unreachable(loss):
     return {"recommended_action": "review", "action_rationale": lambda text: f"control.sock was {loss}" in text}
 

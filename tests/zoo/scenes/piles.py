@@ -1,6 +1,9 @@
 """Many copies of one program under a parent that lives, and pools that only look like that."""
 
+import os
 import re
+import shlex
+import shutil
 import socket
 import uuid
 
@@ -15,7 +18,7 @@ SERVE_A_PORT = "server = socket.create_server(('127.0.0.1', int(sys.argv[2]))); 
 
 
 def pile_of(count):
-    says = rf"Its parent python host.py \(PID \d+\) keeps {count} idle copies of .*, which hold \d+(\.\d)? [MG]B"
+    says = rf"Its parent python host.py \(PID \d+\) keeps {count} idle copies of .*, which hold \d+(\.\d)? [kKMG]B"
     return {
         "recommended_action": "review",
         "reason": f"{count} idle copies",
@@ -83,6 +86,19 @@ def unknown_servers_that_share_one_port(s):
     return kept_by_a_host(s, [[*server, "--port", str(s.port)]] * DOZEN)
 
 
+@misbehaving("pile of listeners", needs=("dbus-daemon",), expect=pile_of(DOZEN))
+def private_buses_of_one_host(s):
+    return kept_by_a_host(s, [["dbus-daemon", "--session", "--nofork", "--print-address"]] * DOZEN)
+
+
+@healthy("pile of listeners")
+def a_dozen_servers_that_a_person_started(s):
+    server, terminal = shlex.join(s.python(SERVE_A_PORT, name="preview.py")), s.terminal()
+    terminal.type(f"for _ in $(seq {DOZEN}); do {server} --port 0 >> started & done")
+    s.wait(None, lambda _: os.path.exists("started") and os.path.getsize("started") == DOZEN)
+    return processes.children(terminal.pid)
+
+
 def agents(s, first="pass"):
     agent = s.python(f"{first}; {SERVE_STDIO}", name="aider")
     return kept_by_a_host(s, [[*agent, "--message", f"Fix the {letter} module"] for letter in "abcdefghijkl"])
@@ -91,6 +107,46 @@ def agents(s, first="pass"):
 @misbehaving("pile of agents", expect=pile_of(DOZEN))
 def idle_headless_agents_of_one_host(s):
     return agents(s)
+
+
+@healthy("pile of agents")
+def headless_agents_that_await_their_model(s):
+    s.kept.append(socket.create_server(("127.0.0.1", s.port)))
+    return agents(s, "call = socket.create_connection(('127.0.0.1', PORT)); call.send(b'POST')")
+
+
+@healthy("pile of agents")
+def headless_agents_that_await_their_commands(s):
+    return agents(s, "subprocess.Popen(['sleep', '600'])")
+
+
+def unknown_programs(s, count, with_lines=False):
+    code = f"""
+        lines = [socket.socketpair() for _ in range({count})]
+        passed = [[far.fileno()] if {with_lines} else [] for _, far in lines]
+        copies = [subprocess.Popen(["./convert"], stdin=-1, pass_fds=fds) for fds in passed]
+        hang()
+    """
+    shutil.copy(shutil.which("sort"), "convert")
+    host = s.owned(s.python(code, name="host.py"), NULL)
+    copies = sorted(processes.children(host))
+    s.wait(None, lambda _: all(processes.state(pid) == "S" for pid in copies))
+    return copies
+
+
+@misbehaving("own pool", expect=pile_of(THIRTY))
+def thirty_unknown_programs_of_one_host(s):
+    return unknown_programs(s, THIRTY)
+
+
+@healthy("own pool")
+def a_dozen_unknown_programs_of_one_host(s):
+    return unknown_programs(s, DOZEN)
+
+
+@healthy("own pool")
+def thirty_workers_on_private_lines_to_their_host(s):
+    return unknown_programs(s, THIRTY, with_lines=True)
 
 
 @healthy("own pool")

@@ -95,7 +95,7 @@ def _waiting_loops(steps: Sequence[Step]) -> Iterator[tuple[Search, list[tuple[s
         loop = [each for each in steps[start:end] if each.words]
         commands = [_without_keywords(each.words) for each in loop]
         ways_out = [at for at, words in enumerate(commands) if scripts.LEAVES_A_LOOP.intersection(words[:1])]
-        if step.words in scripts.ENDLESS_LOOPS:
+        if step.words in scripts.ENDLESS_LOOPS or step.words[:2] == ("while", "sleep"):
             search = _search_before(loop[: ways_out[0] + 1]) if len(ways_out) == 1 else None
         else:
             opening = next((at for at, each in enumerate(loop) if each.words[0] == "do"), 0)
