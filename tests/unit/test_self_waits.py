@@ -1,15 +1,21 @@
 """Which shell loops can never end because their search finds themselves, on an edited recording."""
 
 import pytest
+from msgspec.structs import replace
 
 from process_triage.judge.stuck import self_waits
 from tests.zoo.recordings import RecordedScene
+
+SLEEP = 2**21
 
 
 def loop(text):
     """A shell that runs this text, and is in a `sleep 2`."""
     scene = RecordedScene("loop_whose_pgrep_finds_only_itself")
     scene.change_identity(scene.top.pid, argv=("bash", "-c", text))
+    sleep = replace(scene.top, pid=SLEEP, ppid=scene.top.pid, comm="sleep")
+    scene.change(processes=[scene.top, sleep])
+    scene.change_identity(SLEEP, argv=("sleep", "2"))
     return scene
 
 
