@@ -22,12 +22,12 @@ def parent_of(pid):
 def test_killing_a_piles_row_ends_its_copies_and_neither_their_parent_nor_its_other_children():
     s = stage()
     notes, other = (s.python(piles.SERVE_STDIO, name=f"mcp-server-{name}") for name in ("notes", "mail"))
-    *copies, sibling = piles.kept_by_a_host(s, [notes] * COPIES + [other])
+    *copies, youngest, sibling = piles.kept_by_a_host(s, [notes] * COPIES + [other])
     parent = parent_of(sibling)
-    [row] = cli.plan()["candidates"]
-    assert staging.pids_of(row) == set(copies)
-    cli.pt("clean", "--yes", *cli.QUICK)
-    assert all(map(processes.alive, copies))
+    cli.pt("kill", youngest, "--yes", expect=0)  # not the row's PID, so it names that copy alone
+    assert list(filter(processes.alive, [*copies, youngest])) == copies
+    row = cli.plan().candidate(copies[0])
+    assert (staging.pids_of(row), row["recommended_action"]) == (set(copies), "review")
     cli.pt("kill", row["pid"], "--yes", expect=0)
     assert list(filter(processes.alive, [parent, sibling, *copies])) == [parent, sibling]
 
@@ -47,12 +47,6 @@ def test_a_copy_that_was_started_after_the_row_was_shown_stays():
     newcomer = start_a_copy()
     cli.pt("kill", row["pid"], "--yes", "--session", plan["session_id"], expect=0)
     assert list(filter(processes.alive, [*shown, newcomer])) == [newcomer]
-
-
-def test_killing_a_younger_copy_ends_only_that_one():
-    *others, youngest = piles.stdio_servers(stage(), COPIES)
-    cli.pt("kill", youngest, "--yes", expect=0)
-    assert list(filter(processes.alive, [*others, youngest])) == others
 
 
 @pytest.mark.needs("dbus-daemon")
