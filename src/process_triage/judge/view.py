@@ -114,7 +114,10 @@ class View:
         return self.snapshot.descriptors.get(pid) is not None
 
     def stdio(self, pid: int, fd: int) -> Descriptor | None:
-        return next((descriptor for descriptor in self.descriptors(pid)[:3] if descriptor.fd == fd), None)
+        for descriptor in self.descriptors(pid)[:3]:
+            if descriptor.fd == fd:
+                return descriptor
+        return None
 
     def peers(self, end: Descriptor) -> list[int]:
         """The known holders of a pipe's or socket's other end."""
@@ -128,7 +131,7 @@ class View:
             if any(signature.holds for signature in program.signatures):
                 fitting = (each for each in program.signatures if not each.holds or self._holds(pid, each.holds))
                 program = replace(program, signatures=tuple(fitting))
-            if is_private_bus(program, self.descriptors(pid)):
+            if len(program.signatures) > 1 and is_private_bus(program, self.descriptors(pid)):
                 program = replace(program, signatures=program.signatures[1:])
             self._programs[pid] = program
         return self._programs[pid]
