@@ -12,7 +12,6 @@ from process_triage.judge.claims import Claims
 from process_triage.judge.families import Family
 from process_triage.judge.launchers import origin_of
 from process_triage.judge.markers import Markers
-from process_triage.judge.programs import LONGEST_LABEL
 from process_triage.judge.signs import Sign
 from process_triage.judge.stuck import misbehaviour
 from process_triage.judge.stuck.misbehaviour import Trouble
@@ -134,7 +133,7 @@ def member_of(view: View, pid: int) -> Member:
 
 def candidate_of(found: Assessment) -> Candidate:
     view, family = found.view, found.family
-    top, identity, program = view.table[family.top], view.identity(family.top), view.program(found.real_pid)
+    top, identity = view.table[family.top], view.identity(family.top)
     signature = found.signature
     claim = found.origin.claim  # what the user declared holds for any kind of program
     prior = posterior.prior_of(view.policy.likelihoods, signature.prior if signature and not claim.due else None)
@@ -150,7 +149,7 @@ def candidate_of(found: Assessment) -> Candidate:
         start_id=members[0].start_id,
         uid=identity.uid,
         ppid=top.ppid,
-        cmd_short=" ".join((view.wrapped_command(found.real_pid) or "").split())[:LONGEST_LABEL] or program.label,
+        cmd_short=view.short_command(found.real_pid),
         cmd_full=view.wrapped_command(top.pid) or " ".join(identity.argv or ()) or f"[{top.comm}]",
         classification=posterior.most_likely(belief),
         posterior=belief,

@@ -121,7 +121,7 @@ def _row(
     return RunningFamily(
         pid=top,
         start_id=view.start_id(top),
-        cmd_short=verdict.cmd_short if verdict else view.program(real if real in pids else top).label,
+        cmd_short=verdict.cmd_short if verdict else view.short_command(real if real in pids else top),
         memory_mb=memory_mb,
         memory_at_most_mb=at_most_mb,
         cpu_pct=round(view.cpu_pct(pids), 1),

@@ -8,7 +8,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from process_triage.judge import scripts
-from process_triage.judge.programs import PERSONAL_ROLES, Program, catalog_of, is_private_bus
+from process_triage.judge.programs import LONGEST_LABEL, PERSONAL_ROLES, Program, catalog_of, is_private_bus
 from process_triage.model.runs import KEEPER_NAME, Run
 from process_triage.model.settings import Policy, Role
 from process_triage.model.snapshot import Descriptor, Details, Holder, Identity, Process, Snapshot, start_id_of
@@ -150,6 +150,9 @@ class View:
         """For a shell that a coding agent started, the command without the agent's own lines around it."""
         text = self.program(pid).inline_text
         return scripts.unwrapped(text, self.policy.launchers) if text else None
+
+    def short_command(self, pid: int) -> str:
+        return " ".join((self.wrapped_command(pid) or "").split())[:LONGEST_LABEL] or self.program(pid).label
 
     def shell_text(self, pid: int) -> str | None:
         """All that a shell was told to run, if that is known."""
