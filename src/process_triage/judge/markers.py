@@ -51,13 +51,15 @@ class Markers:
         self.view = view
         by_name = {launcher.name: launcher for launcher in reversed(view.policy.launchers)}  # the user's win
         self.launchers = [each for each in view.policy.launchers if by_name[each.name] is each]
+        self._variables = {marker.partition("=")[0] for each in self.launchers for marker in each.markers}
         self._marks: dict[int, tuple[Mark, ...]] = {}
         self._living: dict[tuple[str, ...], list[int]] = {}
 
     def on(self, pid: int) -> tuple[Mark, ...]:
         if pid not in self._marks:
             environment = self.view.identity(pid).environment or {}
-            found = [each for each in self.launchers if markers_in(environment, each)]
+            could_be = () if self._variables.isdisjoint(environment) else self.launchers
+            found = [each for each in could_be if markers_in(environment, each)]
             name = re.split(r"[^a-z0-9-]", environment.get(ANY_AGENT, "").lower())[0][:LONGEST_NAME]
             if environment.get(ANY_AGENT) and not any(name.startswith(each.name) for each in found):
                 found.insert(0, Launcher(name or "agent", (ANY_AGENT,)))
