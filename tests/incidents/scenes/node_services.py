@@ -38,7 +38,14 @@ def node(name, code):
 
 def under_pm2(code):
     apps = json.dumps({"apps": [{"script": sandbox.write("api.js", code), "restart_delay": 1500}]})
-    return run("pm2", "env", "PM2_DISABLE_VERSION_CHECK=true", "pm2-runtime", sandbox.write("apps.json", apps))
+    return run(
+        "pm2",
+        "env",
+        "PM2_DISABLE_VERSION_CHECK=true",
+        "pm2-runtime",
+        "--no-auto-exit",
+        sandbox.write("apps.json", apps),
+    )
 
 
 @incident(
