@@ -72,8 +72,10 @@ NOT_TIGHTENED = {"sample": "no length is the stricter one"}
 
 PLANNING, APPLYING = "workflow.plan.observe", "workflow.apply.apply"
 # A command, the section of settings that it takes, and the call that must receive them.
+PLAIN_PLANNING = "workflow.pressure.observe"
 COMMANDS = [
-    *((words, Selection, PLANNING) for words in ("", "clean --yes", "check", "report", "agent plan")),
+    *((words, Selection, PLANNING) for words in ("clean --yes", "check", "report", "agent plan")),
+    ("", Selection, PLAIN_PLANNING),
     *((words, Selection, PLANNING) for words in ("watch", "watch --once", "agent apply --recommended --yes")),
     ("kill 1 --yes", Selection, "workflow.cleanup.aim"),
     ("kill 1 --yes", Limits, "workflow.cleanup.aim"),
@@ -145,7 +147,7 @@ def test_a_command_carries_them(words, section, function):
 
 def test_the_next_command_carries_them():
     selection = Selection(**{setting.field: SAMPLES[setting.name][1] for setting in offered(Selection)})
-    assert received(Selection, PLANNING, run(*selection_flags(selection))) == selection
+    assert received(Selection, PLAIN_PLANNING, run(*selection_flags(selection))) == selection
 
 
 @pytest.mark.parametrize("position", [0, 1, 2])
