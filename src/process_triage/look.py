@@ -19,7 +19,7 @@ from process_triage.judge.view import MOST_ANCESTORS, ProcessTable, View
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
 from process_triage.model.runs import Run
 from process_triage.model.settings import Policy
-from process_triage.model.snapshot import TIME_ZONE, Baseline, Process, Snapshot
+from process_triage.model.snapshot import GROWTH_MEASURED_FOR_S, TIME_ZONE, Baseline, Process, Snapshot
 from process_triage.options import Selection
 from process_triage.store.database import DamagedError
 
@@ -90,7 +90,7 @@ class Look:
             scan.sample_counters(busy)
             scan.read_descriptors(writers := scan.pids_that_write(outlets.FLOOD_BYTES_PER_S / 2))
         if writers:  # on a busy machine, or in a short sample, too little of it may be left
-            time.sleep(outlets.MEASURED_FOR_S)
+            time.sleep(GROWTH_MEASURED_FOR_S)
         wait_until(1)
         scan.look_again()
         scan.read_descriptors(writers)
@@ -277,6 +277,20 @@ def observe(
     look = begin_look(context, selection, named, needs_state=needs_state)
     view = look.finish(selection.wait_s, with_ports=with_ports or selection.goal is not None)
     return view.snapshot, view.policy
+
+
+def with_identities(view: View, pids: Iterable[int]) -> View:
+    """After a look: the same view, in which these are identified too."""
+    known = view.snapshot.identities
+    unread = (view.table[pid] for pid in pids if pid not in known)
+    identities = HOST.identities(unread, variables=variables_of(view.policy.launchers)) | known
+    return View(replace(view.snapshot, identities=identities), view.policy, view.rows)
+
+
+def shares_kb(view: View, pids: Collection[int]) -> dict[int, int | None]:
+    """After a look: each one's share of memory, read only where the look has not."""
+    known = {pid: share_kb for pid in pids if (share_kb := view.details(pid).pss_kb) is not None}
+    return HOST.shares_kb(view.table[pid] for pid in pids if pid not in known) | known
 
 
 def thread_mistake(pid: int) -> TriageError | None:

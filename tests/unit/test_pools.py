@@ -2,9 +2,10 @@
 
 from msgspec.structs import replace
 
-from process_triage.judge.pools import MB, Pools
+from process_triage.judge.pools import Pools
 from process_triage.judge.pressure import top_holders
 from process_triage.model.snapshot import Process
+from process_triage.model.units import BYTES_PER_MB as MB
 from process_triage.model.usage import Amount, Capacity, DeletedFile, Usage
 
 ROOMY = Capacity(Amount(MB, 100 * MB), Amount(0, 0), Amount(10, 10**9), Amount(10, 10**6), 1000, 100)

@@ -9,7 +9,6 @@ from process_triage.model.snapshot import Descriptor
 from process_triage.model.units import format_size
 
 FLOOD_BYTES_PER_S = 1_000_000
-MEASURED_FOR_S = 0.1  # at least
 LOG_SUFFIXES = (".log", ".out", ".err", ".output")
 NAMES_A_TYPE = r"\.(?!txt$|stdout$)[a-z][a-z0-9]{1,6}$"
 PRODUCT_SUFFIXES = (

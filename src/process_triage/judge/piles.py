@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
-from process_triage.judge import families
+from process_triage.judge import families, owners
 from process_triage.judge.copies import Likeness, likeness
 from process_triage.judge.families import Family
 from process_triage.judge.programs import PERSONAL_ROLES, PLUMBING_ROLES
@@ -97,8 +97,8 @@ def _is_spare(view: View, copy: Family, taken: Collection[int]) -> bool:
     members = copy.members
     if view.cpu_pct(members) >= IDLE_CPU_PCT or any(pid in taken or view.table[pid].state == "D" for pid in members):
         return False
-    is_adopted = view.table[copy.top].sid not in (copy.top, view.table[view.table[copy.top].ppid].sid)
-    return not (is_adopted or supervision_of(view, copy.top))
+    top = view.table[copy.top]
+    return not (owners.was_adopted(top, view.table[top.ppid]) or supervision_of(view, copy.top))
 
 
 def find_piles(view: View, taken: Collection[int]) -> dict[Family, Trouble]:

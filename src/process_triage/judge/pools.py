@@ -1,15 +1,15 @@
 """Each limit that processes share, how full it is, and how much of it each holds."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
 from process_triage.model.pressure import NEARLY_FULL, ResourceName
 from process_triage.model.snapshot import Process
+from process_triage.model.units import BYTES_PER_MB
 from process_triage.model.usage import Amount, Capacity, DeletedFile, Usage
 
-MB = 2**20
 MACHINE = "the machine"
 LOWEST_REAL_LIMIT = 16  # a sandboxed program lowers its own to about what it has, on purpose
 
@@ -30,7 +30,10 @@ class Pool(Struct, frozen=True):
 
     def freed_by_ending(self, pids: Collection[int]) -> float:
         if self.files:
-            return sum(file.size_bytes for file, holders in self.files.items() if all(p in pids for p in holders)) / MB
+            return (
+                sum(file.size_bytes for file, holders in self.files.items() if all(p in pids for p in holders))
+                / BYTES_PER_MB
+            )
         return sum(amount for pid, amount in self.held.items() if pid in pids)
 
 
@@ -47,7 +50,7 @@ class Pools:
     ) -> None:
         self.usage = {pid: held for pid, held in usage.items() if pid != observer_pid}
         self._capacity, self._own, self._shares_kb = capacity, usage.get(observer_pid), shares_kb
-        self.table = {pid: row for pid, row in table.items() if pid != observer_pid and not row.is_kernel_thread}
+        self._table = {pid: row for pid, row in table.items() if pid != observer_pid and not row.is_kernel_thread}
         self.by_name: dict[ResourceName, list[Pool]] = {
             "memory": list(self._memory()),
             "swap": list(self._swap()),
@@ -62,10 +65,14 @@ class Pools:
         """One for each resource: the fullest."""
         return [max(pools, key=lambda pool: (pool.share, pool.used or 0)) for pools in self.by_name.values() if pools]
 
+    def credited(self, pool: Pool) -> Mapping[int, float]:
+        """Whom to name for how much of it."""
+        return _with_broods(self._table, pool.held) if pool.name == "processes" else pool.held
+
     def _memory(self) -> Iterator[Pool]:
         held_mb = {
-            pid: share_kb / 1024 if (share_kb := self._shares_kb.get(pid)) is not None else row.rss_bytes / MB
-            for pid, row in self.table.items()
+            pid: share_kb / 1024 if (share_kb := self._shares_kb.get(pid)) is not None else row.rss_bytes / BYTES_PER_MB
+            for pid, row in self._table.items()
         }
         yield _in_mb("memory", self._capacity.memory_bytes, MACHINE, held_mb)
         own = {_group_scope(limit.scope) for limit in self._own.group_limits} if self._own else ()
@@ -76,7 +83,7 @@ class Pools:
 
     def _swap(self) -> Iterator[Pool]:
         if self._capacity.swap_bytes.limit:
-            held_mb = {pid: usage.swap_bytes / MB for pid, usage in self.usage.items()}
+            held_mb = {pid: usage.swap_bytes / BYTES_PER_MB for pid, usage in self.usage.items()}
             yield _in_mb("swap", self._capacity.swap_bytes, MACHINE, held_mb)
 
     def _groups(self, resource: str) -> Iterator[tuple[str, Amount, list[int]]]:
@@ -100,11 +107,13 @@ class Pools:
         yield from (pool for pool in pools if pool.share > NEARLY_FULL and len(pools) > 1)
         yield _deleted_on(by_system)
 
-    def _inotify(self, name: ResourceName, limit: int | None, measure: Callable[[list[int]], int]) -> Iterator[Pool]:
+    def _inotify(
+        self, name: ResourceName, limit: int | None, measure: Callable[[Sequence[int]], int]
+    ) -> Iterator[Pool]:
         by_user: dict[int | None, dict[int, float]] = defaultdict(dict, {self._own.uid: {}} if self._own else {})
         for pid, usage in self.usage.items():
             if usage.watches:
-                by_user[usage.uid][pid] = measure(list(usage.watches))
+                by_user[usage.uid][pid] = measure(usage.watches)
         return (Pool(name, sum(held.values()), limit, _user_scope(uid), held) for uid, held in by_user.items())
 
     def _descriptors(self) -> Iterator[Pool]:
@@ -116,7 +125,7 @@ class Pools:
 
     def _processes(self) -> Iterator[Pool]:
         """The kernel counts threads, and zombies too."""
-        yield Pool("processes", *self._capacity.threads, MACHINE, self._threads_of(self.table))
+        yield Pool("processes", *self._capacity.threads, MACHINE, self._threads_of(self._table))
         for scope, amount, members in self._groups("processes"):
             yield Pool("processes", *amount, scope, self._threads_of(members))
         by_user = defaultdict(list)
@@ -124,16 +133,16 @@ class Pools:
             by_user[usage.uid].append(pid)
         for uid in by_user.keys() - {0, None}:  # the limit does not bind root
             held = self._threads_of(by_user[uid])
-            busiest = self.usage[max(with_broods(self.table, held).items(), key=lambda item: item[1])[0]]
+            busiest = self.usage[max(_with_broods(self._table, held).items(), key=lambda item: item[1])[0]]
             limits = (each.most_processes for each in (busiest, self._own) if each and each.uid == uid)
             if limit := min((each for each in limits if each and each >= LOWEST_REAL_LIMIT), default=None):
                 yield Pool("processes", sum(held.values()), limit, _user_scope(uid), held)
 
     def _threads_of(self, pids: Iterable[int]) -> dict[int, float]:
-        return {pid: self.table[pid].threads for pid in pids}
+        return {pid: self._table[pid].threads for pid in pids}
 
 
-def with_broods(table: Mapping[int, Process], threads: Mapping[int, float]) -> dict[int, float]:
+def _with_broods(table: Mapping[int, Process], threads: Mapping[int, float]) -> dict[int, float]:
     """A child with one thread and no children counts towards its parent: that is who keeps making them."""
     parents = {table[pid].ppid for pid in threads}
     totals: dict[int, float] = defaultdict(int)
@@ -144,7 +153,7 @@ def with_broods(table: Mapping[int, Process], threads: Mapping[int, float]) -> d
 
 
 def _in_mb(name: ResourceName, amount_bytes: Amount, scope: str, held_mb: Mapping[int, float]) -> Pool:
-    used_mb, limit_mb = (None if each is None else each / MB for each in amount_bytes)
+    used_mb, limit_mb = (None if each is None else each / BYTES_PER_MB for each in amount_bytes)
     return Pool(name, used_mb, limit_mb, scope, held_mb)
 
 
@@ -156,8 +165,15 @@ def _deleted_on(by_system: Mapping[str, Mapping[DeletedFile, Collection[int]]]) 
     used_bytes = sum(file.size_bytes for file in files)
     free_bytes = sum(next(iter(some)).free_bytes for some in by_system.values())
     scope = f"the file system at {next(iter(by_system))}" if len(by_system) == 1 else "local file systems"
-    held_mb = {pid: size_bytes / MB for pid, size_bytes in held_bytes.items()}
-    return Pool("deleted_files", used_bytes / MB, (used_bytes + free_bytes) / MB or None, scope, held_mb, files)
+    held_mb = {pid: size_bytes / BYTES_PER_MB for pid, size_bytes in held_bytes.items()}
+    return Pool(
+        "deleted_files",
+        used_bytes / BYTES_PER_MB,
+        (used_bytes + free_bytes) / BYTES_PER_MB or None,
+        scope,
+        held_mb,
+        files,
+    )
 
 
 def _group_scope(path: str) -> str:

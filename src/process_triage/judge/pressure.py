@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from heapq import nlargest
 
-from process_triage.judge.pools import MACHINE, Pool, Pools, with_broods
+from process_triage.judge.pools import MACHINE, Pool, Pools
 from process_triage.model.pressure import NEARLY_FULL, UNITS, ResourceHolder, ResourceUse
 
 MOST_HOLDERS = 5
@@ -19,7 +19,7 @@ def top_holders(pools: Pools, pool: Pool) -> list[tuple[int, float, float | None
         own = (each for each in pools.by_name["descriptors"] if each.scope != MACHINE)
         fullest = nlargest(MOST_HOLDERS, own, key=lambda each: (each.share, each.used or 0))
         return [(pid, count, each.limit) for each in fullest for pid, count in each.held.items()]
-    held = with_broods(pools.table, pool.held) if pool.name == "processes" else pool.held
+    held = pools.credited(pool)
     return [(pid, held[pid], None) for pid in nlargest(MOST_HOLDERS, held, key=held.__getitem__) if held[pid]]
 
 
@@ -52,7 +52,7 @@ def parts_played_by(pools: Pools, members: Collection[int]) -> Iterator[tuple[Po
         for pool in sorted(some, key=lambda pool: -pool.share):
             if pool.share <= NEARLY_FULL and name != "deleted_files":
                 break
-            held = with_broods(pools.table, pool.held) if name == "processes" else pool.held
+            held = pools.credited(pool)
             amount, pid = max(((held[pid], pid) for pid in members if pid in held), default=(0, 0))
             is_to_blame = pool.share > NEARLY_FULL and amount >= LARGE_PART * (pool.used or 0)
             if amount and (is_to_blame or (name == "deleted_files" and amount >= LARGE_DELETED_MB)):

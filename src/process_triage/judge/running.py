@@ -15,6 +15,7 @@ from process_triage.judge.starters import Starters
 from process_triage.judge.view import View
 from process_triage.model.candidate import Candidate
 from process_triage.model.running import RunningFamily, RunningGroup, Starter
+from process_triage.model.units import BYTES_PER_MB
 
 MOST_READ = 1000
 CROWD = 20  # childless siblings of one name
@@ -54,7 +55,7 @@ def groups_of(judgement: Judgement, view: View, readings: Readings) -> list[Runn
     }
     origins = _origins(judgement)
     starters = Starters(view, origins, undivided)
-    starter_of, hubs = starters.by_pid(), starters.heads | view.rows.reapers | view.observer_line
+    starter_of, hubs = starters.by_pid, starters.heads | view.rows.reapers | view.observer_line
     row_of: dict[int, int] = {}
     members: dict[int, list[int]] = defaultdict(list)
     for pid, starter in starter_of.items():
@@ -80,8 +81,9 @@ def _origins(judgement: Judgement) -> dict[int, Origin]:
     markers, known = Markers(judgement.view), {found.family.top: found.origin for found in judgement.listed}
     origins: dict[int, Origin] = {}
     for family in judgement.orphans:
-        origin = known.get(family.top) or origin_of(markers, family.members, judgement.claims.on(family))
-        origins |= dict.fromkeys(family.roots, origin) if family.owner == "gone" else {}
+        if family.owner == "gone":
+            origin = known.get(family.top) or origin_of(markers, family.members, judgement.claims.on(family))
+            origins |= dict.fromkeys(family.roots, origin)
     return origins
 
 
@@ -109,7 +111,7 @@ class _Sizes:
                 total_bytes += row.rss_bytes * self._own_part[row.comm]
             else:
                 total_bytes, is_known = total_bytes + row.rss_bytes, False
-        total_mb = round(total_bytes / 2**20, 1)
+        total_mb = round(total_bytes / BYTES_PER_MB, 1)
         return total_mb if is_known else None, total_mb
 
 

@@ -90,9 +90,13 @@ def holds_roots_process(candidate: Candidate) -> bool:
     return any(member.uid == 0 for member in candidate.members)
 
 
+def lies_under(path: str | None, folder: str | None) -> bool:
+    """Or is that folder. False where either is unknown."""
+    return bool(path and folder and f"{path}/".startswith(folder.rstrip("/") + "/"))
+
+
 def _works_under(candidate: Candidate, folder: str) -> bool:
-    prefix = folder.rstrip("/") + "/"
-    return any(f"{member.cwd}/".startswith(prefix) for member in candidate.members if member.cwd)
+    return any(lies_under(member.cwd, folder) for member in candidate.members)
 
 
 def names_match(

@@ -9,12 +9,13 @@ from msgspec.structs import asdict, replace
 from process_triage.judge import launchers, runs
 from process_triage.judge.launchers import Origin
 from process_triage.judge.markers import ANY_AGENT, Markers
+from process_triage.judge.selection import lies_under
 from process_triage.judge.supervisors import CONTAINER_CGROUP
 from process_triage.judge.view import View
 from process_triage.model.candidate import StartedBy
 from process_triage.model.running import Starter, StarterKind
 
-SHORT_ID = 12  # as container engines print it
+CONTAINER_ID_CHARS = 12  # as container engines print it
 MOST_CHILDREN_ASKED = 20
 
 
@@ -28,17 +29,13 @@ class Starters:
         self._by_id: dict[tuple[str, str], Starter] = {}
         self._ids: dict[Starter, list[str]] = defaultdict(list)  # a session id shows only on what it starts
         self._unseen: dict[tuple[str, str | int | None], Starter] = {}  # those with no process of their own
-        self._of: dict[int, Starter | None] = {}  # parents first
+        self.by_pid: dict[int, Starter | None] = {}  # parents before their children, but for orphans
         self.heads: set[int] = set()  # the starters' own processes
         tops = [pid for pid, row in view.table.items() if row.ppid not in view.table and pid not in orphans]
         for top in tops:
             self._walk(top, None, orphans)
         for top in sorted(orphans, key=view.seniority):
             self._walk(top, self._of_orphan(top, orphans[top]), orphans)
-
-    def by_pid(self) -> dict[int, Starter | None]:
-        """Parents come before their children, but for orphans."""
-        return self._of
 
     def ids_of(self, starter: Starter) -> list[str]:
         """An agent takes a new one when its conversation is cleared."""
@@ -47,12 +44,12 @@ class Starters:
     def _walk(self, top: int, above: Starter | None, orphans: Collection[int]) -> None:
         view, waiting = self._view, [(top, above)]
         for pid, inherited in waiting:
-            if pid in self._of or view.table[pid].is_kernel_thread:
+            if pid in self.by_pid or view.table[pid].is_kernel_thread:
                 continue
             starter = inherited
             if pid in view.snapshot.identities and pid not in self._undivided:
-                starter = self._begun_by(pid, inherited, pid in orphans) or inherited
-            self._of[pid] = starter
+                starter = self._begun_by(pid, inherited, pid in orphans)
+            self.by_pid[pid] = starter
             waiting += ((child, starter) for child in view.children.get(pid, ()) if child not in orphans)
 
     def _begun_by(self, pid: int, above: Starter | None, is_orphan: bool) -> Starter | None:
@@ -107,7 +104,7 @@ class Starters:
 
     def _container_id(self, pid: int) -> str | None:
         match = re.search(CONTAINER_CGROUP, self._view.identity(pid).cgroup or "")
-        return match[1][:SHORT_ID] if match else None
+        return match[1][:CONTAINER_ID_CHARS] if match else None
 
     def _as_container(self, pid: int, above: Starter | None) -> Starter | None:
         view, id_ = self._view, self._container_id(pid)
@@ -140,7 +137,7 @@ class Starters:
         nearest = [each for each in (origin.started_by, *origin.chain, *origin.claim.runs) if each]
         if nearest:
             return self._known(next((each for each in nearest if each.kind != "test"), nearest[0]), pid)
-        if inside := self._of.get(row.sid) or self._of.get(row.ppid):
+        if inside := self.by_pid.get(row.sid) or self.by_pid.get(row.ppid):
             return inside
         if name := self._terminal_name(pid, "dead"):
             found = Starter("terminal", "terminal", name, row.sid, "ended", "its terminal has closed")
@@ -153,7 +150,7 @@ class Starters:
         if id_ and (name, id_) in self._by_id:
             return self._by_id[name, id_]
         found = replace(Starter(**asdict(launcher)), id=id_)
-        living = self._of.get(launcher.pid or 0) if launcher.state == "running" else None
+        living = self.by_pid.get(launcher.pid or 0) if launcher.state == "running" else None
         living = living if living and living.name == name else None
         # Where markers hold no PID, a launcher is found by its age. That may spare a process, but not give it away.
         is_exact = any(each.name == name and each.pid_variables for each in self._markers.launchers)
@@ -166,13 +163,13 @@ class Starters:
 
     def _only_session_for(self, pid: int, wanted: Starter) -> Starter | None:
         """One that is older, works in its folder or above, and is not known by another id."""
-        view, folder = self._view, f"{self._view.identity(pid).cwd}/"
+        view = self._view
         fitting = {
             session
             for head in self.heads
-            if (session := self._of.get(head)) and session.name == wanted.name and session.pid == head
+            if (session := self.by_pid.get(head)) and session.name == wanted.name and session.pid == head
             if view.seniority(head) < view.seniority(pid) and not (wanted.id and self.ids_of(session))
-            if wanted.kind == "ci" or folder.startswith(f"{view.identity(head).cwd}".rstrip("/") + "/")
+            if wanted.kind == "ci" or lies_under(view.identity(pid).cwd, view.identity(head).cwd)
         }
         return fitting.pop() if len(fitting) == 1 else None
 

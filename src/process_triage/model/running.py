@@ -39,6 +39,10 @@ class RunningFamily(Struct, frozen=True):
     recommended_action: Recommendation | None  # null: a plan does not list it
     reason: str | None
 
+    @property
+    def is_marked(self) -> bool:
+        return self.recommended_action in ("kill", "review")
+
 
 class RunningGroup(Struct, frozen=True):
     started_by: Starter | None  # null: all that has no known starter

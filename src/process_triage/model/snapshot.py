@@ -11,6 +11,7 @@ from process_triage.model.sockets import ClosedCalls, Sockets
 
 # Keys in Identity.environment: the folder that a process started in, and the zone of the times that it logs.
 FIRST_FOLDER, TIME_ZONE = "PWD", "TZ"
+GROWTH_MEASURED_FOR_S = 0.1  # at least, or a file's growth is unknown
 
 DescriptorKind = Literal[
     "null",  # /dev/null and the other harmless character devices

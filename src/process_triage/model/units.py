@@ -2,6 +2,8 @@
 
 from process_triage.options import SECONDS_PER
 
+BYTES_PER_MB = 2**20
+
 
 def format_duration(seconds: float) -> str:
     for unit in ("d", "h", "m"):

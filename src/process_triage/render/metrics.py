@@ -5,13 +5,12 @@ from typing import get_args
 
 from process_triage.model.pressure import ResourceUse
 from process_triage.model.settings import CLASSES
+from process_triage.model.units import BYTES_PER_MB
 from process_triage.model.watch import WatchRound
 from process_triage.options import Recommendation
 
-BYTES_PER_MB = 2**20
 
-
-def metrics_text(round_: WatchRound, now_s: float, resources: Sequence[ResourceUse] = ()) -> str:
+def metrics_text(round_: WatchRound, now_s: float, resources: Sequence[ResourceUse]) -> str:
     """What is unknown has no sample. No sample has a timestamp: node_exporter would drop the file."""
     lines = []
 

@@ -6,7 +6,7 @@ from process_triage.render.outcomes import Status
 from process_triage.render.page import Cell, Page, blocks
 from process_triage.render.prose import pressure_sentence
 from process_triage.render.resources import TITLES, amount_text, share_text
-from process_triage.render.table import PID
+from process_triage.render.table import PID, WHAT
 from process_triage.render.text import coverage_note
 
 HOLDERS_SHOWN = 2  # of a resource that is not running out
@@ -19,7 +19,7 @@ COLUMNS = (
 HOLDER_COLUMNS = (
     Column("HOLDS MOST"),
     PID,
-    Column("WHAT", widest=32, roomy=22, narrowest=12),
+    WHAT,
     Column("AMOUNT", is_numeric=True),
     Column(""),
 )

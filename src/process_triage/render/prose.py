@@ -91,7 +91,7 @@ def _sentences(reply: Envelope) -> tuple[str, str, str]:
             return passed, _some(filter(None, (each.remedy for each in short))), _some(each.detail for each in short)
         case Running(groups=groups):
             sizes = (f"{starter_text(each.started_by)}: {format_size(each.memory_at_most_mb)}." for each in groups)
-            marked = (row for each in groups for row in each.families if row.recommended_action in ("kill", "review"))
+            marked = (row for each in groups for row in each.families if row.is_marked)
             actions = (f"{str(row.recommended_action).capitalize()} {_name(row)}." for row in marked)
             return running_sentence(reply), _some(actions), _some(sizes)
         case Pressure():

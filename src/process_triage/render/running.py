@@ -13,8 +13,27 @@ from process_triage.render.prose import running_sentence, starter_text
 from process_triage.render.table import PID, ports_cell, project_folder, shared
 from process_triage.render.text import coverage_note
 
-# Ever shorter tables: how many plain groups, how many rows of each, and how many more rows that have a port.
-FOLDINGS = ((40, 40, 10), (20, 8, 10), (15, 5, 10), (15, 3, 5), (12, 2, 5), (10, 1, 3), (8, 0, 3), (6, 0, 1), (5, 0, 0))
+
+class Folding(NamedTuple):
+    """How much a table shows at most."""
+
+    plain_groups: int  # with no port and no verdict
+    rows: int  # of each group
+    more_with_ports: int
+    more_marked: int
+
+
+FOLDINGS = (  # ever shorter
+    Folding(40, 40, 10, 40),
+    Folding(20, 8, 10, 8),
+    Folding(15, 5, 10, 5),
+    Folding(15, 3, 5, 3),
+    Folding(12, 2, 5, 2),
+    Folding(10, 1, 3, 1),
+    Folding(8, 0, 3, 1),
+    Folding(6, 0, 1, 0),
+    Folding(5, 0, 0, 0),
+)
 LINES_AROUND_THE_TABLE = 8
 COLUMNS = (
     PID,
@@ -45,7 +64,7 @@ def running_text(reply: Running, page: Page, *, verbose: bool) -> str:
     unshown = f"Not shown: {count_of(len(rest), 'small group')}, {_memory(rest)}." if rest else ""
     families = [row for group in reply.groups for row in group.families]
     steps = [("pt ps --verbose", "show every family")] * (len(families) > sum(not line.is_title for line in lines))
-    steps += [("pt", "see what is marked, and why")] * any(_is_marked(row) for row in families)
+    steps += [("pt", "see what is marked, and why")] * any(row.is_marked for row in families)
     return blocks(
         page.table(COLUMNS, [[*line.cells, ""] for line in lines]),
         page.paragraph(" ".join(filter(None, (running_sentence(reply), unshown, coverage_note(reply.summary))))),
@@ -63,22 +82,18 @@ def _in_order(reply: Running) -> list[RunningGroup]:
     return sorted(reply.groups, key=lambda group: group.started_by is None)
 
 
-def _is_marked(row: RunningFamily) -> bool:
-    return row.recommended_action in ("kill", "review")
-
-
 def _is_notable(rows: Sequence[RunningFamily]) -> bool:
-    return any(row.ports or _is_marked(row) for row in rows)
+    return any(row.ports or row.is_marked for row in rows)
 
 
 def _lines_that_fit(reply: Running, page: Page) -> list[Line]:
     kinds = [(group, _kinds(group.families)) for group in _in_order(reply)]
-    for most_groups, *most_rows in FOLDINGS:
+    for most in FOLDINGS:
         lines = [
             line
             for rank, (group, its_kinds) in enumerate(kinds)
-            if rank < most_groups or group.started_by is None or _is_notable(group.families)
-            for line in _folded_lines(group, its_kinds, most_rows, page.home)
+            if rank < most.plain_groups or group.started_by is None or _is_notable(group.families)
+            for line in _folded_lines(group, its_kinds, most, page.home)
         ]
         if len(lines) <= page.height - LINES_AROUND_THE_TABLE:
             break
@@ -94,20 +109,18 @@ def _kinds(rows: Sequence[RunningFamily]) -> list[list[RunningFamily]]:
 
 
 def _folded_lines(
-    group: RunningGroup, kinds: list[list[RunningFamily]], most_rows: Sequence[int], home: str | None
+    group: RunningGroup, kinds: list[list[RunningFamily]], most: Folding, home: str | None
 ) -> Iterator[Line]:
-    most, most_with_ports = most_rows
+    beyond = range(most.rows, len(kinds))
+    with_ports = [at for at in beyond if kinds[at][0].ports][: most.more_with_ports]
+    marked = [at for at in beyond if kinds[at][0].is_marked and at not in with_ports][: most.more_marked]
+    shown = {*range(most.rows), *with_ports, *marked}
+    rest = [row for at in beyond if at not in shown for row in kinds[at]] if most.rows else []
     yield _title(group, home)
-    beyond = range(most, len(kinds))
-    with_ports = [at for at in beyond if kinds[at][0].ports][:most_with_ports]
-    marked = [at for at in beyond if _is_marked(kinds[at][0]) and at not in with_ports][
-        : max(most, most_with_ports > 1)
-    ]
-    rest = [row for at in beyond if at not in (*with_ports, *marked) for row in kinds[at]]
-    yield from (_line(group, rows, home) for at, rows in enumerate(kinds) if at < most or at in (*with_ports, *marked))
-    if len(rest) == 1 and most:
+    yield from (_line(group, rows, home) for at, rows in enumerate(kinds) if at in shown)
+    if len(rest) == 1:
         yield _line(group, rest, home)
-    elif rest and most:
+    elif rest:
         yield Line(group, rest, ["", f"  and {len(rest)} more", "", *_figures(rest), ""])
 
 

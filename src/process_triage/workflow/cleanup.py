@@ -71,7 +71,8 @@ def aim(context: Context, request: ApplyRequest, subjects: Sequence[Subject]) ->
     session_id = str(plan.session_id)
     copies = []
     for family in explain(context, pids=listeners, session_id=session_id).candidates if listeners else ():
-        copies += (own := _copies_with(family, listeners) if family.pid not in pids else [])
+        own = [] if family.pid in pids else _copies_with(family, listeners)
+        copies += own
         pids += own or [family.pid]
     passed_over, typed = [], set(pids)
     include_root = request.includes_root(plan.selection)

@@ -13,7 +13,7 @@ from process_triage.judge import pressure as judging
 from process_triage.judge.plans import plan_from
 from process_triage.judge.pools import Pools
 from process_triage.judge.view import View
-from process_triage.look import observe
+from process_triage.look import observe, shares_kb, with_identities
 from process_triage.model.pressure import NEARLY_FULL, Pressure, ResourceUse
 from process_triage.model.replies import Coverage, Plan
 from process_triage.model.snapshot import Process
@@ -30,7 +30,7 @@ def pressure(context: Context, selection: Selection) -> Pressure:
     plan = plan_from(view.snapshot, view.policy, selection, stamp("plan"))
     kills = (each for each in plan.candidates if each.recommended_action == "kill")
     doomed = {member.pid for each in kills for member in each.members}
-    pools = _pools_of(view.table, view.table, measured={*doomed, *_largest(view.table, MOST_MEASURED)})
+    pools = _pools_of(view.table, view.table, shares_kb(view, {*doomed, *_largest(view.table, MOST_MEASURED)}))
     holders = [(pool, judging.top_holders(pools, pool)) for pool in pools.headlines()]
     labels = _labels(view, (pid for _, some in holders for pid, _, _ in some))
     uses = [judging.use_of(pool, some, labels, doomed) for pool, some in holders]
@@ -79,14 +79,16 @@ def _largest(table: Mapping[int, Process], count: int) -> list[int]:
     return nlargest(count, table, key=lambda pid: table[pid].rss_bytes or (math.inf if table[pid].threads > 1 else 0))
 
 
-def _pools_of(table: Mapping[int, Process], pids: Iterable[int], measured: Iterable[int] = ()) -> Pools:
+def _pools_of(
+    table: Mapping[int, Process], pids: Iterable[int], measured_kb: Mapping[int, int | None] | None = None
+) -> Pools:
     observer_pid = HOST.machine().observer_pid
     rows = (table[pid] for pid in table.keys() & {*pids, observer_pid})
     usage = HOST.usage(row for row in rows if not row.is_kernel_thread)
-    return Pools(HOST.capacity(), table, usage, observer_pid, HOST.shares_kb(table[pid] for pid in measured))
+    return Pools(HOST.capacity(), table, usage, observer_pid, measured_kb or {})
 
 
 def _labels(view: View, pids: Iterable[int]) -> dict[int, str]:
-    identities = HOST.identities(rows := [view.table[pid] for pid in set(pids)])
-    named = View(replace(view.snapshot, identities=identities), view.policy, view.rows)
-    return {row.pid: named.program(row.pid).label for row in rows}
+    wanted = set(pids)
+    named = with_identities(view, wanted)
+    return {pid: named.program(pid).label for pid in wanted}

@@ -13,7 +13,7 @@ from process_triage.model.outcomes import Applied, ApplyRequest, Verified
 from process_triage.model.replies import Event, Plan
 from process_triage.model.running import Running, RunningFamily
 from process_triage.model.settings import Action
-from process_triage.options import ONE_PROCESS_FLAGS, Limits, Selection
+from process_triage.options import ONE_PROCESS_FLAGS, Given, Limits, Selection
 from process_triage.workflow.apply import apply
 from process_triage.workflow.apply.targets import orders_for
 from process_triage.workflow.explain import explain
@@ -40,18 +40,17 @@ class ReviewCalls(Struct, frozen=True):
 
     def running(self) -> Running:
         with open_context(self.config_path) as context:
-            return running(context, {each.field: getattr(self._unfiltered, each.field) for each in ONE_PROCESS_FLAGS})
+            return running(context, self._how_to_look)
 
     @property
-    def _unfiltered(self) -> Selection:
-        """The filters are for the list of suspects."""
-        how_to_look = {each.field: getattr(self.selection, each.field) for each in ONE_PROCESS_FLAGS}
-        return replace(Selection(**how_to_look), min_age_s=0)
+    def _how_to_look(self) -> Given:
+        """Without the filters, which are for the list of suspects."""
+        return {each.field: getattr(self.selection, each.field) for each in ONE_PROCESS_FLAGS} | {"min_age_s": 0}
 
     def aim_at(self, rows: Sequence[RunningFamily]) -> tuple[str, list[Candidate]]:
         """A new session that records these, and the families that reach them all."""
         with open_context(self.config_path) as context:
-            plan = make_plan(context, self._unfiltered, named=[row.pid for row in rows])
+            plan = make_plan(context, Selection(**self._how_to_look), named=[row.pid for row in rows])
             orders, _ = orders_for(context, ApplyRequest(start_ids=tuple(row.start_id for row in rows)), plan)
         families = [order.candidate for order in orders]
         if not families:

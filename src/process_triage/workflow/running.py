@@ -6,10 +6,10 @@ from process_triage.context import Context, stamp
 from process_triage.host import HOST
 from process_triage.host.watchdog import read_each
 from process_triage.judge.candidates import Judgement
-from process_triage.judge.markers import variables_of
 from process_triage.judge.running import Readings, groups_of, worth_reading
+from process_triage.judge.selection import lies_under
 from process_triage.judge.view import View
-from process_triage.look import observe
+from process_triage.look import observe, shares_kb, with_identities
 from process_triage.model.replies import Coverage
 from process_triage.model.running import SHORT_ID, Running, RunningFamily, RunningGroup
 from process_triage.model.units import count_of
@@ -20,9 +20,9 @@ def running(context: Context, given: Given) -> Running:
     """Only the filters that were given narrow it: the config's are for plans."""
     planned = View(*observe(context, laid_over(context.config.selection, given)))
     read = worth_reading(planned)
-    view, table = _widened(planned, read), planned.table
+    view, table = _with_terminals(with_identities(planned, read), read), planned.table
     unread = [pid for pid in table.keys() - read if not (table[pid].is_kernel_thread or table[pid].is_zombie)]
-    readings = Readings(HOST.shares_kb(table[pid] for pid in read), HOST.ports_of(read, unread))
+    readings = Readings(shares_kb(view, read), HOST.ports_of(read, unread))
     if unread:
         context.warn(f"The memory of {count_of(len(unread), 'small process', 'small processes')} is estimated.")
     wanted, machine = laid_over(Selection(min_age_s=0), given), view.snapshot.machine
@@ -36,13 +36,12 @@ def running(context: Context, given: Given) -> Running:
     )
 
 
-def _widened(view: View, pids: list[int]) -> View:
-    snapshot, rows = view.snapshot, [view.table[pid] for pid in pids]
-    unknown = (row for row in rows if row.pid not in snapshot.identities)
-    identities = HOST.identities(unknown, variables=variables_of(view.policy.launchers)) | snapshot.identities
-    on_terminals = (row.pid for row in rows if row.tty and row.leads_session)
-    descriptors = read_each(on_terminals, lambda pid: HOST.descriptors(view.table[pid])) | snapshot.descriptors
-    return View(replace(snapshot, identities=identities, descriptors=descriptors), view.policy, view.rows)
+def _with_terminals(view: View, pids: list[int]) -> View:
+    """A terminal is named by the descriptors of the process that leads it."""
+    known = view.snapshot.descriptors
+    unread = (pid for pid in pids if view.table[pid].tty and view.table[pid].leads_session and pid not in known)
+    descriptors = read_each(unread, lambda pid: HOST.descriptors(view.table[pid])) | known
+    return View(replace(view.snapshot, descriptors=descriptors), view.policy, view.rows)
 
 
 def _narrowed(group: RunningGroup, wanted: Selection) -> RunningGroup:
@@ -62,5 +61,5 @@ def _answers_to(group: RunningGroup, name: str) -> bool:
 
 
 def _matches(row: RunningFamily, wanted: Selection) -> bool:
-    is_under = wanted.cwd is None or f"{row.cwd}/".startswith(wanted.cwd.rstrip("/") + "/")
+    is_under = wanted.cwd is None or lies_under(row.cwd, wanted.cwd)
     return is_under and wanted.port in (None, *row.ports) and row.age_minutes * 60 >= wanted.min_age_s

@@ -17,6 +17,7 @@ from process_triage.host.watchdog import read_each
 from process_triage.model.patterns import longest_literal
 from process_triage.model.settings import Launcher
 from process_triage.model.snapshot import (
+    GROWTH_MEASURED_FOR_S,
     Counters,
     Descriptor,
     Details,
@@ -33,8 +34,6 @@ if TYPE_CHECKING:
     from process_triage.host.linux.connections import SocketReader
 
 Value = TypeVar("Value")
-
-SHORTEST_STRETCH_S = 0.1  # over which a file's growth is measured
 
 
 class LinuxScan:
@@ -186,7 +185,7 @@ class LinuxScan:
             return held
         now_s = time.monotonic()
         then_s, size_bytes = self._first_sizes.setdefault((held.path, held.inode), (now_s, held.size_bytes))
-        if now_s - then_s < SHORTEST_STRETCH_S:
+        if now_s - then_s < GROWTH_MEASURED_FOR_S:
             return held
         return replace(held, growth_bytes_per_s=round((held.size_bytes - size_bytes) / (now_s - then_s)))
 
