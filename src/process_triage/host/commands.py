@@ -6,6 +6,10 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+TAIL_BYTES = 4 * 1024 * 1024
+HELPER_TIMEOUT_S = 2.0
+HELPER_LINES = 2000
+
 
 class CommandOutput(NamedTuple):
     stdout: bytes

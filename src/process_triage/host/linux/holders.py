@@ -1,4 +1,4 @@
-"""Who listens on a port, and who holds a file, a pipe or a socket."""
+"""Who listens on a port, and who holds a pipe or a socket."""
 
 import os
 import stat
@@ -6,10 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from process_triage.host.linux import procfs, sockets
-from process_triage.host.watchdog import read_each
 from process_triage.model.snapshot import Holder
-
-USES_BY_WEIGHT = ("locks", "listens on", "writes", "reads", "runs", "maps", "works in")
 
 
 def find_listeners(port: int, seen_by: int | None = None) -> list[int] | None:
@@ -17,7 +14,7 @@ def find_listeners(port: int, seen_by: int | None = None) -> list[int] | None:
     bound = [row for row in sockets.read_inet_sockets(str(seen_by or "self")) if row.local[1] == port and row.inode]
     inodes = {row.inode for row in bound if row.state == sockets.LISTEN and row.kind == "tcp"}
     inodes = inodes or {row.inode for row in bound if row.kind == "udp" and not row.remote[1]}
-    return _socket_holders(inodes) if inodes else None
+    return socket_holders(inodes) if inodes else None
 
 
 def find_ports(pids: Sequence[int], others: Sequence[int]) -> dict[int, list[int]]:
@@ -39,8 +36,8 @@ def find_ports(pids: Sequence[int], others: Sequence[int]) -> dict[int, list[int
     return dict(ports)
 
 
-def _socket_holders(inodes: set[int]) -> list[int]:
-    found = _find_every_holder(_others(), inodes)
+def socket_holders(inodes: set[int]) -> list[int]:
+    found = _find_every_holder(other_pids(), inodes)
     return sorted({holder.pid for holders in found.values() for holder in holders})
 
 
@@ -55,50 +52,8 @@ def _find_every_holder(pids: Sequence[int], inodes: Collection[int]) -> dict[int
     return found
 
 
-def _others() -> list[int]:
+def other_pids() -> list[int]:
     return [pid for pid in procfs.list_pids() if pid != os.getpid()]
-
-
-def find_path_users(path: str) -> dict[int, str]:
-    """How each process uses the file, or anything under the folder, even if it is deleted. Weightiest use first."""
-    wanted = procfs.decode(os.fsencode(os.path.realpath(path)))
-    try:
-        status = os.stat(path)
-    except OSError:
-        status = None
-    # Comparing names touches no other file system, so inodes are compared only when the file has other names.
-    identity = (status.st_dev, status.st_ino) if status and status.st_nlink > 1 and not os.path.isdir(path) else None
-    uses = {pid: use for pid, use in read_each(_others(), lambda pid: _use(pid, wanted, identity)).items() if use}
-    names = (wanted, os.path.abspath(path))
-    bound = (row for row in sockets.dump_unix_sockets().values() if row.name in names)
-    if inodes := {row.inode for row in bound if row.state == sockets.LISTEN or row.is_datagram}:
-        uses |= dict.fromkeys(_socket_holders(inodes), "listens on")
-    return dict(sorted(uses.items(), key=lambda item: (USES_BY_WEIGHT.index(item[1]), item[0])))
-
-
-def _use(pid: int, wanted: str, identity: tuple[int, int] | None) -> str | None:
-    def is_wanted(target: str | None) -> bool:
-        name = (target or "").removesuffix(procfs.DELETED_SUFFIX)
-        return wanted in (target, name) or name.startswith(wanted.rstrip("/") + "/")
-
-    def is_same_file(link: str) -> bool:
-        status = procfs.stat_link(link) if identity else None
-        return status is not None and (status.st_dev, status.st_ino) == identity
-
-    uses = set()
-    for fd in procfs.list_numbers(f"{pid}/fd") or ():
-        if is_wanted(procfs.read_link(f"{pid}/fd/{fd}")) or is_same_file(f"{pid}/fd/{fd}"):
-            fdinfo = procfs.read_small(f"{pid}/fdinfo/{fd}") or b""
-            mode = (procfs.number_after(fdinfo, b"flags", base=8) or 0) & os.O_ACCMODE
-            uses.add("locks" if b"\nlock:" in fdinfo else "reads" if mode == os.O_RDONLY else "writes")
-    if uses:
-        return min(uses, key=USES_BY_WEIGHT.index)
-    if is_wanted(procfs.read_link(f"{pid}/exe")):
-        return "runs"
-    maps = procfs.decode(procfs.read(f"{pid}/maps") or b"")
-    if wanted in maps and any(is_wanted(line.split(None, 5)[-1]) for line in maps.split("\n") if line):
-        return "maps"
-    return "works in" if is_wanted(procfs.read_link(f"{pid}/cwd")) else None
 
 
 def find_holders(pids: Iterable[int], inodes: Collection[int]) -> dict[int, tuple[Holder, ...]]:

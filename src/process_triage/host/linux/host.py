@@ -11,6 +11,7 @@ from process_triage.host.linux import (
     identity,
     liveness,
     named_files,
+    path_users,
     procfs,
     runtimes,
     sockets,
@@ -73,7 +74,7 @@ class LinuxHost:
 
     listeners = staticmethod(holders.find_listeners)
     listening_ports = staticmethod(sockets.listening_ports)
-    path_users = staticmethod(holders.find_path_users)
+    path_users = staticmethod(path_users.find_path_users)
     ports_of = staticmethod(holders.find_ports)
     holders = staticmethod(holders.find_holders)
 

@@ -6,21 +6,17 @@ import stat
 from collections.abc import Mapping, Sequence
 from typing import BinaryIO
 
-import msgspec
-
-from process_triage.host.commands import run_bounded
+from process_triage.host.commands import HELPER_LINES, HELPER_TIMEOUT_S, TAIL_BYTES, run_bounded
 from process_triage.host.linux import procfs
 from process_triage.host.linux.descriptors import read_descriptors
 from process_triage.host.linux.files import as_seen_by, open_plain_file
+from process_triage.host.linux.journal import read_journal
 from process_triage.host.linux.sockets import SocketTables
 from process_triage.model.logs import Excerpt, OutputPlace, RawOutput
 from process_triage.model.snapshot import Descriptor, Process
 from process_triage.redact import redact_text
 
-TAIL_BYTES = 4 * 1024 * 1024
 EXCERPT_BYTES = 4096
-HELPER_TIMEOUT_S = 2.0
-HELPER_LINES = 2000
 TO_GET_A_TAIL = "To get a tail, start it with `> FILE 2>&1` or `2>&1 | tee FILE`, in tmux, or as a systemd service."
 
 
@@ -86,7 +82,7 @@ def read_output(place: OutputPlace, started_at: float) -> RawOutput:
     if place.kind == "tmux":
         return _read_pane(place)
     if place.kind == "journald":
-        return _read_journal(place, started_at)
+        return read_journal(place, started_at)
     return RawOutput(unavailable=place.label)
 
 
@@ -153,32 +149,3 @@ def _read_pane(place: OutputPlace) -> RawOutput:
                 return RawOutput(screen.rstrip(), f"tmux pane {words[1]}", modified_at=int(words[2]) + 1)
     reason = redact_text(failure or "it is not one of the panes")
     return RawOutput(unavailable=f"Its output goes to {place.address} under tmux, but {reason}. {TO_GET_A_TAIL}")
-
-
-def _read_journal(place: OutputPlace, started_at: float) -> RawOutput:
-    # Newest first, so that the cap on output drops the oldest. --since leaves out an earlier owner of the PID.
-    argv = ["journalctl", f"_PID={place.address}", f"--since=@{int(started_at) - 1}", f"--lines={HELPER_LINES}"]
-    argv += ["--reverse", "--all", "--quiet", "--no-pager", "--output=json", "--output-fields=MESSAGE"]
-    listing, failure = run_bounded(argv, timeout_s=HELPER_TIMEOUT_S, limit_bytes=TAIL_BYTES)
-    entries = parse_journal(listing)[::-1]
-    if not entries:
-        reason = redact_text(failure or "this user sees no entries for it")
-        remedy = "Run pt as root or as a member of the systemd-journal group."
-        return RawOutput(unavailable=f"Its output goes to journald, but {reason}. {remedy}")
-    data = b"".join(line + b"\n" for _, line in entries)
-    return RawOutput(data, place.label, modified_at=entries[-1][0], line_times=tuple(at for at, _ in entries))
-
-
-def parse_journal(listing: bytes) -> list[tuple[float, bytes]]:
-    """The time and text of each line in `journalctl --reverse --output=json`, newest first."""
-    entries = []
-    for record in listing.splitlines():
-        try:
-            fields = msgspec.json.decode(record)
-            at, message = int(fields["__REALTIME_TIMESTAMP"]) / 1e6, fields["MESSAGE"]
-            # A message with colour codes or invalid UTF-8 comes as a list of bytes.
-            text = message.encode(errors="replace") if isinstance(message, str) else bytes(message)
-        except (ValueError, KeyError, TypeError):
-            continue
-        entries += [(at, line) for line in reversed(text.split(b"\n"))]
-    return entries

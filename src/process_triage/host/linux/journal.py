@@ -1,0 +1,36 @@
+"""Reads the end of what a process wrote to journald."""
+
+import msgspec
+
+from process_triage.host.commands import HELPER_LINES, HELPER_TIMEOUT_S, TAIL_BYTES, run_bounded
+from process_triage.model.logs import OutputPlace, RawOutput
+from process_triage.redact import redact_text
+
+
+def read_journal(place: OutputPlace, started_at: float) -> RawOutput:
+    # Newest first, so that the cap on output drops the oldest. --since leaves out an earlier owner of the PID.
+    argv = ["journalctl", f"_PID={place.address}", f"--since=@{int(started_at) - 1}", f"--lines={HELPER_LINES}"]
+    argv += ["--reverse", "--all", "--quiet", "--no-pager", "--output=json", "--output-fields=MESSAGE"]
+    listing, failure = run_bounded(argv, timeout_s=HELPER_TIMEOUT_S, limit_bytes=TAIL_BYTES)
+    entries = parse_journal(listing)[::-1]
+    if not entries:
+        reason = redact_text(failure or "this user sees no entries for it")
+        remedy = "Run pt as root or as a member of the systemd-journal group."
+        return RawOutput(unavailable=f"Its output goes to journald, but {reason}. {remedy}")
+    data = b"".join(line + b"\n" for _, line in entries)
+    return RawOutput(data, place.label, modified_at=entries[-1][0], line_times=tuple(at for at, _ in entries))
+
+
+def parse_journal(listing: bytes) -> list[tuple[float, bytes]]:
+    """The time and text of each line in `journalctl --reverse --output=json`, newest first."""
+    entries = []
+    for record in listing.splitlines():
+        try:
+            fields = msgspec.json.decode(record)
+            at, message = int(fields["__REALTIME_TIMESTAMP"]) / 1e6, fields["MESSAGE"]
+            # A message with colour codes or invalid UTF-8 comes as a list of bytes.
+            text = message.encode(errors="replace") if isinstance(message, str) else bytes(message)
+        except (ValueError, KeyError, TypeError):
+            continue
+        entries += [(at, line) for line in reversed(text.split(b"\n"))]
+    return entries
