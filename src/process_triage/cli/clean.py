@@ -103,9 +103,10 @@ def kill(
 ) -> None:
     """Kill the families that you name by PID, port or program, after showing them and asking.
 
-    :PORT names the family that listens on it, never its clients, and :FIRST-LAST each that listens in that range. NAME,
-    or --started-by alone, reaches only what pt lists as kill or review under the same flags; NAME is a whole word of a
-    program's name, or a glob. The safety checks still apply.
+    :PORT names the family that listens on it, never its clients, and :FIRST-LAST each that listens in that range. A
+    port that a container publishes stops that container. NAME, or --started-by alone, reaches only what pt lists as
+    kill or review under the same flags; NAME is a container's name, a whole word of a program's, or a glob. The safety
+    checks still apply.
     """
     asks_on = None if yes or dry_run else _terminal_or_refuse()
     with configured() as context:

@@ -38,8 +38,8 @@ def _parse_subject(text: str) -> Subject:
 def why(subject: Subject, lines: int) -> None:
     """Tell whether a process is abandoned or stuck, given its PID, its port, its name or a file that it holds.
 
-    NAME is a whole word of a program's name, or a glob. For a folder, it finds what is open or working under it. Write
-    ./vite or ./123 for a file that could be taken for a name or a PID.
+    NAME is a container's name, a whole word of a program's, or a glob. For a folder, it finds what is open or working
+    under it. Write ./vite or ./123 for a file that could be taken for a name or a PID.
     """
     with configured() as context, progress("Looking"):
         reply = find_out(context, subject, chosen_selection(context), lines=lines)

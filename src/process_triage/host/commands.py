@@ -1,9 +1,10 @@
 """Runs a program that reports on a target: an argument list, a deadline and a cap on its output."""
 
 import os
+import pwd
 import select
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 TAIL_BYTES = 4 * 1024 * 1024
@@ -23,6 +24,8 @@ def run_bounded(
     limit_bytes: int,
     as_owner: tuple[int, int] | None = None,
     keep_variables: Sequence[str] = (),
+    settings: Mapping[str, str] | None = None,
+    with_stderr: bool = False,
 ) -> CommandOutput:
     """The start of the program's output. `as_owner` is a uid and gid for root to step down to."""
     import subprocess  # noqa: PLC0415 - slow to import, and most plans run no program
@@ -35,7 +38,8 @@ def run_bounded(
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env={"PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8", **kept},
+            env={"PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8", **kept, **(settings or {})},
+            cwd=None if uid is None else "/",  # root's folder may be closed to that user
             user=uid,
             group=gid,
             extra_groups=None if uid is None else [],
@@ -67,4 +71,14 @@ def run_bounded(
             return CommandOutput(b"", f"{os.path.basename(argv[0])} did not answer within {timeout_s:g} s")
         finally:
             child.kill()  # pt's own helper, never a target
-    return CommandOutput(bytes(stdout[:limit_bytes]))
+    return CommandOutput(bytes((stdout + b"\n" + stderr if with_stderr else stdout)[:limit_bytes]))
+
+
+def account_of(uid: int) -> tuple[int, dict[str, str]]:
+    """A user's group, and the variables by which a program finds that user's own manager or engine."""
+    try:
+        account = pwd.getpwuid(uid)
+        gid, home = account.pw_gid, account.pw_dir
+    except KeyError:
+        gid, home = uid, "/"
+    return gid, {"HOME": home, "XDG_RUNTIME_DIR": f"/run/user/{uid}"}

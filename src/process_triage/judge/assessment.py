@@ -90,6 +90,8 @@ class Assessment:
             return True
         if not self.is_orphan:
             return False
+        if self.family.top in self.view.lost_clients:
+            return True
         if seen.is_unreachable and not self.is_served:
             return True
         if self.origin.is_running:
@@ -124,6 +126,8 @@ class Assessment:
         if self.is_proved_leak:
             return ("review",) if self.protection or self.supervision else ("kill", "review")
         if self.trouble or self.is_zombie or self.pile_size or self.is_leftover or self.origin.claim.is_mine:
+            return ("review",)
+        if self.family.top in self.view.lost_clients:
             return ("review",)
         return ("spare",) if self.is_served or self.seen.makes_progress else ("review",)
 

@@ -6,7 +6,7 @@ from itertools import islice
 from msgspec.structs import astuple, replace
 
 from process_triage import debug
-from process_triage.judge import caller, consequences, families, owners, piles, posterior, wording
+from process_triage.judge import attached, caller, consequences, containers, families, owners, piles, posterior, wording
 from process_triage.judge.assessment import Assessment
 from process_triage.judge.claims import Claims
 from process_triage.judge.families import Family
@@ -23,7 +23,7 @@ from process_triage.options import Recommendation
 
 class Judgement:
     def __init__(self, view: View) -> None:
-        self.view = view
+        self.view = view = attached.with_lost_clients(view)
         self._markers = Markers(view)
         self.orphans = families.orphan_families(view)
         self.claims = Claims(view, self._markers, self.orphans)
@@ -70,8 +70,9 @@ class Judgement:
                 user_of.setdefault(self.view.table[found.family.top].tty, found.family.top)
 
     def _may_list(self, family: Family) -> bool:
-        machine = self.view.snapshot.machine
-        return self.view.can_see(family.top) or self.view.identity(family.top).uid == machine.observer_uid
+        view, top = self.view, family.top
+        is_own = view.identity(top).uid == view.snapshot.machine.observer_uid
+        return view.can_see(top) or is_own or top in view.lost_clients
 
     @cached_property
     def listed_by_member(self) -> dict[int, Assessment]:
@@ -125,7 +126,7 @@ def member_of(view: View, pid: int) -> Member:
         comm=process.comm,
         cmd_short=program.label,
         names=program.names,
-        cwd=identity.cwd,
+        cwd=identity.cwd_here,
         memory_mb=None if pss_kb is None else round(pss_kb / 1024, 2),
         may_exec=process.forked_without_exec,
     )
@@ -144,6 +145,7 @@ def candidate_of(found: Assessment) -> Candidate:
     members = tuple(member_of(view, pid) for pid in family.members)
     reason, rationale = wording.explain(found, action)
     ancestors = islice(view.ancestors(top.pid), MOST_ANCESTORS) if action == "review" else ()
+    ports, ports_are_private = containers.ports_to_show(view, top.pid, found.ties.ports_by_member)
     return Candidate(
         pid=top.pid,
         start_id=members[0].start_id,
@@ -158,7 +160,7 @@ def candidate_of(found: Assessment) -> Candidate:
             age_minutes=round(view.age_s(top.pid) / 60, 3),
             idle_minutes=None if found.seen.idle_s is None else int(found.seen.idle_s / 60 * 1000) / 1000,
             cwd=identity.cwd,
-            ports=found.ties.ports,
+            ports=ports,
             cwd_deleted=identity.cwd_is_deleted,
             state=top.state,
             owner=family.owner,
@@ -166,6 +168,7 @@ def candidate_of(found: Assessment) -> Candidate:
             vetoes=tuple(found.vetoes),
             observations=wording.observations(found),
             factors=found.factors,
+            ports_are_private=ports_are_private,
         ),
         blast_radius=consequences.blast_radius(found, members),
         reversibility=consequences.reversibility(found),
@@ -181,6 +184,7 @@ def candidate_of(found: Assessment) -> Candidate:
         action_rationale=rationale,
         reason=reason,
         started_by=found.origin.started_by,
+        container=containers.container_of(view, top.pid),
         run_id=next((run.id for run in (claim.due, *claim.runs) if run in claim.runs and run), None),
         is_mine=claim.is_mine,
         members=members,

@@ -152,6 +152,7 @@ def worth_a_close_look(view: View, families: list[Family], markers: Markers) -> 
         family
         for family in families
         if family.top in piles
+        or family.top in view.lost_clients
         or (family.owner == "gone" and runs.runs_above(view, family.top))
         or (view.can_see(family.top) and family.owner == "gone" and _may_be_a_leak(view, family, markers))
         or (family.owner is None and dead_output(view, family))

@@ -8,6 +8,7 @@ from process_triage.judge.assessment import Assessment
 from process_triage.judge.candidates import Judgement, candidate_of, member_of
 from process_triage.judge.families import Family
 from process_triage.judge.protection import protection_of
+from process_triage.judge.supervisors import stop_in_place_of_kill
 from process_triage.judge.view import View
 from process_triage.model.candidate import Candidate, Member
 from process_triage.model.errors import ErrorCode, Problem, problem
@@ -160,7 +161,9 @@ class Gatekeeper:
         return Refusal("not_protected", problem(ErrorCode.PROTECTED_PROCESS, message, protection.remedy))
 
     def _supervisor_warnings(self, order: Order, now: Candidate) -> tuple[str, ...]:
-        supervisor = now.supervisor
+        supervisor, grace_s = now.supervisor, self._limits.grace_s
+        if order.action == "kill" and now.container and (stop := stop_in_place_of_kill(self._view, now.pid, grace_s)):
+            return (f"This stops the container {now.container.label}, with: {stop.command}",)
         if not supervisor.detected or order.action != "kill":
             return ()
         return (f"{supervisor.type} may start it again. Better: {supervisor.supervisor_command or '--action stop'}",)

@@ -180,9 +180,9 @@ def _by_kind(markers: Markers, mark: Mark, members: Sequence[int]) -> _Conclusio
 
 
 def _possible_successor(markers: Markers, mark: Mark) -> str | None:
-    view, launcher, folder = markers.view, mark.launcher, markers.view.identity(mark.bearer).cwd
+    view, launcher, folder = markers.view, mark.launcher, markers.view.identity(mark.bearer).cwd_here
     for pid in markers.running(launcher.programs) if launcher.resume_arguments else ():
-        its_folder = view.identity(pid).cwd
+        its_folder = view.identity(pid).cwd_here
         is_in_the_project = not folder or not its_folder or f"{folder}/".startswith(f"{its_folder}/")
         flags = {word.partition("=")[0] for word in view.program(pid).arguments}
         if is_in_the_project and flags.intersection(launcher.resume_arguments):

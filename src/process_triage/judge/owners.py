@@ -3,7 +3,7 @@
 from signal import SIGHUP, SIGINT, SIGQUIT
 from typing import Literal
 
-from process_triage.judge import runs
+from process_triage.judge import containers, runs
 from process_triage.judge.markers import LAST_COMMAND
 from process_triage.judge.supervisors import supervision_of
 from process_triage.judge.view import View
@@ -51,8 +51,12 @@ def owner_of(view: View, pid: int, reaping: set[int]) -> Owner:
     if parent is None:
         # Parent 0 lies outside this PID namespace. Any other unseen parent is hidden by hidepid, and only 1 adopts.
         return "gone" if process.ppid == 1 else None
+    if pid in view.lost_clients:
+        return "gone"
     if supervision_of(view, pid):
         return "present"
+    if parent.comm in containers.SHIMS and process.leads_session and containers.is_entry(view, pid):
+        return "present"  # the engine started it, and keeps it for whoever asked
     if runs.run_kept_by(view, parent.pid):
         return "present" if runs.was_started_by_its_keeper(view, pid) else "gone"
     if was_adopted(process, parent):

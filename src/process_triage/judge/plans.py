@@ -69,11 +69,11 @@ def pursue(
     goal: Goal, kills: list[Candidate], listening_ports: Collection[int]
 ) -> tuple[list[Candidate], GoalProgress, Problem | None]:
     """Where the goal is out of reach, the kills that come closest."""
-    chosen = [kill for kill in kills if set(kill.evidence.ports) & set(goal.ports)]
-    freed_ports = {port for kill in chosen for port in kill.evidence.ports}
+    chosen = [kill for kill in kills if set(kill.evidence.host_ports) & set(goal.ports)]
+    freed_ports = {port for kill in chosen for port in kill.evidence.host_ports}
     held_ports = tuple(port for port in goal.ports if port in listening_ports and port not in freed_ports)
     missing_mb = (goal.memory_mb or 0) - _size_mb(chosen)
-    others = [kill for kill in kills if not set(kill.evidence.ports) & set(goal.ports)]
+    others = [kill for kill in kills if not set(kill.evidence.host_ports) & set(goal.ports)]
     others.sort(
         key=lambda kill: (
             RISKS.index(kill.blast_radius.risk_level),
@@ -98,7 +98,7 @@ def pursue(
     # A large family that had to be taken may make the safer, smaller ones before it needless.
     needless = set()
     for kill in reversed(chosen):
-        if not set(kill.evidence.ports) & set(goal.ports) and missing_mb + _size_mb([kill]) <= 0:
+        if not set(kill.evidence.host_ports) & set(goal.ports) and missing_mb + _size_mb([kill]) <= 0:
             needless.add(kill.pid)
             missing_mb += _size_mb([kill])
     chosen = [kill for kill in chosen if kill.pid not in needless]

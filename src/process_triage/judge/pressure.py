@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterator, Mapping
 from heapq import nlargest
 
 from process_triage.judge.pools import MACHINE, Pool, Pools
+from process_triage.model.containers import Container
 from process_triage.model.pressure import NEARLY_FULL, UNITS, ResourceHolder, ResourceUse
 
 MOST_HOLDERS = 5
 LARGE_PART = 0.1  # of what is in use
 LARGE_DELETED_MB = 100
 
-Labels = Mapping[int, str]
+Labels = Mapping[int, tuple[str, Container | None]]
 
 
 def top_holders(pools: Pools, pool: Pool) -> list[tuple[int, float, float | None]]:
@@ -35,7 +36,7 @@ def use_of(
         scope=pool.scope,
         freed_by_clean=None if doomed is None else round(pool.freed_by_ending(doomed), 1),
         holders=tuple(
-            ResourceHolder(pid, labels[pid], round(amount, 1), limit, _largest_file(pool, pid))
+            ResourceHolder(pid, labels[pid][0], round(amount, 1), limit, _largest_file(pool, pid), labels[pid][1])
             for pid, amount, limit in holders
         ),
     )

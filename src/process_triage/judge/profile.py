@@ -21,6 +21,8 @@ class Profile:
         self.ties = Ties(view, family, self.makeup.unread_terminal, origin.claim.fellows)
         self.living = self.makeup.living
         self.signs: list[Sign] = vetoes.find_signs(view, family, self.living, self.ties, origin) if self.living else []
+        if doubts := view.lost_clients.get(family.top):
+            self.signs = [*doubts, *self.signs]
         self._kinds = {sign.kind for sign in self.signs}
         self.idle_s = activity.idle_s(view, family, has_peers=self.shows("client", "visit", "connection"))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from process_triage.judge import families
+from process_triage.judge import containers, families
 from process_triage.judge.candidates import Judgement, candidate_of
 from process_triage.judge.families import Family
 from process_triage.judge.launchers import Origin, origin_of
@@ -120,6 +120,7 @@ def _row(
 ) -> RunningFamily:
     real = families.real_program(view, Family((top,), tuple(pids), None))
     memory_mb, at_most_mb = sizes.of(pids)
+    shown_ports, are_private = containers.ports_to_show(view, top, {pid: ports[pid] for pid in ports.keys() & pids})
     return RunningFamily(
         pid=top,
         start_id=view.start_id(top),
@@ -127,12 +128,13 @@ def _row(
         memory_mb=memory_mb,
         memory_at_most_mb=at_most_mb,
         cpu_pct=round(view.cpu_pct(pids), 1),
-        ports=tuple(sorted({port for pid in ports.keys() & pids for port in ports[pid]})),
-        cwd=view.identity(top).cwd,
+        ports=shown_ports,
+        cwd=view.identity(top).cwd_here,
         age_minutes=round(view.age_s(top) / 60, 3),
         process_count=len(pids),
         recommended_action=verdict.recommended_action if verdict else None,
         reason=verdict.reason if verdict else None,
+        ports_are_private=are_private,
     )
 
 

@@ -36,7 +36,7 @@ def matches(candidate: Candidate, selection: Selection) -> bool:
         return False
     if selection.cwd is not None and not _works_under(candidate, selection.cwd):
         return False
-    if selection.port is not None and selection.port not in candidate.evidence.ports:
+    if selection.port is not None and selection.port not in candidate.evidence.host_ports:
         return False
     if selection.uid not in (None, candidate.uid) or selection.only not in (None, candidate.recommended_action):
         return False
@@ -66,6 +66,8 @@ def answers_to(candidate: Candidate, names: Sequence[str]) -> bool:
     # An owned row is listed for what its top does. Its children may be healthy, and must not lead to it.
     is_owned = candidate.evidence.owner == "present" and not is_zombie(candidate)
     members = candidate.members[:1] if is_owned else candidate.members
+    if candidate.container and candidate.container.name in names:
+        return True
     return bears_name(candidate.cmd_short, {name for member in members for name in member.names}, names)
 
 

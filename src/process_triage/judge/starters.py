@@ -1,21 +1,19 @@
 """Gives each process to the nearest agent session, CI job, run, terminal or container that started it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from msgspec.structs import asdict, replace
 
-from process_triage.judge import launchers, runs
+from process_triage.judge import containers, launchers, runs
 from process_triage.judge.launchers import Origin
 from process_triage.judge.markers import ANY_AGENT, Markers
 from process_triage.judge.selection import lies_under
-from process_triage.judge.supervisors import CONTAINER_CGROUP
 from process_triage.judge.view import View
 from process_triage.model.candidate import StartedBy
+from process_triage.model.containers import SHORT_ID_CHARS, container_in
 from process_triage.model.running import Starter, StarterKind
 
-CONTAINER_ID_CHARS = 12  # as container engines print it
 MOST_CHILDREN_ASKED = 20
 
 
@@ -103,13 +101,14 @@ class Starters:
         return above
 
     def _container_id(self, pid: int) -> str | None:
-        match = re.search(CONTAINER_CGROUP, self._view.identity(pid).cgroup or "")
-        return match[1][:CONTAINER_ID_CHARS] if match else None
+        its = container_in(self._view.identity(pid).cgroup)
+        return its[1][:SHORT_ID_CHARS] if its else None
 
     def _as_container(self, pid: int, above: Starter | None) -> Starter | None:
         view, id_ = self._view, self._container_id(pid)
         if id_ not in (None, self._own_container, self._container_id(view.table[pid].ppid)):
-            found = Starter("container", "container", id_, pid, "running", "it is in that container's cgroup")
+            name = containers.facts_of(view, pid).name or "container"
+            found = Starter(name, "container", id_, pid, "running", "it is in that container's cgroup")
             return self._by_id.setdefault(("container", str(id_)), found)
         # An agent's sandbox is the agent's, and a browser's is the browser's.
         is_init = pid != 1 and view.identity(pid).is_namespace_init and not _is_a_job(above)
@@ -169,7 +168,7 @@ class Starters:
             for head in self.heads
             if (session := self.by_pid.get(head)) and session.name == wanted.name and session.pid == head
             if view.seniority(head) < view.seniority(pid) and not (wanted.id and self.ids_of(session))
-            if wanted.kind == "ci" or lies_under(view.identity(pid).cwd, view.identity(head).cwd)
+            if wanted.kind == "ci" or lies_under(view.identity(pid).cwd_here, view.identity(head).cwd_here)
         }
         return fitting.pop() if len(fitting) == 1 else None
 

@@ -1,15 +1,19 @@
 """Recognises a supervised process. Leaks inherit a supervisor's markers and cgroup, so only the main process counts."""
 
-import re
+import math
 import shlex
+from collections.abc import Sequence
 from itertools import pairwise
 
 from msgspec import Struct
 
+from process_triage.judge import containers
 from process_triage.judge.view import View
 from process_triage.model.candidate import SupervisorType
+from process_triage.model.cgroups import manager_uid
+from process_triage.model.containers import PROGRAM_OF, SHORT_ID_CHARS
 
-CONTAINER_CGROUP = r"(?:/docker[-/]|/libpod-|/cri-containerd-|/crio-|/pod[0-9a-f_-]{36}/)([0-9a-f]{64})(?:\.scope|/|$)"
+CRICTL_GRACE_S = 30  # as a pod has by default; crictl itself gives none
 
 
 class Supervision(Struct, frozen=True):
@@ -17,27 +21,41 @@ class Supervision(Struct, frozen=True):
     stop_argv: tuple[str, ...] | None  # None when what it needs could not be read
     owner_uid: int | None
     stop_environment: tuple[tuple[str, str], ...] = ()
+    shown_name: str | None = None  # for the last argument: an id is safe to act on, and a name is easy to read
+    is_another_users: bool = False  # the same command would reach the caller's own manager or engine
 
     @property
     def command(self) -> str | None:
         if self.stop_argv is None:
             return None
-        settings = (f"{key}={shlex.quote(value)}" for key, value in self.stop_environment)
-        return " ".join((*settings, shlex.join(self.stop_argv)))
+        settings = [f"{key}={shlex.quote(value)}" for key, value in self.stop_environment]
+        if self.is_another_users:
+            settings = [f"sudo -u '#{self.owner_uid}' XDG_RUNTIME_DIR=/run/user/{self.owner_uid}", *settings]
+        return " ".join((*settings, shlex.join((*self.stop_argv[:-1], self.shown_name or self.stop_argv[-1]))))
 
 
 def supervision_of(view: View, pid: int) -> Supervision | None:
+    """An engine does not supervise a container that it ran only for a client who has left."""
     parent = view.parent(pid)
-    if parent is None or view.table[pid].is_zombie:
+    if parent is None or view.table[pid].is_zombie or pid in view.lost_clients:
         return None
-    return _container(view, pid) or _by_parent(view, pid, parent.pid) or _systemd(view, pid)
+    return container_stop(view, pid) or _by_parent(view, pid, parent.pid) or _systemd(view, pid)
 
 
 def service_cgroup(view: View, pid: int) -> str | None:
     """Its cgroup, if that is a systemd service's own. A session scope or a user's manager supervises nothing."""
-    cgroup = view.identity(pid).cgroup or ""
+    return _as_service(view.identity(pid).cgroup or "")
+
+
+def _as_service(cgroup: str) -> str | None:
     unit = cgroup.rpartition("/")[2]
     return cgroup if unit.endswith(".service") and not unit.startswith(("user@", "-")) else None
+
+
+def _quadlet_cgroup(view: View, pid: int) -> str | None:
+    """Of the service that holds this container. It may also be a CI runner's, whose job started the container."""
+    unit, is_split, _ = (view.identity(pid).cgroup or "").partition("/libpod-payload-")
+    return _as_service(unit) if is_split else None
 
 
 def _systemd(view: View, pid: int) -> Supervision | None:
@@ -47,25 +65,55 @@ def _systemd(view: View, pid: int) -> Supervision | None:
     started_as_main = (view.identity(pid).environment or {}).get("SYSTEMD_EXEC_PID") == str(pid)
     if not started_as_main and view.snapshot.unit_main_pids.get(cgroup) != pid:
         return None
-    parent = view.table[pid].ppid
-    is_user_unit = "/user@" in cgroup or (parent != 1 and view.table[parent].comm == "systemd")
-    argv = ("systemctl", *(("--user",) if is_user_unit else ()), "stop", cgroup.rpartition("/")[2])
-    return Supervision("systemd", argv, view.identity(pid).uid if is_user_unit else 0)
+    return _unit_stop(view, pid, cgroup)
 
 
-def _container(view: View, pid: int) -> Supervision | None:
-    identity = view.identity(pid)
-    cgroup = identity.cgroup or ""
-    match = re.search(CONTAINER_CGROUP, cgroup) if identity.is_namespace_init else None
-    # A sandbox inside a container has a PID 1 too, and its parent shares its cgroup.
-    if match is None or view.identity(view.table[pid].ppid).cgroup == cgroup:
+def _unit_stop(view: View, main_pid: int, cgroup: str) -> Supervision:
+    unit, uid, parent = cgroup.rpartition("/")[2], manager_uid(cgroup), view.parent(main_pid)
+    if uid is None and not (parent and parent.pid != 1 and parent.comm == "systemd"):
+        return Supervision("systemd", ("systemctl", "stop", unit), 0)
+    uid = view.identity(main_pid).uid if uid is None else uid
+    return Supervision("systemd", ("systemctl", "--user", "stop", unit), uid, is_another_users=_is_other(view, uid))
+
+
+def _is_other(view: View, uid: int | None) -> bool:
+    return uid not in (None, view.snapshot.machine.observer_uid)
+
+
+def container_stop(view: View, pid: int, grace_s: float | None = None) -> Supervision | None:
+    """How to stop the container of which this is the main process. Without `grace_s` the engine's own holds."""
+    address = containers.address_of(view, pid) if containers.is_main(view, pid) else None
+    if address is None:
         return None
-    owner_uid = view.identity(view.table[pid].ppid).uid
-    if "kubepods" in cgroup or "/crio-" in cgroup:
-        return Supervision("kubernetes", ("crictl", "stop", match[1]), owner_uid)
-    if "/libpod-" in cgroup:
-        return Supervision("podman", ("podman", "stop", match[1]), owner_uid)
-    return Supervision("docker", ("docker", "stop", match[1]), owner_uid)
+    shim = view.table[pid].ppid
+    if (unit := _quadlet_cgroup(view, pid)) and view.snapshot.unit_main_pids.get(unit) == shim:
+        return _unit_stop(view, shim, unit)
+    is_pod, uid = address.engine == "kubernetes", address.owner_uid
+    grace_s = CRICTL_GRACE_S if grace_s is None and is_pod else grace_s
+    flags = () if grace_s is None else ("--timeout" if is_pod else "-t", str(math.ceil(grace_s)))
+    name = None if is_pod else containers.facts_of(view, pid).name
+    return Supervision(
+        address.engine,
+        (PROGRAM_OF[address.engine], "stop", *flags, address.id),
+        uid,
+        shown_name=name or address.id[:SHORT_ID_CHARS],
+        is_another_users=bool(uid) and _is_other(view, uid),
+    )
+
+
+def stop_in_place_of_kill(view: View, pid: int, grace_s: float) -> Supervision | None:
+    """An engine would take a signal for a crash, and might start the container again. None if it cannot be asked."""
+    return container_stop(view, pid, grace_s) if containers.facts_of(view, pid).name else None
+
+
+def engine_signal(view: View, top: int, signal_name: str, pids: Sequence[int]) -> Supervision | None:
+    """Signals processes in `top`'s container, for a user who may use the engine and may not signal them."""
+    address, name = containers.address_of(view, top), containers.facts_of(view, top).name
+    inner = [str(numbers[0]) for pid in pids if (numbers := view.identity(pid).inner_pids)]
+    if address is None or name is None or address.engine == "kubernetes" or len(inner) < len(pids):
+        return None
+    in_a_shell = ("sh", "-c", f"kill -s {signal_name} {' '.join(inner)}")  # an image may have no kill program
+    return Supervision(address.engine, (address.engine, "exec", "-u", "0", address.id, *in_a_shell), address.owner_uid)
 
 
 def _by_parent(view: View, pid: int, parent: int) -> Supervision | None:
@@ -106,4 +154,5 @@ def unclaimed_service_cgroups(view: View, tops: list[int]) -> set[str]:
     """The units of which only systemd can say whether one of these is the main process."""
     under_systemd = (pid for pid in tops if (parent := view.parent(pid)) and parent.comm == "systemd")
     unclaimed = (pid for pid in under_systemd if not supervision_of(view, pid))
-    return {cgroup for pid in unclaimed if (cgroup := service_cgroup(view, pid))}
+    units = (*(service_cgroup(view, pid) for pid in unclaimed), *(_quadlet_cgroup(view, pid) for pid in tops))
+    return set(filter(None, units))

@@ -39,6 +39,7 @@ class Ties:
         self.locks: dict[str, None] = {}
         self.gpus: dict[str, None] = {}
         self.listeners: dict[int, Descriptor] = {}
+        self.ports_by_member: dict[int, list[int]] = {}
         self.inner_channels: set[int] = set()  # inodes whose far end is in the family
         self.open_files: set[int] = set()
         self.sockets: set[int] = set()
@@ -104,6 +105,8 @@ class Ties:
     def _add_listener(self, pid: int, listener: Descriptor) -> None:
         view, place = self._view, listener.path or "its socket"
         self.listeners[listener.inode] = listener
+        if listener.port:
+            self.ports_by_member.setdefault(pid, []).append(listener.port)
         self._note("listener", pid, f"it listens on {place}")
         for index, inode in enumerate(listener.client_inodes):
             is_outside, outsider = self._holder_of(inode, reading=None)

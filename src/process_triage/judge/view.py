@@ -1,7 +1,7 @@
 """A snapshot, indexed for judgement."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
 
@@ -9,6 +9,8 @@ from msgspec.structs import replace
 
 from process_triage.judge import scripts
 from process_triage.judge.programs import LONGEST_LABEL, PERSONAL_ROLES, Program, catalog_of, is_private_bus
+from process_triage.judge.signs import Sign
+from process_triage.model.containers import container_in
 from process_triage.model.runs import KEEPER_NAME, Run
 from process_triage.model.settings import Policy, Role
 from process_triage.model.snapshot import Descriptor, Details, Holder, Identity, Process, Snapshot, start_id_of
@@ -48,8 +50,15 @@ class ProcessTable:
 
 
 class View:
-    def __init__(self, snapshot: Snapshot, policy: Policy, rows: ProcessTable | None = None) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        policy: Policy,
+        rows: ProcessTable | None = None,
+        lost_clients: Mapping[int, tuple[Sign, ...]] | None = None,
+    ) -> None:
         self.snapshot, self.policy = snapshot, policy
+        self.lost_clients = lost_clients or {}  # see `attached`: each process, with what speaks against ending it
         self.rows = rows or ProcessTable(snapshot.processes)
         self.table = self.rows.by_pid
         self._catalog = catalog_of(policy.signatures)
@@ -162,7 +171,11 @@ class View:
         return [child for child in self.children.get(pid, ()) if not self.table[child].is_zombie]
 
     def describe(self, pid: int) -> str:
-        return f"{self.program(pid).label} (PID {pid})" if pid in self.table else f"PID {pid}"
+        if pid not in self.table:
+            return f"PID {pid}"
+        its = container_in(self.identity(pid).cgroup) if self.snapshot.containers else None
+        name = facts.name if its and (facts := self.snapshot.containers.get(its[1])) else None
+        return f"{self.program(pid).label} (PID {pid}{f', in container {name}' if name else ''})"
 
     def parent(self, pid: int) -> Process | None:
         return self.table.get(self.table[pid].ppid)

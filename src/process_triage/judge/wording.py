@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from process_triage.judge import outlets
+from process_triage.judge import containers, outlets
 from process_triage.judge.assessment import Assessment
 from process_triage.judge.grounds import GroundName
 from process_triage.judge.signs import VETO_IN_BRIEF, VETO_OF, SignKind, Veto
@@ -22,6 +22,7 @@ BRIEF_GROUNDS: dict[GroundName, str] = {
     "folder_gone": "folder deleted",
     "dormant": "long idle",
 }
+CLIENT_LEFT = "it was started in a container with -i, and its client has left"
 BRIEF_SIGNS: dict[SignKind, str] = {"visit": "recently used", "possible_visit": "may be in use"}
 
 
@@ -34,9 +35,11 @@ def observations(found: Assessment) -> tuple[Fact, ...]:
     facts = []
     if found.is_zombie:
         facts.append(Fact("zombie", f"its parent {view.describe(view.table[top].ppid)} has not reaped it"))
+    elif top in view.lost_clients:
+        facts.append(Fact("client_gone", CLIENT_LEFT))
     elif found.family.owner == "gone":
         facts.append(Fact("orphan", f"it was adopted by {view.describe(view.table[top].ppid)}"))
-    if found.dead_output:
+    if found.dead_output and top not in view.lost_clients:
         facts.append(Fact("dead_output", f"its output goes to {describe_dead_end(found.dead_output)}"))
     if view.identity(top).cwd_is_deleted:
         facts.append(Fact("folder_deleted", "its working folder is deleted"))
@@ -94,6 +97,8 @@ def _reasons(found: Assessment, action: Recommendation) -> tuple[str, str]:
         return found.trouble.brief, found.trouble.detail
     if not found.is_orphan:
         keeper = found.supervision.type if found.supervision else view.describe(view.table[top].ppid)
+        if containers.is_entry(view, top) and (its := containers.container_of(view, top)):
+            keeper = f"the {its.engine} container {its.label}"
         return "owned", f"it is not abandoned: it belongs to {keeper}"
     if action == "spare":
         return _why_cleared(found)
@@ -127,6 +132,8 @@ def _doubt(found: Assessment) -> tuple[str, str]:
         return "left by pt run", f"it was started under pt run, whose command has exited, but {left_because}"
     if found.grounds:
         brief, suspicion = "", found.grounds[0].detail
+    elif found.family.top in found.view.lost_clients:
+        brief, suspicion = BRIEF_GROUNDS["client_gone"], CLIENT_LEFT
     elif found.is_leftover and found.origin.started_by:
         brief, suspicion = "left behind", f"{found.origin.started_by.name} left it running"
     elif found.dead_output:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from process_triage.model.containers import Container
 from process_triage.model.settings import Action, Classification, LauncherKind, Level
 from process_triage.options import Recommendation, Risk
 
@@ -38,6 +39,11 @@ class Evidence(Struct, frozen=True):
     vetoes: tuple[Fact, ...]  # against one
     observations: tuple[Fact, ...]
     factors: dict[str, str]  # what the posterior was computed from
+    ports_are_private: bool = False  # they are in a network of its own, and not this host's
+
+    @property
+    def host_ports(self) -> tuple[int, ...]:
+        return () if self.ports_are_private else self.ports
 
 
 class Dependent(Struct, frozen=True):
@@ -124,7 +130,7 @@ class Member(Struct, frozen=True):
     comm: str
     cmd_short: str
     names: tuple[str, ...]  # what patterns match
-    cwd: str | None = None
+    cwd: str | None = None  # as pt would name it; null for a folder that exists only in its container
     memory_mb: float | None = None
     may_exec: bool = False  # caught between fork and exec
 
@@ -152,6 +158,7 @@ class Candidate(Struct, frozen=True):
     action_rationale: str
     reason: str  # the rationale in a few words, for a table
     started_by: StartedBy | None = None
+    container: Container | None = None
     run_id: str | None = None  # of the `pt run` that it was started under
     is_mine: bool = False  # under --mine: the agent that called pt started it, or may have
     members: tuple[Member, ...] = ()  # the top first; shown with --verbose
@@ -168,7 +175,8 @@ class Target(Struct, frozen=True):
     pid: int
     start_id: str
     cmd_short: str
+    container: Container | None = None
 
 
 def target_of(candidate: Candidate) -> Target:
-    return Target(candidate.pid, candidate.start_id, candidate.cmd_short)
+    return Target(candidate.pid, candidate.start_id, candidate.cmd_short, candidate.container)

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from process_triage.model.containers import Container
 from process_triage.model.replies import Envelope, Explanation
 
 State = Literal[
@@ -98,6 +99,7 @@ class Introspection(Struct, frozen=True, kw_only=True):
     diagnosis: Diagnosis
     stacks: tuple[Stack, ...] | None = None
     stacks_unavailable: str | None = None
+    container: Container | None = None
 
 
 class Finding(Introspection, frozen=True, kw_only=True):
@@ -123,6 +125,7 @@ class IntrospectReply(Envelope, frozen=True, kw_only=True):
     diagnosis: Diagnosis
     stacks: tuple[Stack, ...] | None = None
     stacks_unavailable: str | None = None
+    container: Container | None = None
 
 
 class InvestigateReply(Envelope, frozen=True, kw_only=True):

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from process_triage.model.containers import ContainerAddress
+
 Resource = Literal["descriptors", "processes", "disk", "memory", "connections"]
 # `other` is a log that it writes beside them, and `kept` one that holds a descendant's output.
 Stream = Literal["stdout", "stderr", "other", "kept"]
@@ -13,7 +15,7 @@ class OutputPlace(Struct, frozen=True):
     """Where a stream can be read. Two streams with one key go to the same place."""
 
     key: tuple[object, ...]
-    kind: Literal["file", "tmux", "journald", "none"]
+    kind: Literal["file", "tmux", "journald", "container", "none"]
     label: str  # the source; for none, the reason
     link: str = ""  # the host's way to the file, or to the tmux server
     address: str = ""  # a terminal's path, or the PID that the journal knows
@@ -21,6 +23,7 @@ class OutputPlace(Struct, frozen=True):
     inode: int = 0  # of a file
     modified_at: float | None = None  # of a file, in seconds since the epoch
     is_guess: bool = False  # it may be the reader's own log, and no copy of this stream
+    container: ContainerAddress | None = None
 
 
 class Excerpt(Struct, frozen=True):

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from process_triage.model.containers import Container
 from process_triage.model.replies import Coverage, Envelope
 
 ResourceName = Literal[
@@ -29,6 +30,7 @@ class ResourceHolder(Struct, frozen=True):
     used: float
     limit: float | None = None  # its own, where each process has one
     path: str | None = None  # of its largest deleted file
+    container: Container | None = None
 
 
 class ResourceUse(Struct, frozen=True):

@@ -38,6 +38,7 @@ class RunningFamily(Struct, frozen=True):
     process_count: int
     recommended_action: Recommendation | None  # null: a plan does not list it
     reason: str | None
+    ports_are_private: bool = False  # they are in a network of its own, and not this host's
 
     @property
     def is_marked(self) -> bool:

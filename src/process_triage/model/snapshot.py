@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from process_triage.model.containers import ContainerFacts
 from process_triage.model.errors import bad_argument
 from process_triage.model.limits import Limit
 from process_triage.model.runs import Run
@@ -123,6 +124,7 @@ class Descriptor(Struct, frozen=True, omit_defaults=True, gc=False):
     recent_visits: int = 0  # connections to a listener that came and went during the sample
     remembered_visits: int = 0  # those of about the last minute, which the kernel still lists
     has_unread_input: bool = False
+    input_has_ended: bool = False  # of a local socket whose other end may still read
     locked: bool = False
     close_on_exec: bool = False
     modified_ago_s: float | None = None
@@ -157,6 +159,14 @@ class Identity(Struct, frozen=True, omit_defaults=True):
     matches_protected_pattern: bool = False  # decided at scan time: only then is the command line unmasked
     patterns_checked: int | None = None  # where argv is cut: a checksum of the patterns tried on the whole of it
     run_id: str | None = None  # of the nearest `pt run` that it descends from
+    has_own_network: bool = False  # so its ports are not this host's
+    has_own_mounts: bool = False
+    outer_cwd: str | None = None  # with mounts of its own: what pt calls its folder, if that has a name here
+
+    @property
+    def cwd_here(self) -> str | None:
+        """For comparing with a folder that the user names, or with another process's."""
+        return self.outer_cwd if self.has_own_mounts else self.cwd
 
 
 class Wait(Struct, frozen=True, omit_defaults=True):
@@ -289,3 +299,6 @@ class Snapshot(Struct, frozen=True):
     # The owners of listeners that have a client and no holder in sight. Read only where a kill depends on it.
     uids_serving_unseen: tuple[int | None, ...] | None = None
     runs: tuple[Run, ...] = ()  # the records that `pt run` has stored
+    containers: dict[str, ContainerFacts] = {}  # by id, of those that were asked about
+    # For a process that an engine started for a client: who is connected to that engine. 0 cannot be named.
+    engine_clients: dict[int, tuple[int, ...]] = {}

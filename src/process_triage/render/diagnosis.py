@@ -88,6 +88,7 @@ def diagnosis_after_verdict(found: Report, page: Page) -> str:
 
 def _headline(found: Report, page: Page) -> str:
     name = f"PID {found.pid}, {found.cmd_short}" if found.cmd_short else f"PID {found.pid}"
+    name += f", in container {found.container.label}" if found.container else ""
     return page.heading(f"{name}: {state_text(found.diagnosis)}", SEVERITY_STYLES[found.diagnosis.severity])
 
 

@@ -8,7 +8,7 @@ from process_triage.model.candidate import Candidate, LauncherState, Member
 from process_triage.model.settings import Classification, LauncherKind
 from process_triage.model.units import count_of, format_duration, format_size
 from process_triage.render.outcomes import StatusKind
-from process_triage.render.text import ports_text, printable
+from process_triage.render.text import ports_text, printable, with_container
 
 MOST_TREE_LINES = 200
 DEEPEST_INDENT = 12
@@ -76,7 +76,8 @@ def likelihood(candidate: Candidate) -> str:
 def name_text(candidate: Candidate) -> str:
     """The program, and how many more processes the family has."""
     others = len(candidate.blast_radius.dependent_processes)
-    return f"{candidate.cmd_short} +{others}" if others else candidate.cmd_short
+    name = with_container(candidate.cmd_short, candidate.container)
+    return f"{name} +{others}" if others else name
 
 
 def launcher_text(candidate: Candidate) -> str:
@@ -139,11 +140,12 @@ def particulars(candidate: Candidate) -> list[Section]:
         Section("Most likely", [f"{likelihood(candidate)}, {candidate.confidence} confidence"]),
         Section("Age", [f"{age_text(candidate)}{idle}, {radius.cpu_pct:.0f}% CPU"]),
         Section("Risk", [f"{radius.risk_level}: {radius.summary}"]),
+        Section("Container", [f"{its.label}, run by {its.engine}" if (its := candidate.container) else ""]),
         Section("Directory", [evidence.cwd + deleted if evidence.cwd else ""], is_code=True),
         Section("Command", [candidate.cmd_full], is_code=True),
         Section("Suggested", [candidate.suggested_action or ""]),
         Section("Recovery", [" ".join(candidate.reversibility.recovery_options)]),
-        Section("Ports", [ports_text(evidence.ports)]),
+        Section("Ports", [ports_text(evidence.ports) + ", in a network of its own" * evidence.ports_are_private]),
     ]
     return [section for section in sections if any(section.texts)]
 

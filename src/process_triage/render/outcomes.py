@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 from process_triage.model.outcomes import ActionOutcome, Result, VerifyOutcome
 from process_triage.model.replies import Event, dry_run_note
 from process_triage.options import Recommendation
-from process_triage.render.text import first_few, freed_text
+from process_triage.render.text import first_few, freed_text, with_container
 
 StatusKind = Literal["good", "warning", "bad", "neutral"]
 MOST_LISTED = 8
@@ -57,7 +57,8 @@ def gate_warnings(result: Result) -> list[str]:
 
 def status_row(done: Result | ActionOutcome, status: Status) -> tuple[str, str, str, Status, str]:
     """The PID, program, action, status and notes."""
-    return str(done.target.pid), done.target.cmd_short, done.action, status, " ".join(status.notes)
+    what = with_container(done.target.cmd_short, done.target.container)
+    return str(done.target.pid), what, done.action, status, " ".join(status.notes)
 
 
 def verified_row(outcome: ActionOutcome) -> tuple[str, str, str, Status, str]:

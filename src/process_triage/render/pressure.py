@@ -7,7 +7,7 @@ from process_triage.render.page import Cell, Page, blocks
 from process_triage.render.prose import pressure_sentence
 from process_triage.render.resources import TITLES, amount_text, share_text
 from process_triage.render.table import PID, WHAT
-from process_triage.render.text import coverage_note
+from process_triage.render.text import coverage_note, with_container
 
 HOLDERS_SHOWN = 2  # of a resource that is not running out
 COLUMNS = (
@@ -31,7 +31,7 @@ def pressure_text(reply: Pressure, page: Page, *, verbose: bool) -> str:
         (
             TITLES[use.name] if holder is use.holders[0] else "",
             str(holder.pid),
-            holder.cmd_short,
+            with_container(holder.cmd_short, holder.container),
             amount_text(use, holder.used),
             f"of {amount_text(use, holder.limit)}" if holder.limit else holder.path or "",
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from process_triage.model.containers import Container
 from process_triage.model.replies import Coverage, Plan, Summary
 from process_triage.model.units import count_of, format_size
 
@@ -64,3 +65,8 @@ def freed_text(memory_mb: float | None, ports: Sequence[int]) -> str:
 
 def first_few(items: Sequence[str], most: int, rest: str = "and {} more") -> list[str]:
     return [*items[:most], rest.format(len(items) - most)] if len(items) > most else list(items)
+
+
+def with_container(cmd_short: str, container: Container | None) -> str:
+    """The name comes first, as a narrow column cuts the end."""
+    return f"{container.label}: {cmd_short}" if container else cmd_short

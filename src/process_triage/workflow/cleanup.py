@@ -54,7 +54,7 @@ def aim(context: Context, request: ApplyRequest, subjects: Sequence[Subject]) ->
     if picks_rows and narrow.goal:
         raise bad_argument("--goal chooses only among the families marked kill.", "Use it with pt clean.")
     pids = [subject.pid for subject in subjects if subject.pid]
-    holders = (holders_of(subject, context.warn) for subject in subjects)
+    holders = (holders_of(context, subject, is_to_end=True) for subject in subjects)
     listeners = [pid for some in holders for pid in topmost([holder.pid for holder in some])]
     chosen = request.selection or context.config.selection
     selection = replace(chosen, min_age_s=0)  # a PID or a port names a family of any age

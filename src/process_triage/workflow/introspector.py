@@ -6,7 +6,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from process_triage.host import outside_tools
-from process_triage.judge import activity
+from process_triage.judge import activity, containers
 from process_triage.judge.logs import totals
 from process_triage.judge.stuck import drafts, threads
 from process_triage.judge.stuck.diagnosis import MOST_HOPS, Diagnostician, awaited_processes
@@ -130,6 +130,7 @@ class Introspector:
             error_counts=totals.error_counts(logs),
             error_signals=totals.error_signals(logs),
             diagnosis=drafts.finished(draft),
+            container=containers.container_of(view, pid),
         )
         return self._with_stacks(view, found) if self._deep else found
 

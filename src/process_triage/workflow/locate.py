@@ -1,10 +1,10 @@
 """From what a person names, a PID, a port, a path or a program, to processes."""
 
 import os
-from collections.abc import Callable
 
 from msgspec import Struct
 
+from process_triage.context import Context
 from process_triage.host import HOST
 from process_triage.judge.selection import bears_name
 from process_triage.judge.view import View
@@ -13,6 +13,7 @@ from process_triage.model.introspection import Holding
 from process_triage.model.patterns import longest_literal
 from process_triage.model.settings import Policy
 from process_triage.redact import redact_text
+from process_triage.workflow.container_index import ContainerIndex, are_forwarders
 
 AS_ROOT = "Other users' descriptors are hidden: try it with sudo."
 SEE_PORTS = "See what is running, with its ports: pt ps"
@@ -27,11 +28,11 @@ class Subject(Struct, frozen=True):
     name: str | None = None  # of a program
 
 
-def holders_of(subject: Subject, warn: Callable[[str], None]) -> list[Holding]:
+def holders_of(context: Context, subject: Subject, *, is_to_end: bool = False) -> list[Holding]:
     """The listeners on a port, never its clients; or the users of a path. Empty for a PID or a name."""
     HOST.machine()
     if subject.ports is not None:
-        return _listeners_in(subject.ports, warn)
+        return _listeners_in(context, subject.ports, is_to_end)
     if subject.path is None:
         return []
     shown = redact_text(os.fsencode(subject.path).decode(errors="backslashreplace"))
@@ -45,21 +46,27 @@ def holders_of(subject: Subject, warn: Callable[[str], None]) -> list[Holding]:
     raise bad_argument(f"No process that pt can see holds {shown}.", AS_ROOT if os.geteuid() else "It is free.")
 
 
-def _listeners_in(ports: range, warn: Callable[[str], None]) -> list[Holding]:
-    taken = [port for port in HOST.listening_ports() if port in ports] if len(ports) > 1 else ports
+def _listeners_in(context: Context, ports: range, is_to_end: bool) -> list[Holding]:
+    index = ContainerIndex(context)
+    taken = sorted({*HOST.listening_ports(), *index.published_ports}.intersection(ports)) if len(ports) > 1 else ports
     if not taken:
         raise bad_argument(f"Nothing listens on ports {ports[0]} to {ports[-1]}.", SEE_PORTS)
     found, failures = [], []
     for port in taken:
         try:
-            found += [Holding(pid, f"listens on :{port}") for pid in _listeners(port)]
+            found += _listeners(port, index, is_to_end)
         except TriageError as failure:
             failures.append(failure)
     if not found:
         raise failures[0]
     for passed_over in failures:
-        warn(str(passed_over))
+        context.warn(str(passed_over))
     return found
+
+
+def containers_named(context: Context, name: str) -> list[Holding]:
+    mains = ContainerIndex(context).named(name)
+    return [Holding(pid, f"is the main process of the container {its.label}") for pid, its in mains.items()]
 
 
 def bearers_of(name: str, policy: Policy) -> list[Holding]:
@@ -74,14 +81,24 @@ def bearers_of(name: str, policy: Policy) -> list[Holding]:
     return [Holding(pid, f"is named {redact_text(name)}") for pid in tops]
 
 
-def _listeners(port: int) -> list[int]:
+def _listeners(port: int, index: ContainerIndex, is_to_end: bool) -> list[Holding]:
+    """A port that an engine publishes stands for the container, whichever of its helpers holds it."""
     pids = HOST.listeners(port)
+    if are_forwarders(pids or []):
+        if mains := index.publishing(port):
+            return [Holding(pid, f"gets :{port}, as the container {its.label}") for pid, its in mains.items()]
+        if pids and is_to_end and not index.is_whole:
+            raise TriageError(
+                ErrorCode.PERMISSION_DENIED,
+                f"Port {port} is forwarded to a container, and its engine cannot be asked to which.",
+                f"Stop it through its engine. To end only the forwarding: pt kill {' '.join(map(str, pids))}",
+            )
     if pids is None:
         raise bad_argument(f"Nothing listens on port {port}.", SEE_PORTS)
     if not pids:
         remedy = AS_ROOT if os.geteuid() else "It lies outside this PID namespace, or is the kernel."
         raise TriageError(ErrorCode.PERMISSION_DENIED, f"Port {port} is held by a process that pt cannot see.", remedy)
-    return pids
+    return [Holding(pid, f"listens on :{port}") for pid in pids]
 
 
 def topmost(pids: list[int]) -> list[int]:

@@ -17,6 +17,7 @@ from process_triage.judge.plans import plan_from, pursue
 from process_triage.judge.selection import NO_FILTER, select
 from process_triage.judge.view import View
 from process_triage.look import observe
+from process_triage.look.containers import warn_of_silent_engines
 from process_triage.model.errors import TriageError, bad_argument
 from process_triage.model.replies import Plan, SnapshotReply, SnapshotSummary
 from process_triage.model.settings import Policy
@@ -48,6 +49,8 @@ def make_plan(
 def plan_of(context: Context, snapshot: Snapshot, policy: Policy, selection: Selection, save: Saving) -> Plan:
     session_id = None if save == "never" else new_session_id(snapshot.taken_at)
     plan = _judge(snapshot, policy, selection, session_id)
+    if nameless := [each.pid for each in plan.candidates if each.container and each.container.name is None]:
+        warn_of_silent_engines(context, View(snapshot, policy), nameless)
     try:
         _remember(context, session_id, snapshot, policy, plan)
     except TriageError as error:

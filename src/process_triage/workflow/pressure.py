@@ -10,10 +10,12 @@ from msgspec.structs import replace
 from process_triage.context import Context, stamp
 from process_triage.host import HOST
 from process_triage.judge import pressure as judging
+from process_triage.judge.containers import container_of
 from process_triage.judge.plans import plan_from
 from process_triage.judge.pools import Pools
 from process_triage.judge.view import View
 from process_triage.look import observe, shares_kb, with_identities
+from process_triage.look.containers import with_containers
 from process_triage.model.pressure import NEARLY_FULL, Pressure, ResourceUse
 from process_triage.model.replies import Coverage, Plan
 from process_triage.model.snapshot import Process
@@ -88,7 +90,7 @@ def _pools_of(
     return Pools(HOST.capacity(), table, usage, observer_pid, measured_kb or {})
 
 
-def _labels(view: View, pids: Iterable[int]) -> dict[int, str]:
+def _labels(view: View, pids: Iterable[int]) -> judging.Labels:
     wanted = set(pids)
-    named = with_identities(view, wanted)
-    return {pid: named.program(pid).label for pid in wanted}
+    named = with_containers(with_identities(view, wanted), wanted)
+    return {pid: (named.program(pid).label, container_of(named, pid)) for pid in wanted}

@@ -10,6 +10,7 @@ from process_triage.judge.running import Readings, groups_of, worth_reading
 from process_triage.judge.selection import lies_under
 from process_triage.judge.view import View
 from process_triage.look import observe, shares_kb, with_identities
+from process_triage.look.containers import warn_of_silent_engines, with_containers
 from process_triage.model.replies import Coverage
 from process_triage.model.running import SHORT_ID, Running, RunningFamily, RunningGroup
 from process_triage.model.units import count_of
@@ -21,6 +22,8 @@ def running(context: Context, given: Given) -> Running:
     planned = View(*observe(context, laid_over(context.config.selection, given)))
     read = worth_reading(planned)
     view, table = _with_terminals(with_identities(planned, read), read), planned.table
+    view = with_containers(view, read)
+    warn_of_silent_engines(context, view, read)
     unread = [pid for pid in table.keys() - read if not (table[pid].is_kernel_thread or table[pid].is_zombie)]
     readings = Readings(shares_kb(view, read), HOST.ports_of(read, unread))
     if unread:
@@ -62,4 +65,5 @@ def _answers_to(group: RunningGroup, name: str) -> bool:
 
 def _matches(row: RunningFamily, wanted: Selection) -> bool:
     is_under = wanted.cwd is None or lies_under(row.cwd, wanted.cwd)
-    return is_under and wanted.port in (None, *row.ports) and row.age_minutes * 60 >= wanted.min_age_s
+    ports = () if row.ports_are_private else row.ports
+    return is_under and wanted.port in (None, *ports) and row.age_minutes * 60 >= wanted.min_age_s

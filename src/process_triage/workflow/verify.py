@@ -36,7 +36,9 @@ def verify(context: Context, session_id: str, *, settle_s: float = 2.0) -> Verif
         comebacks = _watch_for_comebacks(
             [entry for entry in entries if entry.order.action in ("kill", "stop")], settle_s
         )
-        held_ports = HOST.listening_ports() if any(entry.order.candidate.evidence.ports for entry in entries) else ()
+        held_ports = (
+            HOST.listening_ports() if any(entry.order.candidate.evidence.host_ports for entry in entries) else ()
+        )
         outcomes = [_outcome_of(context, entry, comebacks.get(entry.id), held_ports) for entry in entries]
         verified = _sum_up(context, session_id, entries, outcomes, requested_at)
         try:
@@ -114,7 +116,8 @@ def _outcome_of(context: Context, entry: Entry, comeback: int | None, held_ports
         outcome=outcome,
         time_to_death_ms=round(took_s * 1000) if died_in_time and took_s is not None and took_s >= 0 else None,
         resources_freed=ResourcesFreed(
-            memory_mb(freed), () if left else tuple(port for port in candidate.evidence.ports if port not in held_ports)
+            memory_mb(freed),
+            () if left else tuple(port for port in candidate.evidence.host_ports if port not in held_ports),
         ),
         note=note,
     )

@@ -5,13 +5,14 @@ from contextlib import suppress
 
 from process_triage.context import Context, stamp
 from process_triage.look import begin_look, not_there
+from process_triage.look.containers import warn_of_silent_engines
 from process_triage.model.errors import TriageError
 from process_triage.model.introspection import Holding, Why
 from process_triage.options import Selection
 from process_triage.workflow.explain import judge_each
 from process_triage.workflow.introspect import SAMPLE_S
 from process_triage.workflow.introspector import Introspector
-from process_triage.workflow.locate import Subject, bearers_of, holders_of, topmost
+from process_triage.workflow.locate import Subject, bearers_of, containers_named, holders_of, topmost
 from process_triage.workflow.pressure import shortages_through
 
 MOST_EXPLAINED = 5
@@ -27,6 +28,7 @@ def why(context: Context, subject: Subject, selection: Selection, *, lines: int 
     if absent := [pid for pid in pids if pid not in view.table]:
         raise not_there(absent[0], None)
     candidates = tuple({each.start_id: each for each in judge_each(view, pids).values()}.values())
+    warn_of_silent_engines(context, view, pids)
     found = introspector.report(pids)
     return Why(
         **stamp("why"),
@@ -41,9 +43,13 @@ def why(context: Context, subject: Subject, selection: Selection, *, lines: int 
 
 
 def _holders(context: Context, subject: Subject, selection: Selection) -> list[Holding]:
-    """A word that could be either names a path if some process uses that, and else a program."""
+    """A word that could be either names a path if some process uses that, and else a container or a program."""
     if subject.name and os.path.lexists(subject.path or ""):
         with suppress(TriageError):
-            return holders_of(subject, context.warn)
-    bearers = bearers_of(subject.name, context.policy(selection)) if subject.name else []
-    return bearers or holders_of(subject, context.warn)
+            return holders_of(context, subject)
+    name = subject.name
+    named = (*containers_named(context, name), *bearers_of(name, context.policy(selection))) if name else ()
+    first_of: dict[int, Holding] = {}
+    for holder in named:
+        first_of.setdefault(holder.pid, holder)
+    return list(first_of.values()) or (holders_of(context, subject))

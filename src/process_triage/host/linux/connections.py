@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from process_triage.host.commands import run_bounded
 from process_triage.host.linux import netlink, procfs, sockets
 from process_triage.host.linux.sockets import InetSocket, InetTable, SocketTables, UnixSocket
 from process_triage.model.snapshot import Descriptor
@@ -25,7 +24,6 @@ DIAG_ROW = struct.Struct("=BBxx2s46x8xI4xI")  # family, state, local port, the w
 # Milliseconds since data was sent, data received and an ACK received; bytes acknowledged and received; data packets.
 TCP_TIMES = struct.Struct("=44xI4xII60xQQ16xII")
 DELAYED_ACK_MS = 250
-LONGEST_DUMP_BYTES = 16 << 20
 
 
 class TcpRow(NamedTuple):
@@ -78,8 +76,7 @@ class _Network:
     def _rows(self) -> list[TcpRow]:
         if self._is_own:
             return parse_tcp_diag(b"".join(map(netlink.dump, TCP_REQUESTS)))
-        argv = [sys.executable, "-IS", netlink.__file__, f"{procfs.ROOT}/{self._folder}", *map(bytes.hex, TCP_REQUESTS)]
-        return parse_tcp_diag(run_bounded(argv, timeout_s=0.8, limit_bytes=LONGEST_DUMP_BYTES).stdout)
+        return parse_tcp_diag(sockets.dump_network_of(self._folder, *TCP_REQUESTS))
 
     @cached_property
     def by_inode(self) -> dict[int, TcpRow]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache, lru_cache
 
-from process_triage.host.linux import files, procfs
+from process_triage.host.linux import files, namespaces, procfs
 from process_triage.host.linux.run_marker import read_marker
 from process_triage.host.watchdog import read_each
 from process_triage.model.patterns import checksum, protecting_pattern
@@ -69,6 +69,8 @@ def read_identity(
     former_names = _former_names(cwd, (environment or {}).get(FIRST_FOLDER, cwd)) if cwd and cwd_is_deleted else ()
     namespace_pids = procfs.numbers_after(status, b"NSpid")
     is_title_cut = len(raw_argv) == 1 and len(cmdline or b"") == LONGEST_TITLE_BYTES
+    has_own_mounts = cwd is not None and namespaces.is_apart(folder, "mnt")
+    outer_cwd = namespaces.Paths(folder).here(cwd) if cwd and has_own_mounts else None
     return Identity(
         uid=procfs.number_after(status, b"Uid"),
         argv=None if cmdline is None else argv,
@@ -84,6 +86,9 @@ def read_identity(
         matches_protected_pattern=_is_protected(protected_patterns, (process.comm, exe or ""), raw_argv, cwd),
         patterns_checked=checksum(protected_patterns) if argv_is_cut and not is_title_cut else None,
         run_id=read_marker(process.pid),
+        has_own_network=cwd is not None and namespaces.is_apart(folder, "net"),
+        has_own_mounts=has_own_mounts,
+        outer_cwd=outer_cwd and redact_text(outer_cwd),
     )
 
 

@@ -1,7 +1,8 @@
 """Asks the kernel for its lists of sockets.
 
-A list covers the asker's network namespace. So this file also runs as a program, `netlink.py /proc/PID REQUEST...`,
-which enters the namespace of that process and prints the answers. It uses only the standard library.
+A list covers the asker's network namespace, and an ordinary user who enters another cannot come back. So this file also
+runs as a program, `netlink.py /proc/PID REQUEST...`, which enters the namespace of that process and prints the answers.
+It uses only the standard library.
 """
 
 import _socket  # `socket` adds nothing that is needed here, and is slow to import
@@ -36,11 +37,14 @@ def attributes(raw: bytes) -> dict[int, bytes]:
     return values
 
 
-def dump(request: bytes) -> bytes:
-    """The whole answer. Empty if it was denied or broke off, as a part would show a listener without its clients."""
+def dump(request: bytes, folder: str | None = None) -> bytes:
+    """The whole answer. Empty if it was denied or broke off, as a part would show a listener without its clients.
+
+    Only root can ask about the network of the process with that `folder` in /proc.
+    """
     answer = bytearray()
     try:
-        line = _socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW, NETLINK_SOCK_DIAG)
+        line = _open_line() if folder is None else _open_line_in(folder)
     except OSError:
         return b""
     try:
@@ -59,11 +63,30 @@ def dump(request: bytes) -> bytes:
         line.close()
 
 
-def _enter_network_of(folder: str) -> None:
-    import ctypes  # noqa: PLC0415 - only the program needs it
+def _open_line() -> _socket.socket:
+    return _socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW, NETLINK_SOCK_DIAG)
 
+
+def _open_line_in(folder: str) -> _socket.socket:
+    """A socket stays in the network that it was made in, so this thread goes there only for that."""
+    with open("/proc/thread-self/ns/net", "rb") as home, open(f"{folder}/ns/net", "rb") as away:
+        if not (_enter(home.fileno()) and _enter(away.fileno())):  # the first shows that there is a way back
+            raise PermissionError
+        try:
+            return _open_line()
+        finally:
+            _enter(home.fileno())
+
+
+def _enter(namespace_fd: int) -> bool:
+    import ctypes  # noqa: PLC0415 - slow to import, and most machines have one network
+
+    return bool(ctypes.CDLL(None).setns(namespace_fd, 0) == 0)
+
+
+def _enter_network_of(folder: str) -> None:
     def enter(name: str) -> bool:
-        return bool(ctypes.CDLL(None).setns(os.open(f"{folder}/ns/{name}", os.O_RDONLY), 0) == 0)
+        return _enter(os.open(f"{folder}/ns/{name}", os.O_RDONLY))
 
     # An ordinary user may enter a rootless container's network from inside its user namespace.
     if not (enter("net") or (enter("user") and enter("net"))):

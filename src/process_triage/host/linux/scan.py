@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec.structs import replace
 
 from process_triage.host.interface import LauncherQuery
-from process_triage.host.linux import descriptors, details, file_locks, holders, procfs, systemd, waits
+from process_triage.host.linux import descriptors, details, engine_clients, file_locks, holders, procfs, systemd, waits
 from process_triage.host.linux.files import PidFiles
 from process_triage.host.linux.identity import read_identity, read_uid
 from process_triage.host.linux.launcher_files import LauncherFolders
@@ -270,6 +270,14 @@ class LinuxScan:
         if inodes:
             skipped = {*self._descriptors, *(() if with_observer else (self.machine.observer_pid,))}
             self._holders.update(holders.find_holders((pid for pid in self.table if pid not in skipped), inodes))
+
+    def clients_of(self, relays: Collection[int], *, is_docker: bool) -> tuple[int, ...]:
+        """Who is connected to these processes of a container engine. 0 stands for one that cannot be named."""
+        self.read_descriptors(relays)
+        some = [self._descriptors.get(pid) for pid in relays]
+        held = None if None in some or not some else [each for its in some for each in its or ()]
+        others = self.table.keys() - {*relays, self.machine.observer_pid}
+        return engine_clients.find_clients(held, others, is_docker=is_docker)
 
     def read_unseen_listeners(self) -> None:
         in_use = self._sockets.listeners_in_use()

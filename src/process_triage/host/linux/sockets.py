@@ -3,12 +3,15 @@
 import _socket  # `socket` adds nothing that is needed here, and is slow to import
 import os
 import struct
+import sys
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from process_triage.host.commands import run_bounded
 from process_triage.host.linux import netlink, procfs
 from process_triage.host.linux.socket_names import lost_name
 from process_triage.model.snapshot import Descriptor, DescriptorKind
@@ -18,9 +21,12 @@ CLOSED_STATES = (4, 5, TIME_WAIT, 9, 11)  # this end has closed, whether or not 
 LOWEST_CALLER_PORT = 32768  # the kernel's default
 IPV4_IN_IPV6 = "0000000000000000FFFF0000"
 IPV6_LOOPBACK = "00000000000000000000000001000000"
-SOCK_DGRAM, BOTH_DIRECTIONS = 2, 3
+SOCK_DGRAM, RECEIVING, BOTH_DIRECTIONS = 2, 1, 3
 SHOW_NAME_FILE_PEER_WAITING_QUEUES_AND_UID = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x40
 NAME, FILE, PEER, WAITING_CLIENTS, QUEUES, SHUTDOWN, UID = 0, 1, 2, 3, 4, 6, 7
+UNIX_REQUEST = struct.pack("BBxxIII8x", _socket.AF_UNIX, 0, 0xFFFFFFFF, 0, SHOW_NAME_FILE_PEER_WAITING_QUEUES_AND_UID)
+LONGEST_DUMP_BYTES = 16 << 20
+MOST_NETWORKS_BY_HELPER = 16  # each costs a process
 
 
 class InetSocket(NamedTuple):
@@ -117,8 +123,17 @@ def _integers(raw: bytes) -> tuple[int, ...]:
 
 def dump_unix_sockets() -> dict[int, UnixSocket]:
     """Every Unix socket of pt's own network namespace; none where netlink is denied."""
-    request = struct.pack("BBxxIII8x", _socket.AF_UNIX, 0, 0xFFFFFFFF, 0, SHOW_NAME_FILE_PEER_WAITING_QUEUES_AND_UID)
-    return {row.inode: row for row in parse_unix_diag(netlink.dump(request))}
+    return {row.inode: row for row in parse_unix_diag(netlink.dump(UNIX_REQUEST))}
+
+
+def dump_network_of(folder: str, *requests: bytes) -> bytes:
+    """The answers for that process's network namespace. Empty where this user may not enter it."""
+    path = f"{procfs.ROOT}/{folder}"
+    if os.geteuid() == 0:
+        return b"".join(netlink.dump(request, path) for request in requests)
+    argv = [sys.executable, "-IS", netlink.__file__, path, *map(bytes.hex, requests)]
+    answer = run_bounded(argv, timeout_s=0.8, limit_bytes=LONGEST_DUMP_BYTES).stdout
+    return answer if len(answer) < LONGEST_DUMP_BYTES else b""
 
 
 class InetTable:
@@ -182,25 +197,43 @@ class InetTable:
         return {row.remote for row in self._by_port["from tcp", port]} | {row.local for row in self._local_calls(port)}
 
 
+ClientsByAddress = dict[tuple[str, tuple[int, ...]], list[int]]
+
+
+def _index_accepted(rows: Iterable[UnixSocket], peers: ClientsByAddress) -> ClientsByAddress:
+    """A name alone would give a replaced socket its successor's clients."""
+    for row in rows:
+        if row.name and row.state != LISTEN and row.peer:
+            peers[row.name, row.bound_file].append(row.peer)
+    return peers
+
+
 class SocketTables:
     """Tables are read when first needed. `earlier` is the first look's, for noticing clients that came and went."""
 
     def __init__(self, earlier: "SocketTables | None" = None) -> None:
         self._inet: dict[str | None, InetTable] = {}
         self._earlier = earlier._inet if earlier else {}
+        self._networks_dumped: set[str | None] = set()
 
     @cached_property
     def unix(self) -> dict[int, UnixSocket]:
         return dump_unix_sockets()
 
+    def _add_network_of(self, folder: str) -> None:
+        """Inodes are unique across networks, so one table holds them all."""
+        name = procfs.read_link(f"{folder}/ns/net")
+        has_room = os.geteuid() == 0 or len(self._networks_dumped) < MOST_NETWORKS_BY_HELPER
+        if has_room and name not in self._networks_dumped and name != procfs.read_link("self/ns/net"):
+            self._networks_dumped.add(name)
+            rows = parse_unix_diag(dump_network_of(folder, UNIX_REQUEST))
+            _index_accepted(rows, self._accepted_by_address)
+            self.unix.update((row.inode, row) for row in rows)
+            vars(self).pop("listener_by_waiting_client", None)
+
     @cached_property
-    def _accepted_by_address(self) -> dict[tuple[str, tuple[int, ...]], list[int]]:
-        """A name alone would give a replaced socket its successor's clients."""
-        peers = defaultdict(list)
-        for row in self.unix.values():
-            if row.name and row.state != LISTEN and row.peer:
-                peers[row.name, row.bound_file].append(row.peer)
-        return peers
+    def _accepted_by_address(self) -> ClientsByAddress:
+        return _index_accepted(self.unix.values(), defaultdict(list))
 
     @cached_property
     def listener_by_waiting_client(self) -> dict[int, UnixSocket]:
@@ -219,7 +252,7 @@ class SocketTables:
         return self._inet[namespace]
 
     def listeners_in_use(self) -> dict[int, int | None]:
-        """In pt's own network namespace: the inode of each that has a client, and its owner."""
+        """In the networks that have been read: the inode of each that has a client, and its owner."""
         table = self.inet("self")
         tcp = (row for row in table.by_inode.values() if row.state == LISTEN and table.client_inodes(row))
         unix = (row for row in self.unix.values() if row.state == LISTEN and self._unix_clients(row))
@@ -237,6 +270,8 @@ class SocketTables:
             protocol = b""
         if protocol.startswith(b"NETLINK"):
             return replace(unknown, kind="netlink", path="a netlink socket")
+        if protocol.startswith(b"UNIX") and inode not in self.unix:
+            self._add_network_of(folder)
         if not protocol.startswith((b"TCP", b"UDP")) and inode in self.unix:
             return self._describe_unix(folder, unknown, self.unix[inode])
         if protocol.startswith(b"UNIX") or inode not in (table := self.inet(folder)).by_inode:
@@ -268,4 +303,6 @@ class SocketTables:
             return replace(unknown, path="an unconnected socket")
         known = replace(known, was_accepted=bool(row.name) and not row.is_datagram and not (peer and peer.name))
         # Peer 0 alone is also a connection that has not been accepted yet.
-        return replace(known, far_end="dead" if not row.peer and row.shutdown == BOTH_DIRECTIONS else "live")
+        if not row.peer and row.shutdown == BOTH_DIRECTIONS:
+            return replace(known, far_end="dead")
+        return replace(known, far_end="live", input_has_ended=bool(row.shutdown & RECEIVING))

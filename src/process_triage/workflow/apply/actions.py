@@ -1,36 +1,35 @@
 """The six actions. Each works on all its jobs, and yields each job when it is done or has failed."""
 
-import os
-import pwd
 import signal
-import subprocess
 from collections import deque
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
 
 from msgspec.structs import replace
 
 from process_triage.host import HOST
 from process_triage.host.control import CONTROL
-from process_triage.judge.supervisors import Supervision, supervision_of
 from process_triage.model.candidate import Member
 from process_triage.model.errors import ErrorCode, Problem, problem
 from process_triage.model.settings import Action
 from process_triage.model.snapshot import start_id_of
 from process_triage.redact import redact_text
 from process_triage.workflow.apply.jobs import Job, Signaller, steps
+from process_triage.workflow.apply.stopping import kill_through_engine, needs_an_engine, stop
 
 DYING_S = 5.0
 MOST_FREEZE_ROUNDS = 200
 TAKING_HOLD_S = 2.0
 COLLECTING_S = 1.0
 POLLS_OF_THE_OLDEST = 2
-COMMAND_TIMEOUT_S = 120
-STOPPING_S = 5.0
 
 
 def kill(signaller: Signaller, jobs: list[Job]) -> Iterator[Job]:
+    in_containers = [job for job in jobs if needs_an_engine(signaller.view, job.members)]
+    yield from _kill_by_signals(signaller, [job for job in jobs if job not in in_containers])
+    yield from (kill_through_engine(signaller, job) for job in in_containers)
+
+
+def _kill_by_signals(signaller: Signaller, jobs: list[Job]) -> Iterator[Job]:
     """TERM, one grace period for all jobs, then KILL."""
     signaller.take_in_newborns(jobs)
     asked: set[str] = set()
@@ -148,62 +147,6 @@ def _wait_for_collection(signaller: Signaller, left: deque[Member]) -> bool:
             left.extend(staying)
             return True
     return False
-
-
-def stop(signaller: Signaller, jobs: list[Job]) -> Iterator[Job]:
-    """Runs each supervisor's own stop command: an argument list, no shell, as the supervisor's owner."""
-    for job in jobs:
-        top = job.members[0]
-        if not (supervision := HOST.is_alive(top.start_id) and supervision_of(signaller.view, top.pid)):
-            yield job  # it was stopped before an interruption
-            continue
-        (result,) = signaller.take([(job, top, supervision.command or "")], partial(_run_command, supervision))
-        for _ in signaller.polls(max(signaller.consent.limits.grace_s, STOPPING_S) if result == "done" else 0):
-            if job.members[0] not in job.refresh():
-                break
-        if job.members[0] in job.living:
-            cause = "left it running" if result == "done" else result
-            message = f"`{supervision.command}` {cause}."
-            job.failure = problem(ErrorCode.ACTION_FAILED, message, "Run that command by hand to see why.")
-        elif job.living:
-            job.warnings.append(
-                f"The supervisor left PIDs {', '.join(str(member.pid) for member in job.living)} running."
-            )
-        yield job
-
-
-def _run_command(supervision: Supervision, *_step: object) -> str:
-    try:
-        done = subprocess.run(
-            supervision.stop_argv or (),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=COMMAND_TIMEOUT_S,
-            start_new_session=True,  # so that it cannot ask for a password
-            cwd="/",
-            **_as_owner(supervision),
-        )
-    except subprocess.TimeoutExpired:
-        return f"did not end in {COMMAND_TIMEOUT_S} s"
-    except OSError as error:
-        return f"could not be run: {error.strerror}"
-    output = " ".join(redact_text(done.stdout[-2000:].decode(errors="replace")).split())[-200:]
-    return "done" if done.returncode == 0 else f"exited with {done.returncode}: {output}"
-
-
-def _as_owner(supervision: Supervision) -> dict[str, Any]:
-    """The command is built from another user's process, so root must not run it as root, or with root's settings."""
-    uid, settings = supervision.owner_uid, dict(supervision.stop_environment)
-    if os.geteuid() != 0 or not uid:
-        return {"env": {**os.environ, **settings}}
-    try:
-        account = pwd.getpwuid(uid)
-        gid, home = account.pw_gid, account.pw_dir
-    except KeyError:
-        gid, home = uid, "/"
-    environment = {"PATH": os.environ.get("PATH", os.defpath), "HOME": home, "XDG_RUNTIME_DIR": f"/run/user/{uid}"}
-    return {"user": uid, "group": gid, "extra_groups": [], "env": environment | settings}
 
 
 def throttle(signaller: Signaller, jobs: list[Job]) -> Iterator[Job]:

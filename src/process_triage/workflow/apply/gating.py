@@ -16,6 +16,7 @@ from process_triage.model.outcomes import Consent, Order, Result
 from process_triage.store.journal import Entry
 from process_triage.workflow.apply.jobs import Job, may_signal
 from process_triage.workflow.apply.results import untouched
+from process_triage.workflow.apply.stopping import needs_an_engine
 
 
 def pass_gates(
@@ -102,6 +103,8 @@ def _obstacle(view: View, order: Order, decision: gates.GateDecision) -> Problem
         return problem(ErrorCode.ACTION_FAILED, message, "Use --action reap.")
     if order.action == "stop":
         return _obstacle_to_stop(view, pid)
+    if order.action == "kill" and needs_an_engine(view, list(decision.members)):
+        return None
     if order.action != "reap" and (denied := next((each for each in decision.members if not may_signal(each)), None)):
         message = f"This user may not signal PID {denied.pid}."
         return problem(ErrorCode.PERMISSION_DENIED, message, "Run pt as its owner, or as root.", pid=denied.pid)

@@ -84,8 +84,7 @@ class LogReader:
 
     def _log(self, view: View, pid: int, place: OutputPlace) -> Log:
         if place.key not in self._logs:
-            outputs = read_each([place], lambda _: HOST.read_output(place, started_at(view, pid)), LOG_PATIENCE_S)
-            output = outputs.get(place, RawOutput(unavailable=NO_ANSWER.label))
+            output = _read_output(place, started_at(view, pid))
             if (first_size := self._first_sizes.get(place.key)) is not None and output.size_bytes is not None:
                 output = replace(output, grown_bytes=max(0, output.size_bytes - first_size))
             offset_s = _utc_offset_s((view.identity(pid).environment or {}).get(TIME_ZONE, "").lstrip(":"))
@@ -93,6 +92,15 @@ class LogReader:
             self._logs[place.key] = Log(output, time.time(), self._lines, offset_s, rate_lines)
             self._rate_lines_left -= self._logs[place.key].parsed_lines
         return self._logs[place.key]
+
+
+def _read_output(place: OutputPlace, writer_started_at: float) -> RawOutput:
+    if place.container:
+        from process_triage.host import engines  # noqa: PLC0415 - most machines run no container
+
+        return engines.read_log(place.container, place.label)
+    outputs = read_each([place], lambda _: HOST.read_output(place, writer_started_at), LOG_PATIENCE_S)
+    return outputs.get(place, RawOutput(unavailable=NO_ANSWER.label))
 
 
 def _no_newer_than_its_writer(view: View, pid: int, log: LogReading) -> LogReading:

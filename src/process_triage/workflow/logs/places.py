@@ -5,11 +5,13 @@ from itertools import chain, islice
 
 from process_triage.host import HOST
 from process_triage.host.watchdog import read_each
+from process_triage.judge import containers
 from process_triage.judge.logs import mentions, recognition
 from process_triage.judge.logs.lines import START_SLACK_S
 from process_triage.judge.programs import SHELLS, Program, catalog_of
 from process_triage.judge.view import View
 from process_triage.model.logs import OutputPlace, Stream
+from process_triage.model.snapshot import Descriptor
 from process_triage.workflow.logs.files import Files, described, started_at
 from process_triage.workflow.logs.relays import Relays
 
@@ -31,6 +33,8 @@ class Places:
         if view.table[pid].is_zombie:
             return [("stdout", OutputPlace((), "none", "It has exited, and its descriptors are closed."))]
         if not view.can_see(pid):
+            if place := _container_log(view, pid, None):
+                return [("stdout", place)]
             reason = "Its descriptors cannot be read. Run pt as its owner, or as root."
             return [("stdout", OutputPlace((), "none", reason))]
         if pid not in self._found:
@@ -54,6 +58,8 @@ class Places:
 
     def _stream(self, view: View, pid: int, fd: int) -> OutputPlace:
         stream = view.stdio(pid, fd)
+        if stream and (kept := _container_log(view, pid, stream)):
+            return kept
         place = HOST.locate_output(view.table[pid], stream, view.peers(stream) if stream else (), view.table)
         return (stream and place.kind == "none" and self._relays.file_behind(view, pid, stream)) or place
 
@@ -107,6 +113,20 @@ class Places:
             excerpt = self._files.excerpt(place) if _was_written_in_life(view, pid, place) else None
             if excerpt and recognition.is_signed_by(excerpt, pids):
                 yield described(place, ", a log whose lines bear its PID")
+
+
+def _container_log(view: View, pid: int, stream: Descriptor | None) -> OutputPlace | None:
+    """An engine keeps what the main process writes, and whoever inherits its streams, but nothing of an `exec`."""
+    main = containers.entry_of(view, pid)
+    if main is None or not containers.is_main(view, main):
+        return None
+    if stream is not None:
+        is_on_its_terminal = stream.kind == "terminal" and view.table[pid].tty == view.table[main].tty
+        if not is_on_its_terminal and view.table[main].ppid not in view.peers(stream):
+            return None
+    its, address = containers.container_of(view, main), containers.address_of(view, main)
+    label = f"the {its.engine} log of {its.label}" if its else ""
+    return OutputPlace((address,), "container", label, is_guess=stream is None and pid != main, container=address)
 
 
 def _was_written_in_life(view: View, pid: int, place: OutputPlace) -> bool:

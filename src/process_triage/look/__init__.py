@@ -8,7 +8,18 @@ from msgspec.structs import replace
 
 from process_triage.context import Context
 from process_triage.host import HOST
-from process_triage.judge import caller, families, launchers, outlets, owners, piles, staying, supervisors
+from process_triage.judge import (
+    attached,
+    caller,
+    containers,
+    families,
+    launchers,
+    outlets,
+    owners,
+    piles,
+    staying,
+    supervisors,
+)
 from process_triage.judge.families import Family
 from process_triage.judge.markers import Markers, terminal_variables, variables_of
 from process_triage.judge.programs import SHELLS
@@ -16,6 +27,8 @@ from process_triage.judge.stuck import misbehaviour, self_waits
 from process_triage.judge.stuck.waits import diagnosed_with, endless_waits
 from process_triage.judge.ties import channels_to_trace
 from process_triage.judge.view import MOST_ANCESTORS, ProcessTable, View
+from process_triage.look.containers import described
+from process_triage.model.containers import ContainerFacts, container_in
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
 from process_triage.model.runs import Run
 from process_triage.model.settings import Policy
@@ -46,6 +59,8 @@ class Look:
         self._policy, self._selection, self._named, self._baselines = policy, selection, named, baselines or {}
         self._processes: list[Process] = []
         self._rows = ProcessTable([])
+        self._containers: dict[str, ContainerFacts] = {}
+        self._engine_clients: dict[int, tuple[int, ...]] = {}
         variables = variables_of(policy.launchers) | {TIME_ZONE}
         self._scan = HOST.scan(policy.protected_patterns, variables)
         if selection:
@@ -53,7 +68,9 @@ class Look:
 
     def view(self) -> View:
         """What is known so far."""
-        snapshot = replace(self._scan.snapshot(), runs=self._runs)
+        snapshot = replace(
+            self._scan.snapshot(), runs=self._runs, containers=self._containers, engine_clients=self._engine_clients
+        )
         if snapshot.processes != self._processes:  # compared by identity first, which is quick
             self._processes, self._rows = snapshot.processes, ProcessTable(snapshot.processes)
         return View(snapshot, self._policy, self._rows)
@@ -115,13 +132,18 @@ class Look:
         view = self.view()
         peers = (holder.pid for inode in inodes for holder in view.holders.get(inode, ()))
         scan.read_identities({*peers, *(view.table[pid].ppid for pid in pids)})
+        self._read_containers(pids)
         return self.view()
 
     def _read_candidates(self, *, name_peers: bool) -> None:
         suspects = self._read_suspects()
+        if self._read_engine_clients():
+            suspects = self._read_suspects()
         self._scan.read_details(_members(suspects), with_pid_files=True)
         view = self.view()
-        self._read_launchers([*suspects, *self._read_the_troubled(view), *self._read_piles(view)])
+        found = [*suspects, *self._read_the_troubled(view), *self._read_piles(view)]
+        self._read_launchers(found)
+        self._read_containers([*(family.top for family in found), *self._named])
         self._scan.forget_the_dead()
         view = self.view()
         if view.runs or self._policy.mine:
@@ -138,7 +160,7 @@ class Look:
         self._read_roots()
         agent = self._read_caller() if self._policy.mine else None
         while True:
-            view = self.view()
+            view = attached.with_lost_clients(self.view())
             found = families.worth_a_close_look(view, families.orphan_families(view), Markers(view))
             found += caller.tasks_of(view, agent) if agent else ()
             named = {pid for pid in self._named if pid in view.table}
@@ -146,6 +168,31 @@ class Look:
             self._scan.read_units(supervisors.unclaimed_service_cgroups(view, [family.top for family in found]))
             if not self._read_in_full(view, _members(found), [family.top for family in found]):
                 return found
+
+    def _read_containers(self, pids: Collection[int]) -> None:
+        view = self.view()
+        if inside := [pid for pid in pids if container_in(view.identity(pid).cgroup)]:
+            self._read_in_full(view, [], inside)
+            self._containers = described(self.view(), inside)
+
+    def _read_engine_clients(self) -> bool:
+        """For the processes that a container engine started for a client, if that may have left. Whether any has."""
+        if not (entries := containers.under_shims(self.view())):
+            return False
+        self._scan.read_descriptors(entries)
+        self._read_containers(asked := attached.worth_asking_about(self.view()))
+        view, by_relays = self.view(), {}
+        daemons = tuple(pid for pid, row in view.table.items() if row.comm == "dockerd")
+        for pid in (pid for pid in asked if attached.was_started_attached(view, pid)):
+            is_docker = view.table[view.table[pid].ppid].comm != "conmon"
+            relays = daemons if is_docker else (view.table[pid].ppid,)
+            if relays not in by_relays:
+                by_relays[relays] = self._scan.clients_of(relays, is_docker=is_docker)
+            self._engine_clients[pid] = by_relays[relays]
+        clients = [pid for some in by_relays.values() for pid in some if pid in view.table]
+        self._scan.read_identities(clients)
+        self._scan.read_descriptors(pid for pid in clients if view.table[pid].comm in attached.CLIENT_PROGRAMS)
+        return bool(by_relays)
 
     def _read_caller(self) -> caller.Caller | None:
         self._scan.read_identities(self.view().observer_line)

@@ -1,0 +1,84 @@
+"""What `inspect` gives. Docker and Podman share one format."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct, field
+
+from process_triage.model.containers import ContainerFacts
+from process_triage.redact import redact_text
+
+Answer = TypeVar("Answer")
+
+LONGEST_ANSWER_BYTES = 1 << 20
+LONGEST_NAME = 256
+
+
+class EngineError(Exception):
+    """Its text is a clause that says why the engine cannot be asked."""
+
+    def __init__(self, reason: str, *, is_about_one_container: bool = False) -> None:
+        super().__init__(reason)
+        self.is_about_one_container = is_about_one_container
+
+
+class _Config(Struct, rename="pascal"):
+    image: str = ""
+    tty: bool = False
+    open_stdin: bool = False
+    stdin_once: bool = False  # Docker's
+    create_command: list[str] | None = None  # Podman's
+
+
+class _State(Struct, rename="pascal"):
+    pid: int = 0
+
+
+class _RestartPolicy(Struct, rename="pascal"):
+    name: str = ""
+
+
+class _HostConfig(Struct, rename="pascal"):
+    restart_policy: _RestartPolicy | None = None
+
+
+class _Binding(Struct, rename="pascal"):
+    host_port: str = ""
+
+
+class _NetworkSettings(Struct, rename="pascal"):
+    ports: dict[str, list[_Binding] | None] | None = None
+
+
+class Inspection(Struct, rename="pascal"):
+    name: str
+    config: _Config
+    state: _State
+    host_config: _HostConfig
+    network_settings: _NetworkSettings
+    exec_ids: list[str] | None = field(default=None, name="ExecIDs")
+
+    def facts(self, attached_pids: Iterable[int]) -> ContainerFacts:
+        bindings = (each for some in (self.network_settings.ports or {}).values() for each in some or ())
+        ports = {int(each.host_port) for each in bindings if each.host_port.isdecimal() and len(each.host_port) < 6}
+        policy = self.host_config.restart_policy
+        return ContainerFacts(
+            name=masked_name(self.name.removeprefix("/")),
+            image=masked_name(self.config.image),
+            main_pid=self.state.pid or None,
+            published_ports=tuple(sorted(ports)),
+            is_restarted=policy is not None and policy.name not in ("", "no"),
+            attached_pids=tuple(attached_pids),
+        )
+
+
+def masked_name(name: str) -> str | None:
+    return redact_text(name)[:LONGEST_NAME] or None
+
+
+def decoded(raw: bytes, kind: type[Answer]) -> Answer:
+    try:
+        return msgspec.json.decode(raw, type=kind)
+    except (ValueError, RecursionError) as error:
+        raise EngineError("its answer has a form that pt does not know", is_about_one_container=True) from error

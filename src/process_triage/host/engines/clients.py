@@ -1,0 +1,60 @@
+"""Asks Podman and a Kubernetes node through their own commands, as the user whose containers they are."""
+
+import os
+import re
+
+from msgspec import Struct
+
+from process_triage.host.commands import TAIL_BYTES, account_of, run_bounded
+from process_triage.host.engines.answers import LONGEST_ANSWER_BYTES, EngineError, Inspection, decoded, masked_name
+from process_triage.model.containers import PROGRAM_OF, ContainerAddress, ContainerFacts
+
+TIMEOUT_S = 10.0
+STORE_VARIABLES = ("HOME", "XDG_RUNTIME_DIR", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "CONTAINER_RUNTIME_ENDPOINT")
+MAY_DETACH = re.compile(r"--detach(=.*)?|-[a-zA-Z]*d[a-zA-Z]*(=.*)?")
+
+
+class _Status(Struct):
+    labels: dict[str, str] = {}
+
+
+class _PodContainer(Struct):
+    status: _Status
+
+
+def describe(address: ContainerAddress) -> ContainerFacts:
+    if address.engine == "kubernetes":
+        labels = decoded(_ask(address, "inspect", "--output", "json"), _PodContainer).status.labels
+        parts = (labels.get(f"io.kubernetes.{key}") for key in ("pod.namespace", "pod.name", "container.name"))
+        return ContainerFacts(name=masked_name("/".join(filter(None, parts))), is_restarted=True)
+    answers = decoded(_ask(address, "container", "inspect"), list[Inspection])
+    if not answers:
+        raise EngineError("it does not know that container", is_about_one_container=True)
+    found = answers[0]
+    # Only the command that made it tells. A -d among the program's own arguments counts too, which errs toward sparing.
+    words = found.config.create_command or []
+    is_run_attached = "run" in words and not any(map(MAY_DETACH.fullmatch, words))
+    is_attached = is_run_attached and found.config.open_stdin and not found.config.tty
+    return found.facts([found.state.pid] if is_attached else [])
+
+
+def read_log(address: ContainerAddress, lines: int) -> bytes:
+    return _ask(address, "logs", "--timestamps", f"--tail={lines}", is_log=True)
+
+
+def _ask(address: ContainerAddress, *words: str, is_log: bool = False) -> bytes:
+    uid = address.owner_uid or 0
+    is_own = uid == os.geteuid()
+    gid, settings = account_of(uid)
+    answer, failure = run_bounded(
+        [PROGRAM_OF[address.engine], *words, address.id],
+        timeout_s=TIMEOUT_S,
+        limit_bytes=TAIL_BYTES if is_log else LONGEST_ANSWER_BYTES,
+        as_owner=(uid, gid),
+        keep_variables=STORE_VARIABLES if is_own else (),
+        settings=None if is_own else settings,
+        with_stderr=is_log,
+    )
+    if failure:
+        raise EngineError(failure, is_about_one_container=address.id[:12] in failure)
+    return answer

@@ -1,0 +1,62 @@
+"""Finds a running container's main process by its name, or by a port that leads into it."""
+
+from functools import cached_property
+
+from process_triage.context import Context
+from process_triage.host import HOST
+from process_triage.judge import containers
+from process_triage.judge.view import View
+from process_triage.look.containers import warn_of_silent_engines, with_containers
+from process_triage.model.containers import SHORT_ID_CHARS, Container
+from process_triage.model.patterns import match_spans
+
+# These hold a published port for the engine. `comm` is cut at 15 bytes, and "exe" is a program that ran itself again.
+FORWARDERS = frozenset(
+    ("docker-proxy", "dockerd", "rootlesskit", "conmon", "rootlessport", "exe", "slirp4netns", "pasta", "pasta.avx2")
+)
+
+
+class ContainerIndex:
+    """It reads the machine and asks the engines once, and only when it is first used."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    @cached_property
+    def _view(self) -> View:
+        scan, policy = HOST.scan((), frozenset()), self._context.policy(self._context.config.selection)
+        scan.read_identities(entries := containers.under_shims(View(scan.snapshot(), policy)))
+        view = with_containers(View(scan.snapshot(), policy), entries)
+        warn_of_silent_engines(self._context, view, entries)
+        return view
+
+    @cached_property
+    def _by_main_pid(self) -> dict[int, Container]:
+        view = self._view
+        mains = (pid for pid in containers.under_shims(view) if containers.is_main(view, pid))
+        return {pid: its for pid in mains if (its := containers.container_of(view, pid))}
+
+    @property
+    def is_whole(self) -> bool:
+        return all(its.name for its in self._by_main_pid.values())
+
+    @property
+    def published_ports(self) -> set[int]:
+        return {port for pid in self._by_main_pid for port in containers.published_ports(self._view, pid)}
+
+    def publishing(self, port: int) -> dict[int, Container]:
+        mains = self._by_main_pid.items()
+        return {pid: its for pid, its in mains if port in containers.published_ports(self._view, pid)}
+
+    def named(self, name: str) -> dict[int, Container]:
+        """By its whole name, a glob, or its id as engines print it."""
+        return {pid: its for pid, its in self._by_main_pid.items() if _answers_to(its, name)}
+
+
+def _answers_to(container: Container, name: str) -> bool:
+    is_its_name = container.name is not None and (0, len(container.name)) in match_spans(name, container.name)
+    return is_its_name or (len(name) >= SHORT_ID_CHARS and container.id.startswith(name))
+
+
+def are_forwarders(pids: list[int]) -> bool:
+    return all((process := HOST.process(pid)) is None or process.comm in FORWARDERS for pid in pids)
