@@ -1,12 +1,11 @@
 """A supervised process gets the command that stops it for good; a leak that inherited its markers gets none.
 
-supervisord, runit, pm2 and `systemd --user` are real. No container engine runs: a real PID namespace is given the
-cgroup text that each engine writes.
+supervisord, runit, pm2 and `systemd --user` are real. For containers, a real PID namespace is given the cgroup text that
+each engine writes; tests/machine has real engines.
 """
 
 import functools
 import os
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -14,11 +13,10 @@ from pathlib import Path
 import pytest
 
 from tests.support import cli, processes, sandbox
-from tests.support.cgroups import become_a_logged_in_user
+from tests.support.cgroups import become_a_logged_in_user, put_in_cgroup
 from tests.support.processes import output_of, wait_until
 from tests.support.sandbox import write
 
-CONTAINER = "3f" * 32
 POD = "1c2d3e4f-0a1b-4c5d-8e9f-a0b1c2d3e4f5"
 SERVICE = """
 import os, subprocess, time
@@ -123,37 +121,31 @@ def test_systemd_user_manager(fresh_cgroup):
     assert output_of("systemctl", "--user", "is-active", "web.service").strip() == "inactive"
 
 
-def put_in_cgroup(pid, path):
-    """Covers the process's cgroup file with a fixture."""
-    sandbox.as_admin(sandbox.bind, write(f"cgroup-{pid}", f"0::{path}\n"), f"/proc/{pid}/cgroup")
-
-
 @pytest.mark.live
 @pytest.mark.needs("unshare")
-@pytest.mark.parametrize(
-    ("cgroup", "program"),
-    [
-        (f"/system.slice/docker-{CONTAINER}.scope", "docker"),
-        (f"/docker/{CONTAINER}", "docker"),
-        (f"/machine.slice/libpod-{CONTAINER}.scope/container", "podman"),
-        (f"/kubepods.slice/kubepods-pod{POD.replace('-', '_')}.slice/cri-containerd-{CONTAINER}.scope", "crictl"),
-        (f"/kubepods.slice/kubepods-pod{POD.replace('-', '_')}.slice/crio-{CONTAINER}.scope", "crictl"),
-        (f"/kubepods/burstable/pod{POD}/{CONTAINER}", "crictl"),
-    ],
-    ids=["docker", "docker-cgroupfs", "podman", "containerd", "cri-o", "kubelet-cgroupfs"],
-)
-def test_only_a_containers_first_process_is_supervised(cgroup, program):
-    shim = processes.start(["unshare", "-rpf", "sleep", "600"])
-    [first] = wait_until(functools.partial(processes.children, shim.pid))
-    leak = processes.leak()
-    for pid in (first, leak):
-        put_in_cgroup(pid, cgroup)
+def test_only_a_containers_first_process_is_supervised():
+    pod = f"/kubepods.slice/kubepods-pod{POD.replace('-', '_')}.slice"
+    graceful = "crictl stop --timeout 30"
+    commands = {
+        "/system.slice/docker-{}.scope": "docker stop",
+        "/docker/{}": "docker stop",
+        "/machine.slice/libpod-{}.scope/container": "podman stop",
+        "/system.slice/ci-runner.service/libpod-payload-{}": "podman stop",
+        pod + "/cri-containerd-{}.scope": graceful,
+        pod + "/crio-{}.scope": graceful,
+        f"/kubepods/burstable/pod{POD}/{{}}": graceful,
+    }
+    expected = {}
+    for number, (cgroup, command) in enumerate(commands.items()):
+        shim = processes.start(["unshare", "-rpf", "sleep", "600"])
+        [first] = wait_until(functools.partial(processes.children, shim.pid))
+        put_in_cgroup(first, cgroup.format(its_id := f"{number}f" * 32))
+        expected[first] = f"{command} {its_id[:12]}"
+    put_in_cgroup(leak := processes.leak(), f"/docker/{'1f' * 32}")
 
-    reply = cli.pt("agent", "explain", "--pids", f"{first},{leak}")
-    command = shlex.split(reply.candidate(first)["supervisor"]["supervisor_command"])
-    assert command[:2] == [program, "stop"]
-    assert len(command[2]) >= 12
-    assert CONTAINER.startswith(command[2])
+    no_engines = {"PATH": "/nowhere"}
+    reply = cli.pt("agent", "explain", "--pids", ",".join(map(str, (*expected, leak))), env=no_engines)
+    assert {pid: reply.candidate(pid)["supervisor"]["supervisor_command"] for pid in expected} == expected
     assert not reply.candidate(leak)["supervisor"]["detected"]
 
 

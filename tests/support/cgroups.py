@@ -85,3 +85,8 @@ def become_a_logged_in_user(cgroup):
     os.setuid(sandbox.USER_ID)
     sandbox.libc.prctl(sandbox.PR_SET_DUMPABLE, 1)
     os.environ["XDG_RUNTIME_DIR"] = str(runtime)
+
+
+def put_in_cgroup(pid, path):
+    """Covers the process's cgroup file with a fixture."""
+    sandbox.as_admin(sandbox.bind, sandbox.write(f"cgroup-{pid}", f"0::{path}\n"), f"/proc/{pid}/cgroup")

@@ -25,6 +25,7 @@ HOME = Path("/tmp/home")
 USER_ID = 1000
 HAS_REAL_ROOT = os.geteuid() == 0
 NODE_PROGRAMS = CHECKOUT / "tests/programs/node_modules/.bin"
+DOCKER_SOCKET = "/tmp/docker.sock"  # so that no test reaches the engine of the machine that it runs on
 SEARCH_PATH = f"{Path(sys.executable).parent}:{NODE_PROGRAMS}:{os.environ['PATH']}:/usr/sbin"
 
 CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNET = 0x20000, 0x10000000, 0x20000000, 0x40000000
@@ -234,7 +235,7 @@ def _call(function, uid, sender, line):
         check_call(libc.capset(struct.pack("Ii", CAPABILITY_VERSION_3, 0), bytes(24)), "capset")
     path = ":".join(folder for folder in SEARCH_PATH.split(":") if os.access(folder, os.X_OK))
     os.environ.clear()
-    os.environ.update(HOME=str(HOME), LANG="C.UTF-8", TERM="xterm", PATH=path)
+    os.environ.update(HOME=str(HOME), LANG="C.UTF-8", TERM="xterm", PATH=path, DOCKER_HOST=f"unix://{DOCKER_SOCKET}")
     value = function()
     sys.stdout.flush()
     sys.stderr.flush()

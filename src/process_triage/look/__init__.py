@@ -27,7 +27,7 @@ from process_triage.judge.stuck import misbehaviour, self_waits
 from process_triage.judge.stuck.waits import diagnosed_with, endless_waits
 from process_triage.judge.ties import channels_to_trace
 from process_triage.judge.view import MOST_ANCESTORS, ProcessTable, View
-from process_triage.look.containers import described
+from process_triage.look.engines import described
 from process_triage.model.containers import ContainerFacts, container_in
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
 from process_triage.model.runs import Run

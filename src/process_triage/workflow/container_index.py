@@ -6,7 +6,7 @@ from process_triage.context import Context
 from process_triage.host import HOST
 from process_triage.judge import containers
 from process_triage.judge.view import View
-from process_triage.look.containers import warn_of_silent_engines, with_containers
+from process_triage.look.engines import warn_of_silent_engines, with_containers
 from process_triage.model.containers import SHORT_ID_CHARS, Container
 from process_triage.model.patterns import match_spans
 

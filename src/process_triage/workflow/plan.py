@@ -17,7 +17,7 @@ from process_triage.judge.plans import plan_from, pursue
 from process_triage.judge.selection import NO_FILTER, select
 from process_triage.judge.view import View
 from process_triage.look import observe
-from process_triage.look.containers import warn_of_silent_engines
+from process_triage.look.engines import warn_of_silent_engines
 from process_triage.model.errors import TriageError, bad_argument
 from process_triage.model.replies import Plan, SnapshotReply, SnapshotSummary
 from process_triage.model.settings import Policy

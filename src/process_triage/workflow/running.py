@@ -10,7 +10,7 @@ from process_triage.judge.running import Readings, groups_of, worth_reading
 from process_triage.judge.selection import lies_under
 from process_triage.judge.view import View
 from process_triage.look import observe, shares_kb, with_identities
-from process_triage.look.containers import warn_of_silent_engines, with_containers
+from process_triage.look.engines import warn_of_silent_engines, with_containers
 from process_triage.model.replies import Coverage
 from process_triage.model.running import SHORT_ID, Running, RunningFamily, RunningGroup
 from process_triage.model.units import count_of

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from process_triage.context import Context, stamp
 from process_triage.look import begin_look, not_there
-from process_triage.look.containers import warn_of_silent_engines
+from process_triage.look.engines import warn_of_silent_engines
 from process_triage.model.errors import TriageError
 from process_triage.model.introspection import Holding, Why
 from process_triage.options import Selection
@@ -52,4 +52,4 @@ def _holders(context: Context, subject: Subject, selection: Selection) -> list[H
     first_of: dict[int, Holding] = {}
     for holder in named:
         first_of.setdefault(holder.pid, holder)
-    return list(first_of.values()) or (holders_of(context, subject))
+    return list(first_of.values()) or holders_of(context, subject)
