@@ -5,7 +5,7 @@ BIN := $(DEV_ENV)/bin
 # Live tests spend much of their time waiting for a sample, so two more than the cores.
 WORKERS ?= $(shell expr $$(nproc) + 2)
 
-.PHONY: run test test-agents lint programs accuracy incidents zoo record-zoo fit bench generated compiled
+.PHONY: run test test-agents test-machine guest machine-programs lint programs accuracy incidents zoo record-zoo fit bench generated compiled
 
 run: $(RUN_ENV)/.installed
 	@$(RUN_ENV)/bin/pt $(ARGS)
@@ -17,6 +17,15 @@ test: compiled
 test-agents: compiled
 	cd tests/agents && umask 022 && { npm ls --depth=0 >/dev/null 2>&1 || npm install --no-package-lock --no-audit --no-fund --loglevel=error; }
 	$(BIN)/python -m tests.agents.measure $(ARGS)
+
+test-machine: machine-programs $(DEV_ENV)/.installed
+	$(BIN)/pytest -c pyproject.toml tests/machine $(ARGS)
+
+guest: machine-programs $(DEV_ENV)/.installed
+	$(BIN)/python -m tests.machine.guest
+
+machine-programs:
+	@.ci/install-programs machine
 
 lint: $(DEV_ENV)/.installed
 	$(BIN)/ruff check .

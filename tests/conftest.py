@@ -13,6 +13,8 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support import sandbox  # noqa: E402 - imported after asking for its asserts to be rewritten
 from tests.support.cgroups import fresh_cgroup, limited_cgroup  # noqa: E402, F401 - fixtures
 
+collect_ignore = ["machine"]  # `make test-machine` names it
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
