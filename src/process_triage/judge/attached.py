@@ -11,6 +11,7 @@ from process_triage.judge import containers, families
 from process_triage.judge.signs import Sign
 from process_triage.judge.view import View
 from process_triage.model.snapshot import Descriptor
+from process_triage.redact import MASK
 
 CLIENT_PROGRAMS = ("docker", "podman")
 FOLLOWING_VERBS = frozenset(("attach", "start", "logs", "wait"))
@@ -42,7 +43,7 @@ def _has_no_input(view: View, pid: int) -> bool:
 def was_started_attached(view: View, pid: int) -> bool:
     facts, is_main = containers.facts_of(view, pid), containers.is_main(view, pid)
     is_podman_exec = not is_main and "--exec-attach" in (view.identity(view.table[pid].ppid).argv or ())
-    return (pid in facts.attached_pids or is_podman_exec) and not (is_main and facts.is_restarted)
+    return (pid in facts.attached or is_podman_exec) and not (is_main and facts.is_restarted)
 
 
 def with_lost_clients(view: View) -> View:
@@ -99,7 +100,7 @@ def _names_its_container(view: View, client: int, pid: int) -> bool:
     return (
         its is None
         or its.name is None
-        or any(word == its.name or its.id.startswith(word) for word in _words(view, client))
+        or any(word == its.name or its.id.startswith(word or "-") for word in _words(view, client))
     )
 
 
@@ -114,12 +115,20 @@ def _could_have_started(view: View, client: int, pid: int) -> bool:
     keeps_input_open = stdin and stdin.kind in ("pipe", "unix") and stdin.far_end and not _has_no_input(view, client)
     if view.seniority(client) > view.seniority(pid) or (keeps_input_open and _has_no_input(view, pid)):
         return False
+    facts = containers.facts_of(view, pid)
+    last_word = facts.attached.get(pid, "")
+    has_its_command = words[-1].endswith(last_word) or MASK in words[-1] + last_word
     if not containers.is_main(view, pid):
-        return "exec" in words and _names_its_container(view, client, pid)
-    # Podman gives an image's full name, where the client may have had only its last part.
-    image = _plain_name(containers.facts_of(view, pid).image or "")
-    is_by_id = image.startswith("sha256") or not image
-    return "run" in words and (is_by_id or image in map(_plain_name, words))
+        return "exec" in words and has_its_command and _names_its_container(view, client, pid)
+    # Podman gives an image's full name, where the client may have had only its last part, or an id.
+    image, named = _plain_name(facts.image or ""), [_plain_name(word) for word in words]
+    if not image or any(map(_may_be_an_id, (image, *named))):
+        return "run" in words
+    return "run" in words and (named[-1] == image or (has_its_command and image in named))
+
+
+def _may_be_an_id(word: str) -> bool:
+    return word == "sha256" or (len(word) >= 4 and not word.strip("0123456789abcdef") and not word.isdigit())
 
 
 def _plain_name(image: str) -> str:

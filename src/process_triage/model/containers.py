@@ -40,7 +40,9 @@ class ContainerFacts(Struct, frozen=True, omit_defaults=True):
     main_pid: int | None = None
     published_ports: tuple[int, ...] = ()  # on the host
     is_restarted: bool = False  # by its engine, when it ends
-    attached_pids: tuple[int, ...] = ()  # started to take a client's input: with -i, and without -d or -t
+    # The processes that were started to take a client's input (with -i, and without -d or -t), each with the last
+    # word of its command, or nothing.
+    attached: dict[int, str] = {}
 
 
 def container_in(cgroup: str | None) -> tuple[Engine, str] | None:

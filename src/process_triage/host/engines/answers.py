@@ -1,13 +1,13 @@
 """What `inspect` gives. Docker and Podman share one format."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 import msgspec
 from msgspec import Struct, field
 
 from process_triage.model.containers import ContainerFacts
-from process_triage.redact import redact_text
+from process_triage.redact import redact_argv, redact_text
 
 Answer = TypeVar("Answer")
 
@@ -25,6 +25,7 @@ class EngineError(Exception):
 
 class _Config(Struct, rename="pascal"):
     image: str = ""
+    cmd: list[str] | None = None
     tty: bool = False
     open_stdin: bool = False
     stdin_once: bool = False  # Docker's
@@ -59,7 +60,9 @@ class Inspection(Struct, rename="pascal"):
     network_settings: _NetworkSettings
     exec_ids: list[str] | None = field(default=None, name="ExecIDs")
 
-    def facts(self, attached_pids: Iterable[int]) -> ContainerFacts:
+    def facts(self, is_attached: bool, execs: Mapping[int, Sequence[str]]) -> ContainerFacts:
+        """`execs` has the command of each one that takes a client's input."""
+        commands = {**({self.state.pid: self.config.cmd or ()} if is_attached else {}), **execs}
         bindings = (each for some in (self.network_settings.ports or {}).values() for each in some or ())
         ports = {int(each.host_port) for each in bindings if each.host_port.isdecimal() and len(each.host_port) < 6}
         policy = self.host_config.restart_policy
@@ -69,7 +72,7 @@ class Inspection(Struct, rename="pascal"):
             main_pid=self.state.pid or None,
             published_ports=tuple(sorted(ports)),
             is_restarted=policy is not None and policy.name not in ("", "no"),
-            attached_pids=tuple(attached_pids),
+            attached={pid: "".join(redact_argv(words)[-1:])[-LONGEST_NAME:] for pid, words in commands.items()},
         )
 
 

@@ -35,7 +35,7 @@ def describe(address: ContainerAddress) -> ContainerFacts:
     words = found.config.create_command or []
     is_run_attached = "run" in words and not any(map(MAY_DETACH.fullmatch, words))
     is_attached = is_run_attached and found.config.open_stdin and not found.config.tty
-    return found.facts([found.state.pid] if is_attached else [])
+    return found.facts(is_attached, {})
 
 
 def read_log(address: ContainerAddress, lines: int) -> bytes:

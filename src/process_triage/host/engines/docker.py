@@ -19,6 +19,8 @@ FRAME = struct.Struct(">BxxxI")  # before each piece of a log: its stream, and i
 
 class _ExecCommand(Struct):
     tty: bool = False
+    entrypoint: str = ""
+    arguments: list[str] | None = None
 
 
 class _Exec(Struct, rename="pascal"):
@@ -38,14 +40,15 @@ def describe(address: ContainerAddress) -> ContainerFacts:
     found = decoded(_get(address, f"/containers/{address.id}/json"), Inspection)
     # Docker closes the stdin of a container that was started attached once its client leaves, and of no other.
     is_attached = found.config.open_stdin and found.config.stdin_once and not found.config.tty
-    attached = [found.state.pid] if is_attached else []
+    execs = {}
     deadline_s = time.monotonic() + TIMEOUT_S
     with suppress(EngineError):  # one may have ended meanwhile
         for exec_id in filter(str.isalnum, (found.exec_ids or [])[:MOST_EXECS]):
             if time.monotonic() < deadline_s:
                 its = decoded(_get(address, f"/exec/{exec_id}/json"), _Exec)
-                attached += [its.pid] if its.running and its.open_stdin and not its.process_config.tty else []
-    return found.facts(attached)
+                if its.running and its.open_stdin and not its.process_config.tty:
+                    execs[its.pid] = [its.process_config.entrypoint, *(its.process_config.arguments or ())]
+    return found.facts(is_attached, execs)
 
 
 def read_log(address: ContainerAddress, lines: int) -> bytes:
