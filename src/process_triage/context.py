@@ -25,8 +25,9 @@ from process_triage.store.state import Moment, Store
 class Context:
     """Use one for each thread."""
 
-    def __init__(self, config: Config, warnings: Iterable[str] = ()) -> None:
+    def __init__(self, config: Config, warnings: Iterable[str] = (), config_path: str | None = None) -> None:
         self.config = config
+        self.config_path = config_path  # only if the caller named one
         self.warnings = list(warnings)
         self.opened_at = time.time()
         self.own_run: Run | None = None  # in `pt run`, whose record may not have been stored
@@ -113,7 +114,7 @@ def _first_of_each_name(launchers: Iterable[Launcher]) -> tuple[Launcher, ...]:
 def open_context(config_path: str | None = None) -> Context:
     warnings: list[str] = []
     config = load_config(config_path, warnings.append)
-    return Context(config, warnings)
+    return Context(config, warnings, config_path)
 
 
 def stamp(command: str, session_id: str | None = None) -> Stamp:

@@ -12,12 +12,13 @@ from pathlib import Path
 import pytest
 
 from process_triage.context import open_context
+from process_triage.model.errors import TriageError
 from process_triage.options import Limits, Selection
 from process_triage.store.database import Database
 from process_triage.workflow import apply as applying
 from process_triage.workflow.plan import make_plan
 from tests.support import sandbox
-from tests.support.cli import PT, apply, plan, pt, write_config
+from tests.support.cli import PT, QUICK, apply, plan, pt, validate, write_config
 from tests.support.processes import PIPES, alive, children, leak, reuse_pid, start, state, wait_until
 
 pytestmark = pytest.mark.live
@@ -30,10 +31,18 @@ WITNESS = """
     if os.fork(): print("ready")
     while True: signal.pause()
 """
+ENDS_ON_SECOND_TERM = """
+    def note(*_):
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        os.makedirs(os.environ["NOTES"] + str(os.getpid()))
+    signal.signal(signal.SIGTERM, note)
+    print("ready")
+    while True: signal.pause()
+"""
 
 
-def query(sql):
-    with closing(sqlite3.connect(STATE / "state.db")) as database:
+def query(sql, folder=STATE):
+    with closing(sqlite3.connect(folder / "state.db")) as database:
         return database.execute(sql).fetchall()
 
 
@@ -123,6 +132,46 @@ def test_no_signal_is_sent_when_the_journal_cannot_be_written():
     apply(planned, "--recommended", "--grace", "0", expect=2)
 
 
+@pytest.mark.parametrize("command", ["agent apply --recommended", "clean", "kill {} {}"])
+def test_a_disk_that_fills_in_mid_kill(command):
+    disk, config = Path("/tmp/small disk"), Path("/tmp/own.toml")
+    disk.mkdir()
+    sandbox.as_admin(sandbox.mount, "none", disk, "tmpfs", 0, "size=1m,mode=777")
+    config.write_text(BUDGET)
+    first, second = (leak(ENDS_ON_SECOND_TERM, env={**os.environ, "NOTES": "/tmp/got-term/"}) for _ in range(2))
+    flags = [*QUICK, "--yes", "--grace", "60", "--config", config, "--format", "json"]
+    running = start(
+        [PT, *command.format(first, second).split(), *flags], env={**os.environ, "PT_DATA_DIR": str(disk)}, **PIPES
+    )
+    wait_until(lambda: got_term(first) and got_term(second))
+    wait_until(lambda: not query("SELECT 1 FROM signals WHERE result IS NULL", disk))
+    with suppress(OSError):
+        (disk / "ballast").write_bytes(bytes(1 << 20))
+    os.kill(first, signal.SIGTERM)  # pt cannot record that it ended
+
+    reply = json.loads(running.communicate()[0])
+    validate(reply, reply["command"])
+    error = reply["error"]
+    assert (running.returncode, error["code"]) == (21, "IO_ERROR")
+    assert f"Ended: PID {first}. Still running: PID {second}." in error["message"]
+    assert "sent TERM and CONT to PIDs" in error["message"]
+    finish = error["details"]["resume_command"]
+    assert error["recovery_action"].endswith(finish)
+    assert finish.endswith(f"--session {reply['session_id']} --resume --config {config}")
+
+    def run_it():
+        path = f"{Path(PT).parent}:{os.environ['PATH']}"
+        return subprocess.run(finish, shell=True, env={**os.environ, "PATH": path}, capture_output=True, text=True)
+
+    if command == "clean":
+        assert finish in run_it().stderr  # the disk is still full
+    assert alive(second)
+    (disk / "ballast").unlink()
+    assert run_it().returncode == 2
+    assert not alive(second)
+    assert query("SELECT balance FROM budget", disk) == [(64 - 2 * CHARGE,)]
+
+
 def apply_with_a_fault(session_id, step, fault):
     """Applies in a child that meets the fault just before its `step`th write or commit. True if it got that far."""
     child = os.fork()
@@ -151,6 +200,8 @@ def apply_with_a_fault(session_id, step, fault):
             setattr(Database, name, failing(getattr(Database, name)))
         request = applying.ApplyRequest(session_id=session_id, recommended=True, limits=Limits(grace_s=0.02))
         applying.apply(open_context(), request)
+    except TriageError as error:
+        Path(f"/tmp/error-{step}").write_text(str(error))
     finally:
         os._exit(steps >= step)
 
@@ -165,10 +216,15 @@ def test_a_fault_at_every_step():
         pids = [*stage_witness(), leak()]
         with open_context() as context:
             session_id = make_plan(context, Selection(min_age_s=0, sample_s=0)).session_id
-        was_reached = apply_with_a_fault(session_id, step, faults.choice([signal.SIGKILL, signal.SIGTERM, "full disk"]))
+        fault = faults.choice([signal.SIGKILL, signal.SIGTERM, "full disk"])
+        was_reached = apply_with_a_fault(session_id, step, fault)
         assert_nothing_signalled_unrecorded(pids)
         with open_context() as context:
             if context.store.journal.runs(session_id):
+                if was_reached and fault == "full disk":
+                    said = Path(f"/tmp/error-{step}").read_text()
+                    assert said.endswith(f"pt agent apply --session {session_id} --resume")
+                    assert "Left stopped" in said or "T" not in map(state, pids) or "Still exiting" in said
                 assert applying.resume(context, session_id).error is None
             else:  # the consent was never recorded, so nothing can have been touched
                 assert all(map(alive, pids))

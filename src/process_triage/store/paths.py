@@ -11,6 +11,10 @@ SYSTEM_CONFIG = f"/etc/{FOLDER_NAME}/config.toml"
 SYSTEM_DATA = f"/var/lib/{FOLDER_NAME}"
 
 
+class StorageError(TriageError):
+    """The state cannot be read or written just now. What it held is still there."""
+
+
 def account_home() -> str:
     """By the passwd file, whatever HOME says. Empty if there is none."""
     try:
@@ -75,9 +79,9 @@ def may_exist_for(invoker: Invoker, path: str) -> bool:
     return is_in_sight or may_exist(path)
 
 
-def storage_error(path: str, cause: Exception) -> TriageError:
+def storage_error(path: str, cause: Exception) -> StorageError:
     reason = cause.strerror if isinstance(cause, OSError) and cause.strerror else cause
     remedy = "Free some space or fix its permissions, or point PT_DATA_DIR at another folder."
     if isinstance(cause, PermissionError) and os.geteuid() and _is_roots_folder(path):
         remedy = "It is root's. If sudo left it there, take it back with sudo chown -R; else set PT_DATA_DIR."
-    return TriageError(ErrorCode.IO_ERROR, f"pt cannot use {path}: {reason}.", remedy)
+    return StorageError(ErrorCode.IO_ERROR, f"pt cannot use {path}: {reason}.", remedy)

@@ -38,6 +38,7 @@ class Job:
     def __post_init__(self) -> None:
         self.order, self.living = self.entry.order, list(self.members)
         self.groups_in_use: set[int] = set()
+        self.steps_taken: list[tuple[Member, str]] = []  # kept here too, for when the journal fails
 
     def refresh(self) -> list[Member]:
         rows = [(member, row) for member in self.living if (row := HOST.find(member.start_id)) and not row.is_zombie]
@@ -110,6 +111,9 @@ class Signaller:
         for name in dict.fromkeys(name for _, _, name in some_steps):
             self._report("signalling", signal=name, pids=[who.pid for _, who, each in some_steps if each == name])
         results = [do(member, name) for _, member, name in some_steps]
+        for (job, member, name), result in zip(some_steps, results, strict=True):
+            if result not in ("denied", "gone"):
+                job.steps_taken.append((member, name))
         self._journal.record_signal_results(list(zip(results, receipts, strict=True)))
         return results
 

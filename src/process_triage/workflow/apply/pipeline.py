@@ -14,14 +14,15 @@ from process_triage.judge.plans import planned_actions
 from process_triage.judge.view import View
 from process_triage.look import observe
 from process_triage.model.candidate import target_of
-from process_triage.model.errors import ErrorCode, TriageError, problem
+from process_triage.model.errors import ErrorCode, Problem, TriageError, problem
 from process_triage.model.outcomes import Applied, ApplyRequest, Consent, Order, Result
 from process_triage.model.replies import Event, Plan, dry_run_note
 from process_triage.options import Selection
 from process_triage.store.journal import Entry, RunRecord
 from process_triage.workflow.apply.actions import PERFORM
+from process_triage.workflow.apply.cut_short import resume_command, with_account
 from process_triage.workflow.apply.gating import pass_gates
-from process_triage.workflow.apply.jobs import Signaller
+from process_triage.workflow.apply.jobs import Job, Signaller
 from process_triage.workflow.apply.results import applied, untouched
 from process_triage.workflow.apply.targets import orders_for
 
@@ -57,6 +58,7 @@ class _Run:
         self._context, self._store, self._journal = context, context.store, context.store.journal
         self._plan, self._session_id = plan, str(plan.session_id)
         self._on_event, self._check_interruption = on_event, check_interruption
+        self._jobs: list[Job] = []
 
     def carry_out(self, record: RunRecord, entries: Sequence[Entry], *, is_resumed: bool) -> None:
         # 1. Scan again: the plan may be old, and the gates judge what is there now.
@@ -67,6 +69,7 @@ class _Run:
         jobs, settled = pass_gates(
             self._context, self._session_id, view, entries, record.consent, is_resumed=is_resumed
         )
+        self._jobs += jobs
         with self._store.database.transaction():
             for entry_id, result in settled.items():
                 self._journal.finish(entry_id, result, None)
@@ -94,7 +97,14 @@ class _Run:
 
     def finish(self, records: Sequence[RunRecord], passed_over: Sequence[Result], *, is_resumed: bool) -> Applied:
         """`carry_out` for each, and a reply even when a signal to pt cuts that short."""
-        error = None
+        try:
+            error = self._carry_out_all(records, is_resumed=is_resumed)
+            results = [entry.result for record in records for entry in self._journal.entries(record.id) if entry.result]
+        except TriageError as failure:
+            raise with_account(self._context, self._session_id, failure, self._jobs) from failure
+        return applied(self._context, self._session_id, [*results, *passed_over], error=error)
+
+    def _carry_out_all(self, records: Sequence[RunRecord], *, is_resumed: bool) -> Problem | None:
         try:
             self._store.sessions.save_verified(self._session_id, None)  # it no longer tells the whole story
             for record in records:
@@ -107,13 +117,9 @@ class _Run:
                 self._report("apply_finished")
         except Interrupted as interruption:
             self._report("apply_interrupted", signal=str(interruption))
-            remedy = f"Finish it: pt agent apply --session {self._session_id} --resume"
-            error = problem(ErrorCode.INTERRUPTED, f"Interrupted by {interruption}.", remedy)
-        except TriageError as failure:
-            failure.session_id = self._session_id
-            raise
-        results = [entry.result for record in records for entry in self._journal.entries(record.id) if entry.result]
-        return applied(self._context, self._session_id, [*results, *passed_over], error=error)
+            remedy = f"Finish it: {resume_command(self._context, self._session_id)}"
+            return problem(ErrorCode.INTERRUPTED, f"Interrupted by {interruption}.", remedy)
+        return None
 
     def _report_result(self, result: Result, **details: object) -> None:
         self._report("action_finished", pid=result.target.pid, action=result.action, outcome=result.outcome, **details)
