@@ -1,6 +1,7 @@
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -35,6 +36,13 @@ COMMANDS = [
     "sh -c 'export TOKEN=§; mysql -p§ shop && ssh -p 22 host'",
     "bash -lc 'API_KEY=§ run --fast'",
     """app --config '{"api_key": "§", "max_tokens": 5}'""",
+    "aws configure set aws_secret_access_key § --profile work",
+    "npm config set //host/:_authToken §",
+    "git config --global github.token §",
+    "sh -c 'redis-cli config set requirepass § && echo done'",
+    "nmcli device wifi connect home password §",
+    "open https://example.test/?next=%2Fcb%3Faccess_token%3D§%26page%3D2&x=1",
+    "app postgres%3A%2F%2Fme%3A§%40db",
 ]
 LOG_LINES = [
     '{"password":"§","user":"me"}',
@@ -57,6 +65,17 @@ LOG_LINES = [
     "ALTER USER app WITH PASSWORD '§';",
     "-----BEGIN RSA PRIVATE KEY-----\n§\n-----END RSA PRIVATE KEY-----\nnext",
     "-----BEGIN OPENSSH PRIVATE KEY-----\n§",
+    "Command '['mysqldump', '-uroot', '-p§', 'shop']' returned non-zero exit status 2.",
+    r'{"msg":"ran [\"redis-cli\",\"-a\",\"§\"]"}',
+    "spawnargs: [\n  'sshpass',\n  '-p',\n  '§',\n  'ssh'\n]",
+    'running "npm" "config" "set" "_authToken" "§"',
+    "Running [mysqldump, -p§, --password, §, shop]",
+    '{"command": "mysql", "args": ["-u", "root", "-p§"]}',
+    "access_token%3D§",
+    "user%5Bpassword%5D=§",
+    "state=%257B%2522password%2522%253A%2522§%2522%257D",
+    "[Note] A temporary password is generated for root@localhost: §",
+    "Your new password is §",
 ]
 HARMLESS = [
     "llm --max-tokens 100 --tokenizer gpt2 --max_token=5",
@@ -79,6 +98,14 @@ HARMLESS = [
     "columns ['password', 'email']",
     "usage: login <token> <user>",
     "input_tokens=429 token_count: 12",
+    "git config set user.name me2",
+    'password authentication failed for user "app2"',
+    "Invalid token: expected a string",
+    "password reset for user: bob1984",
+    "token for build42 expires at: 2026-03-01T09:15:00Z",
+    "reading the password from: /run/secrets/db1",
+    "['ssh', '-p', '2222', 'host']",
+    "GET /search?q=max_tokens%3D5%20password%20reset",
 ]
 secrets = st.text("abcdefXYZ0123456789_+-.", min_size=6, max_size=40).map("s3{}Z".format)
 
@@ -101,6 +128,23 @@ def test_masks_the_secret_and_nothing_else_in_arguments(template, secret):
 def test_leaves_look_alikes(line):
     assert redact_text(line) == line
     assert redact_argv(line.split()) == line.split()
+
+
+def test_leaves_the_lines_that_diagnosis_reads():
+    lines = Path(__file__).with_name("log_lines.txt").read_text().splitlines()
+    assert [line for line in lines if redact_text(line) != line] == []
+
+
+@pytest.mark.parametrize(
+    ("template", "secret"),
+    [
+        ("Unseal Key 1: §\nUnseal Key 2: §", "4jYbl2CBIv6SpkKj6Hos9iD32k5RfGkLzlosrrq/JgOm"),
+        ("A temporary password is generated for root@localhost: §", "/k;d>Ja'#q1),"),
+        ("+ aws configure set aws_secret_access_key §", "plain"),
+    ],
+)
+def test_masks_all_of_a_labelled_value(template, secret):
+    assert redact_text(template.replace("§", secret)) == template.replace("§", MASK)
 
 
 @pytest.mark.parametrize(
@@ -147,6 +191,12 @@ pieces = st.sampled_from(
         "://",
         "Authorization",
         "Bearer ",
+        "set ",
+        "%3D",
+        "%22",
+        "', '",
+        " is ",
+        "a1b2c3",
     ]
 )
 jumbles = st.lists(pieces, max_size=14).map("".join)
@@ -166,9 +216,9 @@ def test_masking_arguments_twice_changes_nothing(argv):
     assert redact_argv(once) == once
 
 
-def test_an_ordinary_command_line_compiles_no_expression():
+def test_an_ordinary_command_line_loads_no_rules():
     code = (
         "from process_triage import redact; redact.redact_argv(['node', '/srv/app/server.js', '--port', '3000']);"
-        "print(redact._compiled.cache_info().currsize)"
+        "import sys; print('process_triage.redact.names' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "0\n"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -29,10 +29,10 @@ DOCUMENTS = {
 KB, MB = 1 << 10, 1 << 20
 LARGEST_FILE_BYTES, LARGEST_CONTENT_BYTES = 32 * MB, 128 * MB
 LARGEST_LISTING_BYTES = 64 * KB  # the manifest; the tar headers together
-# Memory goes by the number of values, so a small file may hold only a few. A real session has about 3 values and
-# half a list or object for each byte of its file, and is nested under 10 deep.
+# Memory goes by the number of values, so a small file may hold only a few. For each byte of its file, a real
+# session has under one list or object, and 4 values: 11 if every command has all the arguments that are kept.
 VALUES_PER_BYTE, CONTAINERS_PER_BYTE, DEEPEST_NESTING = 20, 4, 32
-LEAST_COUNTED_BYTES, MOST_COUNTED_BYTES = 50_000, 1_000_000
+LEAST_COUNTED_BYTES, MOST_COUNTED_BYTES = 50_000, 1_500_000
 GZIP_WINDOW = 31
 
 
