@@ -172,6 +172,17 @@ def test_a_disk_that_fills_in_mid_kill(command):
     assert query("SELECT balance FROM budget", disk) == [(64 - 2 * CHARGE,)]
 
 
+def test_storage_that_fails_after_the_kill_still_gives_its_results():
+    pid = leak(ENDS_ON_SECOND_TERM, env={**os.environ, "NOTES": "/tmp/got-term/"})
+    running = start([PT, "kill", str(pid), *QUICK, "--yes", "--grace", "60", "--format", "json"], **PIPES)
+    wait_until(lambda: got_term(pid))
+    next(STATE.rglob("running.lock")).chmod(0)
+    os.kill(pid, signal.SIGTERM)
+    reply = json.loads(running.communicate()[0])
+    assert (running.returncode, reply["summary"]["successful"]) == (21, 1)
+    assert reply["error"]["recovery_action"].endswith(f"pt agent verify --session {reply['session_id']}")
+
+
 def apply_with_a_fault(session_id, step, fault):
     """Applies in a child that meets the fault just before its `step`th write or commit. True if it got that far."""
     child = os.fork()

@@ -25,6 +25,7 @@ from process_triage.model.settings import Action
 from process_triage.model.units import count_of, format_duration
 from process_triage.options import Selection
 from process_triage.render.text import scope
+from process_triage.store.paths import StorageError
 from process_triage.workflow.apply import apply, results
 from process_triage.workflow.apply.pipeline import OnEvent
 from process_triage.workflow.apply.results import untouched
@@ -125,7 +126,12 @@ def verified(context: Context, applied: Applied, settle_s: float) -> Cleaned:
     was_interrupted = applied.error is not None and applied.error.code is ErrorCode.INTERRUPTED
     if applied.dry_run or was_interrupted or not applied.summary.successful or applied.session_id is None:
         return cleaned
-    found = verify(context, applied.session_id, settle_s=settle_s)
+    try:
+        found = verify(context, applied.session_id, settle_s=settle_s)
+    except StorageError as failure:  # the results must still be told
+        message = f"{failure.problem.message} The run had finished, but is not verified."
+        remedy = f"Free some space or fix its permissions, then: pt agent verify --session {applied.session_id}"
+        return replace(cleaned, error=problem(ErrorCode.IO_ERROR, message, remedy))
     return replace(
         cleaned,
         error=found.error or applied.error,

@@ -175,7 +175,7 @@ def _kill(context: Context, selection: Selection, limits: Limits, due: frozenset
     try:
         applied = apply(context, request)
     except TriageError as failure:
-        if failure.session_id:
+        if failure.session_id and "resume_command" not in failure.problem.details:  # that needs the session
             with suppress(TriageError):
                 watch_files.discard_unless_acted(context.store, failure.session_id)
         raise
