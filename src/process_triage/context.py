@@ -12,7 +12,7 @@ from process_triage.model.errors import TriageError
 from process_triage.model.replies import Event, Stamp, make_stamp
 from process_triage.model.runs import Run
 from process_triage.model.settings import Config, Launcher, Policy
-from process_triage.options import Selection
+from process_triage.options import Selection, valid_text
 from process_triage.store import events, locations, model_data, paths
 from process_triage.store.config import load_config
 from process_triage.store.database import DamagedError
@@ -114,6 +114,11 @@ def open_context(config_path: str | None = None) -> Context:
     warnings: list[str] = []
     config = load_config(config_path, warnings.append)
     return Context(config, warnings)
+
+
+def with_real_folder(given: dict[str, Any]) -> dict[str, Any]:
+    """Names the `cwd` setting as the system names a process's working folder."""
+    return given | {"cwd": valid_text(HOST.real_path(given["cwd"]))} if "cwd" in given else given
 
 
 def stamp(command: str, session_id: str | None = None) -> Stamp:

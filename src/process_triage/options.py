@@ -135,15 +135,10 @@ def parse_list(value: Any, parse_item: Parser = parse_text, *, may_be_empty: boo
 
 
 def parse_path(value: Any) -> str:
+    """Its links stay unresolved, since only the host may touch a mount."""
     name = os.fspath(value) if isinstance(value, os.PathLike) else value
     parse_text(name)
-    path = os.path.expanduser(str(name))
-    try:
-        return os.path.realpath(path)
-    except FileNotFoundError:  # pt runs in a removed worktree, and getcwd fails there
-        import psutil  # noqa: PLC0415 - slow to import, and needed only here
-
-        return os.path.realpath(os.path.join(psutil.Process().cwd(), path))
+    return os.path.expanduser(str(name))
 
 
 def _require_full_path(value: Any) -> None:
@@ -204,7 +199,7 @@ PORT = ValueType("port", parse_port, int)
 NAME = ValueType("name", parse_text)
 NAMES = ValueType("name,...", parse_list, list[str], is_list=True)
 NAMES_OR_NONE = replace(NAMES, parse=partial(parse_list, may_be_empty=True))
-FOLDER = ValueType("dir", lambda value: valid_text(parse_path(value)), check_for_elsewhere=_require_full_path)
+FOLDER = ValueType("dir", parse_path, check_for_elsewhere=_require_full_path)
 USER = ValueType("user", _parse_user, check_for_elsewhere=parse_text)
 GOAL = ValueType("goal", _parse_goal, is_list=True)
 

@@ -8,12 +8,14 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+import process_triage
 from tests.support import sandbox, seccomp
 from tests.support.cli import QUICK, apply, plan, pt
 from tests.support.processes import PIPES, alive, leak, python, read_line, start, state, wait_for_exit, wait_until
@@ -131,6 +133,11 @@ def test_a_command_line_whose_read_blocks():
     sandbox.as_admin(sandbox.bind, sandbox.HOME / "never-written", f"/proc/{blocked}/cmdline")
     planned = plan(expect=1)
     assert (planned["recommended"]["preselected_pids"], planned["summary"]["unreadable"]) == ([pid], 1)
+    threads = []
+    for _ in range(2):  # as a watch does
+        assert process_triage.plan(min_age=0, sample=0.2).summary.unreadable == 1
+        threads.append(threading.active_count())
+    assert threads[0] == threads[1]
 
 
 @pytest.mark.live(root=True)

@@ -89,7 +89,7 @@ def _problem_of(failure: BaseException, invocation: Invocation) -> "Problem":
 
     import click
 
-    from process_triage.model.errors import ErrorCode, TriageError, problem
+    from process_triage.model.errors import ErrorCode, TriageError, no_spare_thread, problem
     from process_triage.workflow.crashes import CRASH_ADVICE, crash_message, crash_site
 
     again = "Run it again."
@@ -107,6 +107,8 @@ def _problem_of(failure: BaseException, invocation: Invocation) -> "Problem":
         case click.ClickException():
             command = " ".join(("pt", *(invocation.path or ())))
             return problem(ErrorCode.INVALID_ARGUMENTS, _sentence(failure.format_message()), f"See: {command} --help")
+        case RuntimeError() if "can't start new thread" in str(failure):
+            return no_spare_thread("This").problem
         case OSError() | sqlite3.DatabaseError():
             remedy = "Check free space and permissions; PT_DATA_DIR moves pt's state."
             return problem(ErrorCode.IO_ERROR, _sentence(f"Cannot read or write: {failure}"), remedy)

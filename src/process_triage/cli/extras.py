@@ -3,20 +3,24 @@
 import importlib.util
 import os
 import signal
+import threading
 
 import click
 
 from process_triage.cli import flags, streams
 from process_triage.cli.flags import chosen_selection, configured, current
 from process_triage.cli.tree import command
+from process_triage.host.watchdog import started
 from process_triage.interruption import ENDING_SIGNALS, noting_signals
-from process_triage.model.errors import ErrorCode, TriageError, bad_argument, missing_extra
+from process_triage.model.errors import ErrorCode, TriageError, bad_argument, missing_extra, no_spare_thread
 from process_triage.options import (
     LIMIT_FLAGS,
     SELECTION_FLAGS,
     limits_for_call,
 )
 from process_triage.workflow.review import ReviewCalls
+
+THREADS_NEEDED = 4  # for input, output, a call and its reads
 
 
 @command(
@@ -31,6 +35,7 @@ def tui(settle_s: float) -> None:
     if importlib.util.find_spec("textual") is None:
         raise missing_extra("tui", "pt tui")
     _require_terminal()
+    _require_threads("pt tui")
     from process_triage.tui.app import ReviewApp  # noqa: PLC0415 - an optional extra
 
     with configured() as context:
@@ -58,6 +63,17 @@ def _require_terminal() -> None:
         raise TriageError(ErrorCode.CAPABILITY_MISSING, "pt tui needs a UTF-8 locale, such as LANG=C.UTF-8.", instead)
 
 
+def _require_threads(purpose: str) -> None:
+    """Their libraries would fail half way, with the terminal raw or the client waiting."""
+    counted = threading.Event()
+    threads = [started(counted.wait) for _ in range(THREADS_NEEDED)]
+    counted.set()
+    for thread in filter(None, threads):
+        thread.join()
+    if not all(threads):
+        raise no_spare_thread(purpose)
+
+
 @command("pt mcp", "pt mcp --allow-apply --config ~/pt-for-agents.toml")
 @click.option("--allow-apply", is_flag=True, help="Also offer the tool that kills what a plan marks kill.")
 def mcp(allow_apply: bool) -> None:
@@ -73,6 +89,7 @@ def mcp(allow_apply: bool) -> None:
         has_sdk = False
     if not has_sdk:
         raise missing_extra("mcp", "pt mcp")
+    _require_threads("pt mcp")
     from process_triage.mcp.server import TriageServer  # noqa: PLC0415 - an optional extra
 
     configured().close()  # a bad config should fail here, in the client's log, and not at the first call

@@ -13,7 +13,7 @@ import click
 
 from process_triage import options
 from process_triage.cli.invocation import FORMATS, Invocation
-from process_triage.context import Context, open_context
+from process_triage.context import Context, open_context, with_real_folder
 from process_triage.interruption import start_timeout
 from process_triage.model.errors import TriageError
 from process_triage.options import LIMIT_FLAGS, SELECTION_FLAGS, SWITCH, Parser, Selection, Setting
@@ -166,7 +166,7 @@ def parse_typed(typed: Mapping[str, list[str]], *, for_other_hosts: bool = False
         parse = kind.check_for_elsewhere if for_other_hosts and kind.check_for_elsewhere else kind.parse
         values = [Parsed(kind.placeholder, parse).convert(text, option, None) for text in texts]
         given[field] = True if kind is SWITCH else parse(",".join(texts)) if kind.is_list else values[-1]
-    return given
+    return given if for_other_hosts else with_real_folder(given)
 
 
 def typed_arguments(typed: Mapping[str, list[str]]) -> list[str]:

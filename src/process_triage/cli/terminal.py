@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from process_triage.cli import streams
 from process_triage.cli.invocation import Invocation
+from process_triage.host.watchdog import started
 
 if TYPE_CHECKING:
     from process_triage.render.page import Page
@@ -68,13 +69,13 @@ def progress(activity: str) -> Iterator[None]:
         yield
         return
     finished = threading.Event()
-    spinner = threading.Thread(target=_spin, args=(activity, finished), daemon=True)
-    spinner.start()
+    spinner = started(lambda: _spin(activity, finished))
     try:
         yield
     finally:
         finished.set()
-        spinner.join(QUIET_S)
+        if spinner:
+            spinner.join(QUIET_S)
 
 
 def _is_in_view() -> bool:

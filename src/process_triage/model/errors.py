@@ -109,6 +109,14 @@ def missing_extra(extra: str, purpose: str) -> TriageError:
     )
 
 
+def no_spare_thread(purpose: str) -> TriageError:
+    return TriageError(
+        ErrorCode.CAPABILITY_MISSING,
+        f"{purpose} needs threads, and the process limit leaves too few.",
+        "`pt pressure` shows what fills it, and `pt clean` ends leaks. Neither needs one.",
+    )
+
+
 def nearest(word: str, choices: Iterable[str], least_likeness: float = 0.6) -> str | None:
     """What a mistyped word may have meant."""
     import difflib  # noqa: PLC0415 - slow to import, and needed only after a typo

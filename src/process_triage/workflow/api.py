@@ -12,7 +12,8 @@ from typing import Any, Unpack
 from msgspec.structs import replace
 
 from process_triage import options
-from process_triage.context import Context, open_context
+from process_triage.context import Context, open_context, with_real_folder
+from process_triage.host import HOST
 from process_triage.model.errors import bad_argument, nearest
 from process_triage.model.outcomes import Applied, Verified
 from process_triage.model.replies import Envelope, Event, Explanation, Plan
@@ -142,11 +143,12 @@ def given_settings(keywords: Mapping[str, Any], settings: Sequence[Setting], oth
     """A keyword that is None counts as left out. `other_names` are only for suggestions after a typo."""
     refuse_unknown(keywords, [*(setting.name for setting in settings), *other_names])
     given = (setting for setting in settings if keywords.get(setting.name) is not None)
-    return {setting.field: checked(setting.name, setting.type.parse, keywords[setting.name]) for setting in given}
+    parsed = {setting.field: checked(setting.name, setting.type.parse, keywords[setting.name]) for setting in given}
+    return with_real_folder(parsed)
 
 
 def _open(config: ConfigPath) -> Context:
-    return open_context(None if config is None else checked("config", options.parse_path, config))
+    return open_context(None if config is None else HOST.real_path(checked("config", options.parse_path, config)))
 
 
 def _session_id(session: Session) -> str:

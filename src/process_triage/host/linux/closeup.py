@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from process_triage.host.linux import file_locks, procfs, waits
 from process_triage.host.linux.connections import SocketReader
 from process_triage.host.linux.limits import LimitReader
+from process_triage.host.linux.mount_waits import MountWaits
 from process_triage.model.snapshot import Descriptor, Details, Process
 
 REAPED_FAULTS_FIELD = 8  # of stat, counted from the state
@@ -22,6 +23,7 @@ class CloseUp:
         self._first_locks = file_locks.read_listing()
         self._first_marks: dict[tuple[int, int], waits.ThreadMarks] = {}
         self._limits = LimitReader()
+        self._mount_waits = MountWaits()
         self._rereads_left = MOST_REREADS
 
     @cached_property
@@ -61,6 +63,7 @@ class CloseUp:
         """This can block: call it under the watchdog."""
         folder = procfs.live_folder(process)
         known = replace(known, limits=self._limits.read_limits(process, held, table))
+        known = replace(known, mount_wait=self._mount_waits.read(process, known.waits or ()))
         if held is None:
             return known
         for_input, for_output = waits.read_watched(folder, held)

@@ -5,7 +5,7 @@ import select
 import stat
 import time
 
-from process_triage.host.linux import pidfd, procfs
+from process_triage.host.linux import any_path, pidfd, procfs
 from process_triage.host.linux.sockets import SocketTables
 from process_triage.model.snapshot import Descriptor, DescriptorKind, EventSource, FarEnd
 
@@ -61,7 +61,8 @@ def _describe(pid: int, folder: str, fd: int, target: str, sockets: SocketTables
         return Descriptor(
             fd, "pipe", inode, "", readable, writable, far_end, has_unread_input=has_input, close_on_exec=close_on_exec
         )
-    status = procfs.stat_link(f"{folder}/fd/{fd}")
+    is_null = target == "/dev/null"  # often inherited from a mount namespace that pt cannot see
+    status = procfs.stat_link(f"{folder}/fd/{fd}") if is_null else any_path.stat_descriptor(folder, fd, fdinfo)
     if status is None:
         return Descriptor(fd, "unknown", path=target)
     kind, is_gone = _kind_of(status, target), status.st_nlink == 0  # a name may itself end in "(deleted)"

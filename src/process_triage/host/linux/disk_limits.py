@@ -5,18 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from process_triage.host.linux import procfs
-from process_triage.host.linux.mounts import Mount, MountTable, read_mounts
+from process_triage.host.linux.mounts import STORAGE_KINDS, Mount, MountTable, mount_id_in, read_mounts
 from process_triage.model.limits import Limit, Resource
 from process_triage.model.snapshot import Descriptor
 from process_triage.redact import redact_text
 
-# An allow-list: asking a FUSE or network file system can hang for good, and a pseudo one's figures mean nothing.
-LOCAL_FILE_SYSTEMS = frozenset(
-    (
-        *("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "jfs", "reiserfs", "nilfs2"),
-        *("vfat", "exfat", "ntfs3", "hfsplus", "ubifs", "jffs2", "tmpfs", "overlay"),
-    )
-)
 MOST_FILES = 64
 
 
@@ -53,7 +46,7 @@ class DiskLimits:
         return (place.mount, room) if place.mount and (room := self._room(place)) else None
 
     def _room(self, place: _Place) -> os.statvfs_result | None:
-        if place.mount is None or place.mount.kind not in LOCAL_FILE_SYSTEMS:
+        if place.mount is None or place.mount.kind not in STORAGE_KINDS:  # any other may hang, or means nothing
             return None
         if room := self._room_by_mount.get(place.mount.id) or _read_room(place.link, place.mount.id):
             self._room_by_mount[place.mount.id] = room
@@ -86,7 +79,7 @@ class DiskLimits:
 
 
 def _mount_id(fdinfo_path: str) -> int | None:
-    return procfs.number_after(procfs.read_small(fdinfo_path), b"mnt_id")
+    return mount_id_in(procfs.read_small(fdinfo_path))
 
 
 def _read_room(link: str, mount_id: int) -> os.statvfs_result | None:

@@ -1,20 +1,21 @@
 """Reads folders and small files that a process names, such as PID files. Looking must not disturb anyone.
 
-Everything here can block on a dead mount: call it under the watchdog.
+Where a mount does not answer, what raises OSError raises TimeoutError.
 """
 
 import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from fnmatch import filter as matching_names
+from functools import partial
 from itertools import islice
 from typing import BinaryIO
 
 from msgspec import Struct
 
-from process_triage.host.linux import pidfd, procfs
+from process_triage.host.linux import any_path, pidfd, procfs
 from process_triage.model.snapshot import Descriptor, Identity
 from process_triage.redact import redact_text
 
@@ -28,25 +29,36 @@ def as_seen_by(pid: int, path: str) -> str:
 
 def list_matching(folder: str, pattern: str) -> list[str]:
     """Raises OSError, also when the folder is too large to list whole."""
-    with os.scandir(folder) as listing:
-        names = [entry.name for entry in islice(listing, MOST_ENTRIES + 1)]
+    return any_path.touch(folder, partial(names_matching, folder, pattern))
+
+
+def names_matching(folder: str, pattern: str) -> list[str]:
+    """The same, for a call that is within `any_path.touch` already."""
+    names = _first_names(folder, MOST_ENTRIES + 1)
     if len(names) > MOST_ENTRIES:
         raise OSError(errno.E2BIG, "too many entries", folder)
     return matching_names(names, pattern)
 
 
+def _first_names(folder: str, count: int) -> list[str]:
+    with os.scandir(folder) as listing:
+        return [entry.name for entry in islice(listing, count)]
+
+
 def was_remade(folder: str) -> bool:
     """Whether a deleted folder is back. A dev server that rebuilds its cache brings back only the name."""
     try:
-        with os.scandir(folder) as listing:
-            names = {entry.name for entry in islice(listing, len(TOOL_CACHES) + 1)}
+        names = set(any_path.touch(folder, partial(_first_names, folder, len(TOOL_CACHES) + 1)))
     except OSError as error:
         return error.errno != errno.ENOENT
     return not names or not names <= TOOL_CACHES
 
 
 def open_plain_file(path: str, holders_fdinfo: bytes = b"") -> BinaryIO:
-    """Raises OSError for anything but a regular file, and BlockingIOError for one under a write lease."""
+    """Raises OSError for anything but a regular file, and BlockingIOError for one under a write lease.
+
+    Open, read and close it within one `any_path.touch`.
+    """
     # O_PATH opens nothing, so a FIFO's other end notices nothing, and the very object that is checked is then read.
     handle = os.open(path, os.O_PATH)
     try:
@@ -62,6 +74,10 @@ def open_plain_file(path: str, holders_fdinfo: bytes = b"") -> BinaryIO:
 
 def read_plain_file(path: str, limit_bytes: int) -> tuple[bytes, float]:
     """Its start, and when it was written."""
+    return any_path.touch(path, partial(_read_start, path, limit_bytes))
+
+
+def _read_start(path: str, limit_bytes: int) -> tuple[bytes, float]:
     with open_plain_file(path) as file:
         return file.read(limit_bytes), os.fstat(file.fileno()).st_mtime
 
@@ -85,15 +101,19 @@ class PidFiles:
 
     def __init__(self) -> None:
         self._folders: dict[tuple[int, int], dict[int, _PidFile] | None] = {}
+        self._by_name: dict[tuple[object, ...], dict[int, _PidFile] | None] = {}
 
     def naming(self, pid: int, identity: Identity, held: tuple[Descriptor, ...], started_at: float) -> PidFileSearch:
         """Looks in its folder, beside its logs, where its arguments point, and in the system's usual places."""
         named = (word.rpartition("=")[2] for word in identity.argv or () if word.endswith(".pid"))
         logs = (log.path for log in held[:3] if log.kind == "file")
         folders = (*USUAL_FOLDERS, f"/run/user/{identity.uid}", *map(os.path.dirname, (*named, *logs)))
-        was_cut = False
+        was_cut, (root, cwd) = False, _whereabouts(pid)
         for folder in dict.fromkeys(folders):
-            entries = self._entries(as_seen_by(pid, folder))
+            key = (root if folder.startswith("/") else cwd), folder
+            if key not in self._by_name:
+                self._by_name[key] = self._entries(as_seen_by(pid, folder))
+            entries = self._by_name[key]
             was_cut |= entries is None
             for number in (pid, *identity.inner_pids):
                 # An older file was meant for an earlier holder of the number.
@@ -104,17 +124,25 @@ class PidFiles:
 
     def _entries(self, folder: str) -> dict[int, _PidFile] | None:
         try:
-            status = os.stat(folder)
+            status = any_path.stat(folder)
+            if (key := (status.st_dev, status.st_ino)) not in self._folders:
+                self._folders[key] = _read_folder(folder)
+        except TimeoutError:
+            return None
         except OSError:
             return {}
-        key = status.st_dev, status.st_ino
-        if key not in self._folders:
-            self._folders[key] = _read_folder(folder)
         return self._folders[key]
 
 
+def _whereabouts(pid: int) -> tuple[object, object]:
+    """Its root and its working folder, each equal for two processes only if a path leads both to the same place."""
+    root = procfs.read_link(f"{pid}/ns/mnt") or pid, procfs.read_link(f"{pid}/root")
+    status = any_path.stat_link(f"{pid}/cwd")
+    return root, (root, procfs.read_link(f"{pid}/cwd"), status.st_dev, status.st_ino) if status else pid
+
+
 def _read_folder(folder: str) -> dict[int, _PidFile] | None:
-    """By the PID that each file holds. None if there is too much to read."""
+    """By the PID that each file holds. None if there is too much to read, or no answer."""
     try:
         names = list_matching(folder, "*.pid")
     except (PermissionError, NotADirectoryError, FileNotFoundError):
@@ -125,10 +153,14 @@ def _read_folder(folder: str) -> dict[int, _PidFile] | None:
         return None
     entries: dict[int, _PidFile] = {}
     for name in names:
-        with suppress(OSError, ValueError, IndexError):
+        try:
             text, written_at = read_plain_file(f"{folder}/{name}", LONGEST_FILE_BYTES)
             number, entry = int(text.split()[0]), _PidFile(name, written_at)
-            entries[number] = max(entry, entries.get(number, entry), key=lambda each: each.written_at)
+        except TimeoutError:
+            return None
+        except (OSError, ValueError, IndexError):
+            continue
+        entries[number] = max(entry, entries.get(number, entry), key=lambda each: each.written_at)
     return entries
 
 

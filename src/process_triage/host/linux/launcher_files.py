@@ -88,11 +88,15 @@ def _living_sessions(folder: str, pattern: str) -> dict[str | None, int] | None:
         return None
     living = {}
     for path in paths:
-        with suppress(OSError, ValueError, RecursionError):  # SIGKILL can leave half a file
+        try:
             session = msgspec.json.decode(_text(path), type=_Session)
-            holder = procfs.read_process(session.pid) if session.pid else None
-            if holder and not holder.is_zombie and str(session.proc_start) == str(holder.start_stamp):
-                living[session.session_id] = holder.pid
+        except TimeoutError:
+            return None
+        except (OSError, ValueError, RecursionError):  # SIGKILL can leave half a file
+            continue
+        holder = procfs.read_process(session.pid) if session.pid else None
+        if holder and not holder.is_zombie and str(session.proc_start) == str(holder.start_stamp):
+            living[session.session_id] = holder.pid
     return living
 
 

@@ -6,6 +6,18 @@ from typing import NamedTuple
 
 from process_triage.host.linux import procfs
 
+# Allow-lists: asking a FUSE or network file system can hang for good.
+STORAGE_KINDS = frozenset(
+    (
+        *("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "jfs", "reiserfs", "nilfs2"),
+        *("vfat", "exfat", "ntfs3", "hfsplus", "ubifs", "jffs2", "tmpfs", "overlay"),
+    )
+)
+LOCAL_KINDS = STORAGE_KINDS | {
+    *("proc", "sysfs", "devtmpfs", "devpts", "cgroup", "cgroup2", "mqueue", "hugetlbfs", "ramfs", "rootfs", "nsfs"),
+    *("bpf", "debugfs", "tracefs", "securityfs", "selinuxfs", "squashfs", "erofs", "iso9660"),
+}
+
 
 class Mount(NamedTuple):
     id: int
@@ -14,6 +26,10 @@ class Mount(NamedTuple):
     point: str
     kind: str
     options: frozenset[str]  # the mount's and the file system's
+
+    @property
+    def is_local(self) -> bool:
+        return self.kind in LOCAL_KINDS
 
 
 class MountTable:
@@ -30,6 +46,11 @@ class MountTable:
 
 def read_mounts(folder: str) -> MountTable:
     return MountTable(parse_mountinfo(procfs.read(f"{folder}/mountinfo") or b""))
+
+
+def mount_id_in(fdinfo: bytes | None) -> int | None:
+    number = (fdinfo or b"").partition(b"\nmnt_id:")[2].partition(b"\n")[0].strip()
+    return int(number[:20]) if number.isdigit() else None
 
 
 def parse_mountinfo(raw: bytes) -> list[Mount]:

@@ -1,8 +1,9 @@
 """Who uses a file, or anything under a folder."""
 
 import os
+import stat
 
-from process_triage.host.linux import procfs, sockets
+from process_triage.host.linux import any_path, procfs, sockets
 from process_triage.host.linux.holders import other_pids, socket_holders
 from process_triage.host.watchdog import read_each
 
@@ -11,13 +12,14 @@ USES_BY_WEIGHT = ("locks", "listens on", "writes", "reads", "runs", "maps", "wor
 
 def find_path_users(path: str) -> dict[int, str]:
     """How each process uses the file, or anything under the folder, even if it is deleted. Weightiest use first."""
-    wanted = procfs.decode(os.fsencode(os.path.realpath(path)))
+    wanted = procfs.decode(os.fsencode(any_path.real_path(path)))
     try:
-        status = os.stat(path)
+        status = any_path.stat(any_path.absolute(path))
     except OSError:
         status = None
     # Comparing names touches no other file system, so inodes are compared only when the file has other names.
-    identity = (status.st_dev, status.st_ino) if status and status.st_nlink > 1 and not os.path.isdir(path) else None
+    has_other_names = status and status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode)
+    identity = (status.st_dev, status.st_ino) if status and has_other_names else None
     uses = {pid: use for pid, use in read_each(other_pids(), lambda pid: _use(pid, wanted, identity)).items() if use}
     names = (wanted, os.path.abspath(path))
     bound = (row for row in sockets.dump_unix_sockets().values() if row.name in names)
@@ -32,7 +34,7 @@ def _use(pid: int, wanted: str, identity: tuple[int, int] | None) -> str | None:
         return wanted in (target, name) or name.startswith(wanted.rstrip("/") + "/")
 
     def is_same_file(link: str) -> bool:
-        status = procfs.stat_link(link) if identity else None
+        status = any_path.stat_link(link) if identity else None
         return status is not None and (status.st_dev, status.st_ino) == identity
 
     uses = set()

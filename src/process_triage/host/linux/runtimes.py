@@ -4,8 +4,9 @@ import os
 import re
 import signal
 from contextlib import suppress
+from functools import partial
 
-from process_triage.host.linux import named_files, procfs
+from process_triage.host.linux import any_path, named_files, procfs
 from process_triage.model.runtime import Runtime, Sleep, SystemThread
 from process_triage.model.snapshot import Process
 
@@ -58,9 +59,13 @@ def _jcmd_beside(exe: str, folder: str, status: bytes) -> str | None:
     bin_folder = os.path.dirname(exe)
     for path in (f"{bin_folder}/jcmd", f"{bin_folder.removesuffix('/jre/bin')}/bin/jcmd"):  # the second is Java 8's
         with suppress(OSError):
-            if os.lstat(path).st_uid == os.stat(exe).st_uid and os.access(path, os.X_OK):
+            if any_path.touch(path, partial(_is_program_of, path, any_path.stat(exe).st_uid)):
                 return path
     return None
+
+
+def _is_program_of(path: str, uid: int) -> bool:
+    return os.lstat(path).st_uid == uid and os.access(path, os.X_OK)
 
 
 def _capabilities(status: bytes) -> bytes:

@@ -4,10 +4,11 @@ import os
 import re
 import stat
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import BinaryIO
 
 from process_triage.host.commands import HELPER_LINES, HELPER_TIMEOUT_S, TAIL_BYTES, run_bounded
-from process_triage.host.linux import procfs
+from process_triage.host.linux import any_path, procfs
 from process_triage.host.linux.descriptors import read_descriptors
 from process_triage.host.linux.files import as_seen_by, open_plain_file
 from process_triage.host.linux.journal import read_journal
@@ -17,6 +18,7 @@ from process_triage.model.snapshot import Descriptor, Process
 from process_triage.redact import redact_text
 
 EXCERPT_BYTES = 4096
+TAIL_PATIENCE_S = 3.0  # megabytes, over a network
 TO_GET_A_TAIL = "To get a tail, start it with `> FILE 2>&1` or `2>&1 | tee FILE`, in tmux, or as a systemd service."
 
 
@@ -40,6 +42,8 @@ def locate(
         return OutputPlace(
             ("journald", process.pid), "journald", f"journald (_PID={process.pid})", address=str(process.pid)
         )
+    if stream.kind == "unknown" and stream.path.startswith("/"):
+        return OutputPlace((), "none", redact_text(f"Its output goes to {stream.path}, whose mount does not answer."))
     if stream.kind in ("unix", "tcp", "udp"):
         return _nowhere("goes to a socket, and reading that would take its data")
     return _nowhere(f"goes to {stream.path or 'something that cannot be read'}")
@@ -51,7 +55,7 @@ def descriptors_of(process: Process) -> tuple[Descriptor, ...] | None:
 
 def locate_open_file(process: Process, fd: int) -> OutputPlace | None:
     link = f"{procfs.live_folder(process)}/fd/{fd}"
-    status = procfs.stat_link(link)
+    status = any_path.stat_link(link)
     return file_place(link, procfs.read_link(link), status) if status and stat.S_ISREG(status.st_mode) else None
 
 
@@ -66,14 +70,18 @@ def file_key(status: os.stat_result) -> tuple[object, ...]:
 
 def read_excerpt(place: OutputPlace) -> Excerpt | None:
     try:
-        with _open(place) as file:
-            status = os.fstat(file.fileno())
-            if file_key(status) != place.key:
-                return None
-            end_at = max(0, status.st_size - EXCERPT_BYTES)
-            return Excerpt(os.pread(file.fileno(), EXCERPT_BYTES, 0), os.pread(file.fileno(), EXCERPT_BYTES, end_at))
+        return any_path.touch(f"{procfs.ROOT}/{place.link}", partial(_excerpt, place))
     except OSError:
         return None
+
+
+def _excerpt(place: OutputPlace) -> Excerpt | None:
+    with _open(place) as file:
+        status = os.fstat(file.fileno())
+        if file_key(status) != place.key:
+            return None
+        end_at = max(0, status.st_size - EXCERPT_BYTES)
+        return Excerpt(os.pread(file.fileno(), EXCERPT_BYTES, 0), os.pread(file.fileno(), EXCERPT_BYTES, end_at))
 
 
 def read_output(place: OutputPlace, started_at: float) -> RawOutput:
@@ -99,19 +107,24 @@ def _open(place: OutputPlace) -> BinaryIO:
 
 def _read_file(place: OutputPlace) -> RawOutput:
     try:
-        with _open(place) as file:
-            status = os.fstat(file.fileno())
-            if file_key(status) != place.key:
-                return RawOutput(unavailable="Its output was redirected while pt looked. Try again.")
-            start = max(0, status.st_size - TAIL_BYTES)
-            data = os.pread(file.fileno(), status.st_size - start, start)
+        return any_path.touch(f"{procfs.ROOT}/{place.link}", partial(_tail, place), TAIL_PATIENCE_S)
+    except TimeoutError as error:
+        reason = f"cannot be read: {error.strerror}."
     except BlockingIOError:
         reason = "is under a lease, and opening it could kill the lease's holder. Try again when it is released."
     except OSError as error:
         reason = f"cannot be read ({error.strerror}). Run pt as its owner, or as root."
-    else:
-        return RawOutput(data, place.label, None, status.st_mtime, status.st_size, is_cut=start > 0)
     return RawOutput(unavailable=f"The {place.label} {reason}")
+
+
+def _tail(place: OutputPlace) -> RawOutput:
+    with _open(place) as file:
+        status = os.fstat(file.fileno())
+        if file_key(status) != place.key:
+            return RawOutput(unavailable="Its output was redirected while pt looked. Try again.")
+        start = max(0, status.st_size - TAIL_BYTES)
+        data = os.pread(file.fileno(), status.st_size - start, start)
+    return RawOutput(data, place.label, None, status.st_mtime, status.st_size, is_cut=start > 0)
 
 
 def _tmux_server_above(process: Process, table: Mapping[int, Process]) -> int | None:
@@ -132,6 +145,8 @@ def _read_pane(place: OutputPlace) -> RawOutput:
     owner = procfs.stat_link(place.link)
     if socket is None or owner is None:
         return RawOutput(unavailable="Its output goes to a tmux pane whose server cannot be read. Run pt as its owner.")
+    if any_path.kind_at(as_seen_by(int(place.link), socket)) == "silent":
+        return RawOutput(unavailable="Its output goes to a tmux pane whose socket is on a mount that does not answer.")
 
     def ask(*command: str) -> tuple[bytes, str | None]:
         # Neither command starts a server. A server can make its client run a program, so root asks as the owner.

@@ -13,6 +13,7 @@ from process_triage.judge.stuck import (
     children,
     effort,
     locks,
+    mounts,
     pipes,
     repeats,
     servers,
@@ -36,6 +37,7 @@ def awaited_processes(view: View, pid: int) -> list[int]:
         *(pipes.other_end(seen, one.on) for one in seen.waits if one.need == "output"),
         *(calls.server_of(seen, one) for one in calls.outgoing(seen) if seen.is_agent and one.transport == "unix"),
         call and call.server,
+        seen.details.mount_wait and seen.details.mount_wait.server_pid,
         polled and polled.holder,
         left and left[1][0],
         view.table[pid].ppid if locks.waits_in_postgres(view, pid) else None,
@@ -108,6 +110,8 @@ class Diagnostician:
         asleep = list(filter(seen.lasted, seen.waits))
         if stuck := next((one for one in asleep if one.need == "lock"), None):
             return locks.kernel_lock(seen, stuck, self._endless, follow)
+        if found := mounts.mount_wait(seen, asleep, follow):
+            return found
         if found := threads.deadlock(seen) or repeats.crash_loop(seen, follow) or repeats.wait_for_itself(seen):
             return found
         if (short := shortages.exhaustion(seen)) and short.is_at_least("medium"):

@@ -48,7 +48,7 @@ def hand_over(
             raise bad_argument("pt cannot outlive PID 1.", "All that it started ends with it.")
         if pids and _is_ended_by_a_run(table.get(pids[-1]), table):
             return None
-        note = Note(agent, pids, event.session_id, event.transcript_path, folder and os.path.realpath(folder))
+        note = Note(agent, pids, event.session_id, event.transcript_path, folder and HOST.real_path(folder))
         if pids and (top := table.get(pids[-1])):
             started = tuple(start_id_of(process, boot_id) for process in _started_by(top.pid, table))
             note, start_id = replace(note, start_stamp=top.start_stamp, started=started), start_id_of(top, boot_id)
