@@ -5,6 +5,7 @@ import shlex
 import subprocess
 
 import pytest
+
 from tests.machine.scene import marked_kill, row_of
 
 IMAGE = "localhost/busybox"

@@ -45,6 +45,8 @@ def run_bounded(
             extra_groups=None if uid is None else [],
             start_new_session=uid is not None,  # another user's program must not reach root's terminal
         )
+    except BlockingIOError:
+        return CommandOutput(b"", f"{os.path.basename(argv[0])} cannot be run: the process limit is reached")
     except OSError as error:
         return CommandOutput(b"", f"{os.path.basename(argv[0])} cannot be run: {error.strerror}")
     assert child.stdout and child.stderr

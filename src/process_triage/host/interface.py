@@ -5,7 +5,7 @@ None means that the process is gone, or that the fact is hidden. A call that can
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from process_triage.model.logs import Excerpt, OutputPlace, RawOutput
 from process_triage.model.replies import Capability
@@ -98,6 +98,8 @@ class Host(Protocol):
     def listening_ports(self) -> tuple[int, ...]: ...
     def ports_of(self, pids: Sequence[int], others: Sequence[int]) -> dict[int, list[int]]: ...
     def path_users(self, path: str) -> dict[int, str]: ...
+    def real_path(self, path: str) -> str: ...  # as far as its mounts answer
+    def kind_at(self, path: str) -> Literal["folder", "file", "missing", "silent"]: ...
 
     # What can run out
     def capacity(self) -> "Capacity": ...

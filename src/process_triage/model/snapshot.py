@@ -7,6 +7,7 @@ from msgspec import Struct
 from process_triage.model.containers import ContainerFacts
 from process_triage.model.errors import bad_argument
 from process_triage.model.limits import Limit
+from process_triage.model.mounts import MountWait
 from process_triage.model.runs import Run
 from process_triage.model.sockets import ClosedCalls, Sockets
 
@@ -241,6 +242,7 @@ class Details(Struct, frozen=True, omit_defaults=True):
     closed_calls: tuple[ClosedCalls, ...] = ()  # in its network namespace
     limits: tuple[Limit, ...] = ()
     has_reaped: bool | None = None  # it has collected a child that ended
+    mount_wait: MountWait | None = None
 
 
 class Holder(Struct, frozen=True, array_like=True, gc=False):

@@ -36,10 +36,14 @@ def holders_of(context: Context, subject: Subject, *, is_to_end: bool = False) -
     if subject.path is None:
         return []
     shown = redact_text(os.fsencode(subject.path).decode(errors="backslashreplace"))
+    kind = HOST.kind_at(subject.path)
     if uses := HOST.path_users(subject.path):
-        inside = "something under " if os.path.isdir(subject.path) else ""
+        inside = "something under " if kind == "folder" else ""
         return [Holding(pid, f"{use} {'' if use == 'works in' else inside}{shown}") for pid, use in uses.items()]
-    if not os.path.lexists(subject.path):
+    if kind == "silent":
+        message = f"The mount under {shown} does not answer, and no process that pt can see holds that name."
+        raise TriageError(ErrorCode.IO_ERROR, message, "See who waits for it: pt investigate")
+    if kind == "missing":
         program = ", no running program has that name" if subject.name else ""
         message = f"There is no {shown}{program}, and no process holds one that was deleted."
         raise bad_argument(message, "Give a PID, :PORT, path or name. See what is running: pt ps")

@@ -1,9 +1,9 @@
 """`pt why`: the judgement of a process and its diagnosis, from one sample."""
 
-import os
 from contextlib import suppress
 
 from process_triage.context import Context, stamp
+from process_triage.host import HOST
 from process_triage.look import begin_look, not_there
 from process_triage.look.engines import warn_of_silent_engines
 from process_triage.model.errors import TriageError
@@ -44,7 +44,7 @@ def why(context: Context, subject: Subject, selection: Selection, *, lines: int 
 
 def _holders(context: Context, subject: Subject, selection: Selection) -> list[Holding]:
     """A word that could be either names a path if some process uses that, and else a container or a program."""
-    if subject.name and os.path.lexists(subject.path or ""):
+    if subject.name and subject.path and HOST.kind_at(subject.path) != "missing":
         with suppress(TriageError):
             return holders_of(context, subject)
     name = subject.name

@@ -6,14 +6,13 @@ that is evidence unknown, never a file that is missing.
 
 import os
 import re
-import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from typing import Literal, NamedTuple, TypeVar
 
 from process_triage.host.linux import procfs
-from process_triage.host.linux.mounts import Mount, MountTable, mount_id_in, read_mounts
+from process_triage.host.linux.mounts import Mount, mount_id_in, recent_mounts
 
 Value = TypeVar("Value")
 
@@ -144,25 +143,7 @@ def mount_of(mount_id: int | None, folder: str) -> Mount | None:
     """Among pt's own mounts, or those of the process in that folder of /proc."""
     if mount_id is None:
         return None
-    second = int(time.monotonic())  # ids are used again, so a table is not kept for long
-    own = _mounts("self", second).by_id.get(mount_id)
-    return own or _mounts(_reader_for(folder, second), second).by_id.get(mount_id)
-
-
-def _reader_for(folder: str, second: int) -> str:
-    """One process stands for all that have the same table."""
-    view = procfs.read_link(f"{folder}/ns/mnt"), procfs.read_link(f"{folder}/root")
-    return _readers(second).setdefault(view, folder)
-
-
-@lru_cache(maxsize=1)
-def _readers(_second: int) -> dict[tuple[str | None, str | None], str]:
-    return {}
-
-
-@lru_cache(maxsize=64)
-def _mounts(folder: str, _second: int) -> MountTable:
-    return read_mounts(folder)
+    return recent_mounts("self").by_id.get(mount_id) or recent_mounts(folder).by_id.get(mount_id)
 
 
 @cache

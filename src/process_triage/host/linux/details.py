@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from process_triage.host.linux import procfs, waits
-from process_triage.host.watchdog import read_each
+from process_triage.host.linux import any_path, procfs, waits
+from process_triage.host.watchdog import read_each_process
 from process_triage.model.snapshot import Counters, Details, Process
 from process_triage.redact import redact_text
 
@@ -74,7 +74,7 @@ def read_shares_kb(processes: Iterable[Process]) -> dict[int, int | None]:
         return 0 if has_ended else share_kb
 
     by_pid = {process.pid: process for process in processes}
-    return dict.fromkeys(by_pid) | read_each(by_pid, read)
+    return dict.fromkeys(by_pid) | read_each_process(by_pid, read)
 
 
 def _own_namespaces(folder: str, parent: int) -> Iterator[str]:
@@ -110,5 +110,9 @@ def _lasts(folder: str, mapping: procfs.Mapping) -> bool:
     """Whether what is written through a mapping outlives the process."""
     if not mapping.path.endswith(procfs.DELETED_SUFFIX):
         return mapping.path.startswith("/")
-    status = procfs.stat_link(f"{folder}/root{mapping.path}")
-    return mapping.path.startswith("/SYSV") or (status is not None and status.st_ino == mapping.inode)
+    if mapping.path.startswith("/SYSV"):
+        return True
+    try:
+        return any_path.stat(f"{procfs.ROOT}/{folder}/root{mapping.path}").st_ino == mapping.inode
+    except OSError as error:
+        return isinstance(error, TimeoutError)

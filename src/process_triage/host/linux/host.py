@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from process_triage.host.linux import (
+    any_path,
     capabilities,
     details,
     files,
@@ -75,6 +76,8 @@ class LinuxHost:
     listeners = staticmethod(holders.find_listeners)
     listening_ports = staticmethod(sockets.listening_ports)
     path_users = staticmethod(path_users.find_path_users)
+    real_path = staticmethod(any_path.real_path)
+    kind_at = staticmethod(any_path.kind_at)
     ports_of = staticmethod(holders.find_ports)
     holders = staticmethod(holders.find_holders)
 

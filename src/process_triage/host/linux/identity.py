@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache, lru_cache
 
-from process_triage.host.linux import files, namespaces, procfs
+from process_triage.host.linux import any_path, files, namespaces, procfs
 from process_triage.host.linux.run_marker import read_marker
 from process_triage.host.watchdog import read_each
 from process_triage.model.patterns import checksum, protecting_pattern
@@ -62,7 +62,7 @@ def read_identity(
     argv, argv_is_cut = mask_and_cut(raw_argv)
     exe, cwd = read_exe(folder), procfs.read_link(f"{folder}/cwd")
     cwd_is_deleted = False
-    if cwd and cwd.endswith(procfs.DELETED_SUFFIX) and (folder_status := procfs.stat_link(f"{folder}/cwd")):
+    if cwd and cwd.endswith(procfs.DELETED_SUFFIX) and (folder_status := any_path.stat_link(f"{folder}/cwd")):
         cwd_is_deleted = folder_status.st_nlink == 0
         cwd = cwd.removesuffix(procfs.DELETED_SUFFIX) if cwd_is_deleted else cwd
     environment = None if environ is None else _named_keys(environ, variables)
@@ -70,7 +70,7 @@ def read_identity(
     namespace_pids = procfs.numbers_after(status, b"NSpid")
     is_title_cut = len(raw_argv) == 1 and len(cmdline or b"") == LONGEST_TITLE_BYTES
     has_own_mounts = cwd is not None and namespaces.is_apart(folder, "mnt")
-    outer_cwd = namespaces.Paths(folder).here(cwd) if cwd and has_own_mounts else None
+    outer_cwd = namespaces.name_here(folder, cwd) if cwd and has_own_mounts else None
     return Identity(
         uid=procfs.number_after(status, b"Uid"),
         argv=None if cmdline is None else argv,

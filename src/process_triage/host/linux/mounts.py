@@ -2,6 +2,8 @@
 
 import os
 import re
+import time
+from functools import lru_cache
 from typing import NamedTuple
 
 from process_triage.host.linux import procfs
@@ -46,6 +48,25 @@ class MountTable:
 
 def read_mounts(folder: str) -> MountTable:
     return MountTable(parse_mountinfo(procfs.read(f"{folder}/mountinfo") or b""))
+
+
+def recent_mounts(folder: str) -> MountTable:
+    """Ids are used again, so a table is kept only for a second."""
+    second = int(time.monotonic())
+    if folder != "self":  # one process stands for all that have the same table
+        view = procfs.read_link(f"{folder}/ns/mnt"), procfs.read_link(f"{folder}/root")
+        folder = _readers(second).setdefault(view, folder)
+    return _mounts(folder, second)
+
+
+@lru_cache(maxsize=1)
+def _readers(_second: int) -> dict[tuple[str | None, str | None], str]:
+    return {}
+
+
+@lru_cache(maxsize=64)
+def _mounts(folder: str, _second: int) -> MountTable:
+    return read_mounts(folder)
 
 
 def mount_id_in(fdinfo: bytes | None) -> int | None:

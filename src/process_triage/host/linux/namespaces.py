@@ -1,10 +1,10 @@
 """Whether a process means by a path or a port what pt's user does."""
 
 import os
-from functools import cache, cached_property
+from functools import cache
 
 from process_triage.host.linux import procfs
-from process_triage.host.linux.mounts import MountTable, read_mounts
+from process_triage.host.linux.mounts import MountTable, recent_mounts
 
 
 def is_apart(folder: str, kind: str) -> bool:
@@ -18,28 +18,21 @@ def _home(kind: str) -> tuple[str | None, ...]:
     return procfs.read_link(f"self/ns/{kind}"), procfs.read_link(f"1/ns/{kind}")
 
 
-class Paths:
-    """Translates the paths of a process that has mounts of its own. It touches no file system."""
+def name_here(folder: str, path: str) -> str | None:
+    """What pt calls a path of a process with mounts of its own, going by the mount tables alone.
 
-    def __init__(self, folder: str) -> None:
-        self._theirs = read_mounts(folder)
-
-    @cached_property
-    def _ours(self) -> MountTable:
-        return read_mounts("self")
-
-    def here(self, path: str) -> str | None:
-        """pt's name for that file or folder, if it has one. An image's own files have none that a person would use."""
-        if not path.startswith("/") or (place := _place_of(self._theirs, path)) is None:
-            return None
-        if place == _place_of(self._ours, path):
-            return path
-        if (mount := self._theirs.under(path)) and mount.point == "/":
-            return None
-        device, inside = place
-        fitting = (each for each in self._ours.by_id.values() if each.device == device)
-        names = (_moved(inside, each.root, each.point) for each in fitting)
-        return next((name for name in names if name and _place_of(self._ours, name) == place), None)
+    An image's own files have no name here that a person would use.
+    """
+    theirs, ours = recent_mounts(folder), recent_mounts("self")
+    if not path.startswith("/") or (place := _place_of(theirs, path)) is None:
+        return None
+    if place == _place_of(ours, path):
+        return path
+    if (mount := theirs.under(path)) and mount.point == "/":
+        return None
+    device, inside = place
+    names = (_moved(inside, each.root, each.point) for each in ours.by_id.values() if each.device == device)
+    return next((name for name in names if name and _place_of(ours, name) == place), None)
 
 
 def _place_of(mounts: MountTable, path: str) -> tuple[str, str | None] | None:

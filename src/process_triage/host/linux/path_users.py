@@ -3,7 +3,7 @@
 import os
 import stat
 
-from process_triage.host.linux import any_path, procfs, sockets
+from process_triage.host.linux import any_path, mounts, namespaces, procfs, sockets
 from process_triage.host.linux.holders import other_pids, socket_holders
 from process_triage.host.watchdog import read_each
 
@@ -29,9 +29,17 @@ def find_path_users(path: str) -> dict[int, str]:
 
 
 def _use(pid: int, wanted: str, identity: tuple[int, int] | None) -> str | None:
-    def is_wanted(target: str | None) -> bool:
+    is_apart = namespaces.is_apart(str(pid), "mnt")
+
+    def is_wanted(target: str | None, fd: int | None = None) -> bool:
+        if target and is_apart and target.startswith("/") and not was_opened_here(fd):
+            target = namespaces.name_here(str(pid), target)
         name = (target or "").removesuffix(procfs.DELETED_SUFFIX)
         return wanted in (target, name) or name.startswith(wanted.rstrip("/") + "/")
+
+    def was_opened_here(fd: int | None) -> bool:
+        fdinfo = None if fd is None else procfs.read_small(f"{pid}/fdinfo/{fd}")
+        return mounts.mount_id_in(fdinfo) in mounts.recent_mounts("self").by_id
 
     def is_same_file(link: str) -> bool:
         status = any_path.stat_link(link) if identity else None
@@ -39,7 +47,7 @@ def _use(pid: int, wanted: str, identity: tuple[int, int] | None) -> str | None:
 
     uses = set()
     for fd in procfs.list_numbers(f"{pid}/fd") or ():
-        if is_wanted(procfs.read_link(f"{pid}/fd/{fd}")) or is_same_file(f"{pid}/fd/{fd}"):
+        if is_wanted(procfs.read_link(f"{pid}/fd/{fd}"), fd) or is_same_file(f"{pid}/fd/{fd}"):
             fdinfo = procfs.read_small(f"{pid}/fdinfo/{fd}") or b""
             mode = (procfs.number_after(fdinfo, b"flags", base=8) or 0) & os.O_ACCMODE
             uses.add("locks" if b"\nlock:" in fdinfo else "reads" if mode == os.O_RDONLY else "writes")
@@ -48,6 +56,7 @@ def _use(pid: int, wanted: str, identity: tuple[int, int] | None) -> str | None:
     if is_wanted(procfs.read_link(f"{pid}/exe")):
         return "runs"
     maps = procfs.decode(procfs.read(f"{pid}/maps") or b"")
-    if wanted in maps and any(is_wanted(line.split(None, 5)[-1]) for line in maps.split("\n") if line):
+    mapped = {line.split(None, 5)[-1] for line in maps.split("\n") if line} if is_apart or wanted in maps else ()
+    if any(map(is_wanted, mapped)):
         return "maps"
     return "works in" if is_wanted(procfs.read_link(f"{pid}/cwd")) else None

@@ -69,7 +69,7 @@ def read_link(path: str) -> str | None:
 
 
 def stat_link(path: str) -> os.stat_result | None:
-    """What a link under /proc leads to. This can block on a dead network mount."""
+    """What a link under /proc leads to. Only for a local file system: `any_path` is for any."""
     try:
         return os.stat(f"{ROOT}/{path}")
     except OSError:

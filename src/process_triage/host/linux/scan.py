@@ -13,7 +13,7 @@ from process_triage.host.linux.files import PidFiles
 from process_triage.host.linux.identity import read_identity, read_uid
 from process_triage.host.linux.launcher_files import LauncherFolders
 from process_triage.host.linux.sockets import SocketTables
-from process_triage.host.watchdog import read_each
+from process_triage.host.watchdog import read_each, read_each_process
 from process_triage.model.patterns import longest_literal
 from process_triage.model.settings import Launcher
 from process_triage.model.snapshot import (
@@ -160,7 +160,7 @@ class LinuxScan:
         """Fills `known`, and returns the PIDs that it tried."""
         missing = [pid for pid in dict.fromkeys(pids) if pid not in known and pid in self.table]
         readable = [pid for pid in missing if pid not in self._blocked]
-        known.update(read_each(readable, lambda pid: read(self.table[pid])))
+        known.update(read_each_process(readable, lambda pid: read(self.table[pid])))
         self._blocked.update(pid for pid in readable if pid not in known)
         return missing
 
@@ -255,7 +255,7 @@ class LinuxScan:
             return any(word in text for word in words)
 
         unread = [pid for pid, row in self.table.items() if pid not in self._identities and not row.is_kernel_thread]
-        answers = read_each(unread, may_be_one)
+        answers = read_each_process(unread, may_be_one)
         self.read_identities(pid for pid, is_likely in answers.items() if is_likely)
         if len(answers) == len(unread) and not self._blocked:
             self._words_sought.update(words)

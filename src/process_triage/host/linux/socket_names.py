@@ -1,10 +1,11 @@
-"""Whether the path that a Unix socket was bound to still leads to it. This can block on a dead mount."""
+"""Whether the path that a Unix socket was bound to still leads to it."""
 
 import os
 import stat
+from functools import partial
 from itertools import islice
 
-from process_triage.host.linux import procfs
+from process_triage.host.linux import any_path, procfs
 from process_triage.model.snapshot import LostName
 
 MOST_ENTRIES = 4096
@@ -24,6 +25,13 @@ def lost_name(folder: str, name: str, bound_file: tuple[int, ...]) -> LostName |
 
 
 def _loss(path: str, inode: int, device: int) -> LostName | None:
+    try:
+        return any_path.touch(path, partial(_loss_at, path, inode, device))
+    except TimeoutError:
+        return None
+
+
+def _loss_at(path: str, inode: int, device: int) -> LostName | None:
     try:
         found = os.stat(path)
     except FileNotFoundError:
