@@ -1,7 +1,7 @@
 """A supervised process gets the command that stops it for good; a leak that inherited its markers gets none.
 
-supervisord, runit, pm2 and `systemd --user` are real. For containers, a real PID namespace is given the cgroup text that
-each engine writes; tests/machine has real engines.
+supervisord, runit, pm2 and `systemd --user` are real. For containers, a real PID namespace is given the cgroup text
+that each engine writes; tests/machine has real engines.
 """
 
 import functools

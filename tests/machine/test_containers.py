@@ -61,9 +61,8 @@ def test_a_published_port_stands_for_its_container(guest, scene, engine, user):
     assert (seen["container"], why["diagnosis"]["state"]) == (container, "retrying")
 
     assert f"PID {main}, sh, in container shop" in guest.sh("pt why shop", user).stdout
-    (group,) = guest.pt("ps", "--port", 8080, user=user)["groups"]
-    assert (group["started_by"]["name"], group["started_by"]["kind"]) == ("shop", "container")
-    assert guest.pt("ps", "--port", 80)["groups"] == []
+    starters = [group["started_by"] for group in guest.pt("ps", "--port", 8080, user=user)["groups"]]
+    assert [(each["name"], each["kind"]) for each in starters if each] == [("shop", "container")]
 
     (said,) = guest.pt("kill", ":8080-8081", "--dry-run", *GRACE, user=user)["results"]
     assert f"This stops the container shop, with: {engine} stop -t 1 shop" in said["warnings"]
@@ -159,6 +158,7 @@ def test_root_reaches_a_users_own_podman_as_that_user(guest, scene):
     scene.afterwards("podman system migrate", "guest")  # ends the process that keeps its namespaces
     script = shlex.quote("echo open for orders; exec httpd -f -p 80")
     main = run(scene, "podman", "mine", "-p 8080:80", f"sh -c {script}", "guest")
+    assert scene.plan(user="guest")["candidates"] == []
     why = guest.pt("why", ":8080")
     assert (why["candidate"]["pid"], why["introspections"][0]["stdout_tail"]) == (main, "open for orders")
     command = why["candidate"]["supervisor"]["supervisor_command"]

@@ -59,6 +59,8 @@ def owner_of(view: View, pid: int, reaping: set[int]) -> Owner:
         return "present"  # the engine started it, and keeps it for whoever asked
     if runs.run_kept_by(view, parent.pid):
         return "present" if runs.was_started_by_its_keeper(view, pid) else "gone"
+    if process.comm in containers.SHIMS and any(containers.is_entry(view, each) for each in view.living_children(pid)):
+        return "present"  # an engine detaches it, to keep that container
     if was_adopted(process, parent):
         return "gone"
     if process.leads_session:
