@@ -12,6 +12,7 @@ IMAGE = "localhost/busybox"
 RETRYING = 'while :; do echo "HTTP 429 Too Many Requests, retrying in 3s"; sleep 3; done'
 SERVER, WITH_SERVER = "/tools/mcp-server-notes", "-v /srv/tools:/tools --network none"
 SERVER_SOURCE = "#include <unistd.h>\nint main(void) { for (;;) sleep(60); }"  # it ignores the end of its input
+REMOVE = {"docker": "docker rm --force", "podman": "podman rm --force --ignore --time 0"}
 GRACE = ("--grace", "1")
 
 
@@ -21,7 +22,7 @@ def main_pid(guest, engine, name, user="root"):
 
 
 def run(scene, engine, name, options, command, user="root"):
-    scene.afterwards(f"{engine} kill {name}; {engine} rm -f {name}", user)
+    scene.afterwards(f"{REMOVE[engine]} {name}", user)
     return int(
         scene.guest.sh(
             f"""{engine} run -d --name {name} {options} {IMAGE} {command} >/dev/null
@@ -98,8 +99,7 @@ def server(guest, tmp_path_factory):
 
 @pytest.mark.parametrize(("engine", "user"), [("docker", "dev"), ("podman", "root")])
 def test_what_outlives_its_client_is_listed_and_nothing_else(guest, scene, engine, user, server):
-    names = "left served piped sleeper"
-    scene.afterwards(f"{engine} kill {names}; {engine} rm -f {names}")
+    scene.afterwards(f"{REMOVE[engine]} left served piped sleeper")
     detached = run(scene, engine, "box", f"-i {WITH_SERVER}", f"{SERVER} detached")
 
     def start(name, command, **options):
@@ -139,7 +139,7 @@ def test_what_outlives_its_client_is_listed_and_nothing_else(guest, scene, engin
 
 def test_a_container_that_is_a_service_is_stopped_as_one(guest, scene):
     """With the options that Quadlet gives Podman."""
-    scene.afterwards("systemctl stop web; podman rm -f -t 0 web")
+    scene.afterwards(f"systemctl stop web; systemctl reset-failed web; {REMOVE['podman']} web")
     unit = "--unit web -p Delegate=yes -p Type=notify -p NotifyAccess=all -p KillMode=mixed -p Restart=always"
     unit += " -p TimeoutStopSec=1"
     podman = f"podman run -d --name web --replace --cgroups=split --sdnotify=conmon --network none {IMAGE} sleep 3000"

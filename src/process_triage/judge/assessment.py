@@ -102,7 +102,7 @@ class Assessment:
             is_a_job = role is None and not self.ties.listeners and seen.makes_progress
             return not (self.is_served or seen.shows("cpu") or is_a_job)
         if role == "shim":
-            return len(self.family.members) == 1
+            return len(self.family.members) == 1 and not seen.shows("line")
         if families.is_deliberate_daemon(self.view, self.family) or self.origin.is_kept:
             return False
         if role in DISPOSABLE_ROLES and self.ties.listeners:

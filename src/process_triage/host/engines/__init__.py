@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 
@@ -17,28 +18,40 @@ FEWER_LINES = 200  # of 16 kB each, where engines split a line, these fit the ca
 
 
 def describe(addresses: Iterable[ContainerAddress]) -> dict[str, ContainerFacts]:
-    """By id. An engine that is out of reach is tried only once."""
-    found: dict[str, ContainerFacts] = {}
-    out_of_reach: dict[tuple[str, int | None], str] = {}
-    deadline_s = time.monotonic() + TIME_FOR_ALL_S
+    """By id."""
+    by_engine = defaultdict(list)
     for address in addresses:
-        engine = address.engine, address.owner_uid
+        by_engine[address.engine, address.owner_uid].append(address)
+    return {its_id: facts for some in by_engine.values() for its_id, facts in _describe_by_one_engine(some).items()}
+
+
+def _describe_by_one_engine(addresses: list[ContainerAddress]) -> dict[str, ContainerFacts]:
+    """Podman is slow to start, so it gets them all at once, and one by one only if it has lost one."""
+    found: dict[str, ContainerFacts] = {}
+    reason, deadline_s = f"it took over {TIME_FOR_ALL_S:g} s for other containers", time.monotonic() + TIME_FOR_ALL_S
+    calls = [addresses] if addresses[0].engine == "podman" else [[each] for each in addresses]
+    for some in calls:
+        if time.monotonic() > deadline_s:
+            break
         try:
-            if engine in out_of_reach:
-                raise EngineError(out_of_reach[engine])
-            if time.monotonic() > deadline_s:
-                raise EngineError(f"the engines took over {TIME_FOR_ALL_S:g} s to describe other containers")
-            found[address.id] = docker.describe(address) if address.engine == "docker" else _by_client(address)
+            found |= _ask_about(some)
         except EngineError as error:
-            found[address.id] = ContainerFacts(unavailable=redact_text(str(error)))
             if not error.is_about_one_container:
-                out_of_reach[engine] = str(error)
-    return found
+                reason = str(error)
+                break
+            if len(some) > 1:
+                calls.extend([each] for each in some)
+            else:
+                found[some[0].id] = ContainerFacts(unavailable=redact_text(str(error)))
+    return dict.fromkeys((each.id for each in addresses), ContainerFacts(unavailable=redact_text(reason))) | found
 
 
-def _by_client(address: ContainerAddress) -> ContainerFacts:
-    _require_rights(address)
-    return clients.describe(address)
+def _ask_about(addresses: list[ContainerAddress]) -> dict[str, ContainerFacts]:
+    first = addresses[0]
+    if first.engine == "docker":
+        return {first.id: docker.describe(first)}
+    _require_rights(first)
+    return clients.describe_podman(addresses) if first.engine == "podman" else {first.id: clients.describe_pod(first)}
 
 
 def _require_rights(address: ContainerAddress) -> None:

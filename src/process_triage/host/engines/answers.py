@@ -58,6 +58,7 @@ class Inspection(Struct, rename="pascal"):
     state: _State
     host_config: _HostConfig
     network_settings: _NetworkSettings
+    id: str = ""
     exec_ids: list[str] | None = field(default=None, name="ExecIDs")
 
     def facts(self, is_attached: bool, execs: Mapping[int, Sequence[str]]) -> ContainerFacts:

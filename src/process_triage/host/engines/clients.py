@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -22,15 +23,18 @@ class _PodContainer(Struct):
     status: _Status
 
 
-def describe(address: ContainerAddress) -> ContainerFacts:
-    if address.engine == "kubernetes":
-        labels = decoded(_ask(address, "inspect", "--output", "json"), _PodContainer).status.labels
-        parts = (labels.get(f"io.kubernetes.{key}") for key in ("pod.namespace", "pod.name", "container.name"))
-        return ContainerFacts(name=masked_name("/".join(filter(None, parts))), is_restarted=True)
-    answers = decoded(_ask(address, "container", "inspect"), list[Inspection])
-    if not answers:
-        raise EngineError("it does not know that container", is_about_one_container=True)
-    found = answers[0]
+def describe_pod(address: ContainerAddress) -> ContainerFacts:
+    labels = decoded(_ask([address], "inspect", "--output", "json"), _PodContainer).status.labels
+    parts = (labels.get(f"io.kubernetes.{key}") for key in ("pod.namespace", "pod.name", "container.name"))
+    return ContainerFacts(name=masked_name("/".join(filter(None, parts))), is_restarted=True)
+
+
+def describe_podman(addresses: Sequence[ContainerAddress]) -> dict[str, ContainerFacts]:
+    answers = decoded(_ask(addresses, "container", "inspect"), list[Inspection])
+    return {found.id: _facts_of(found) for found in answers}
+
+
+def _facts_of(found: Inspection) -> ContainerFacts:
     # Only the command that made it tells. A -d among the program's own arguments counts too, which errs toward sparing.
     words = found.config.create_command or []
     is_run_attached = "run" in words and not any(map(MAY_DETACH.fullmatch, words))
@@ -39,22 +43,23 @@ def describe(address: ContainerAddress) -> ContainerFacts:
 
 
 def read_log(address: ContainerAddress, lines: int) -> bytes:
-    return _ask(address, "logs", "--timestamps", f"--tail={lines}", is_log=True)
+    return _ask([address], "logs", "--timestamps", f"--tail={lines}", is_log=True)
 
 
-def _ask(address: ContainerAddress, *words: str, is_log: bool = False) -> bytes:
-    uid = address.owner_uid or 0
+def _ask(addresses: Sequence[ContainerAddress], *words: str, is_log: bool = False) -> bytes:
+    """They have one engine and one owner."""
+    uid, ids = addresses[0].owner_uid or 0, [each.id for each in addresses]
     is_own = uid == os.geteuid()
     gid, settings = account_of(uid)
     answer, failure = run_bounded(
-        [PROGRAM_OF[address.engine], *words, address.id],
+        [PROGRAM_OF[addresses[0].engine], *words, *ids],
         timeout_s=TIMEOUT_S,
-        limit_bytes=TAIL_BYTES if is_log else LONGEST_ANSWER_BYTES,
+        limit_bytes=TAIL_BYTES if is_log else LONGEST_ANSWER_BYTES * len(ids),
         as_owner=(uid, gid),
         keep_variables=STORE_VARIABLES if is_own else (),
         settings=None if is_own else settings,
         with_stderr=is_log,
     )
     if failure:
-        raise EngineError(failure, is_about_one_container=address.id[:12] in failure)
+        raise EngineError(failure, is_about_one_container=any(each in failure for each in ids))
     return answer
