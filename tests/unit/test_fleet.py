@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from process_triage.fleet import allowance
 from process_triage.fleet.answers import Answer, read_answer
-from process_triage.fleet.transport import RemoteOutput, shell_command
+from process_triage.fleet.transport import RemoteOutput, _Events, shell_command
 from process_triage.model.candidate import Target
 from process_triage.model.errors import ErrorCode, TriageError, problem
 from process_triage.model.fleet import FleetSession, HostAccess, HostRecord, PlannedKill
@@ -152,3 +152,10 @@ def test_stored_sessions_are_private_versioned_locked_and_expire(tmp_path, monke
     assert refusal(sessions.load) == "VERSION_MISMATCH"
     FleetSessions(retention_days=-1).prune()
     assert refusal(sessions.load) == "SESSION_NOT_FOUND"
+
+
+def test_a_slow_host_is_a_timeout_in_the_words_of_ansible_core_2_17():
+    said = "The ansible.builtin.raw action failed to execute in the expected time frame (10) and was terminated"
+    events = _Events()
+    events.take({"event": "runner_on_failed", "event_data": {"host": "slow", "res": {"failed": True, "msg": said}}})
+    assert read_answer(events.output_of("slow"), Applied).error.code == ErrorCode.TIMEOUT

@@ -24,6 +24,7 @@ ANSIBLE_ENVIRONMENT = {
     "MAX_EVENT_RES": str(256 * 2**20),  # bytes; by default ansible-runner drops a result over 700 kB
 }
 ROLL_CALL, RUN = "list the hosts", "run pt"
+TIMED_OUT = "failed to execute in the expected time frame"  # all that ansible-core 2.17 says of it
 
 
 class RemoteOutput(Struct, frozen=True):
@@ -110,7 +111,7 @@ class _Events:
 
 
 def _output(result: dict[str, Any]) -> RemoteOutput:
-    if result.get("timedout"):
+    if result.get("timedout") or TIMED_OUT in str(result.get("msg")):
         return RemoteOutput("timed_out")
     if isinstance(result.get("rc"), int):
         return RemoteOutput("exited", result["rc"], str(result.get("stdout", "")), str(result.get("stderr", "")))
