@@ -4,14 +4,17 @@ import json
 import os
 import shlex
 import subprocess
+import sys
 import tracemalloc
 from pathlib import Path
 
 import jsonschema
 import pytest
 
-from process_triage.host.commands import run_bounded
+from process_triage.host.commands import HELPER_LINES, run_bounded
+from process_triage.host.linux.journal import read_journal
 from process_triage.model.errors import TriageError
+from process_triage.model.logs import OutputPlace
 from process_triage.render.diagnosis import introspection_text
 from process_triage.render.page import Page
 from process_triage.workflow.introspect import TOOL_DESCRIPTOR, introspect, local_process_introspect
@@ -104,6 +107,30 @@ def test_a_real_journald():
     assert (found["stdout_tail"], found["stderr_tail"]) == ("first\nHTTP 429", None)
     assert found["stdout_source"].startswith("journald")
     assert found["error_signals"]["rate_limit"] == 1
+
+
+# In 239 and before, --lines picks where to start, and counts from --since if that is given. 236 added --output-fields.
+OLD_JOURNALCTL = """
+import json, sys
+flags = dict(word.partition("=")[::2] for word in sys.argv[1:])
+if "--output-fields" in flags and VERSION < 236:
+    sys.exit("journalctl: unrecognized option '--output-fields=MESSAGE'")
+numbers, lines = range(1, 50_001), int(flags.get("--lines", 0))
+if "--reverse" in flags:
+    numbers = numbers[-lines::-1] if lines else numbers[::-1]
+elif lines and "--since" not in flags:
+    numbers = numbers[-lines:]
+for number in numbers[: lines or None]:
+    print(json.dumps({"__REALTIME_TIMESTAMP": str(number), "__CURSOR": "c" * 200, "MESSAGE": f"line {number}"}))
+"""
+
+
+@pytest.mark.parametrize("version", [219, 239])
+def test_an_old_journalctl_gives_the_newest_lines(version):
+    program = sandbox.write("bin/journalctl", f"#!{sys.executable} -S\nVERSION = {version}{OLD_JOURNALCTL}", 0o755)
+    os.environ["PATH"] = os.path.dirname(program)
+    lines = read_journal(OutputPlace((), "journald", "journald", address="7"), started_at=1).data.splitlines()
+    assert (lines[-2:], len(lines)) == ([b"line 49999", b"line 50000"], HELPER_LINES)
 
 
 @pytest.mark.live(root=True)
