@@ -1,5 +1,6 @@
 """Names the program that a process runs, and finds its signature."""
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -18,13 +19,18 @@ PLUMBING_ROLES: frozenset[Role | None] = frozenset(("wrapper", "helper", "filter
 NEEDS_ITS_REAL_NAME = DISPOSABLE_ROLES | PLUMBING_ROLES | {"agent"}  # an MCP server is known by its folder
 SHELLS = frozenset(("sh", "bash", "dash", "zsh", "ash", "ksh", "fish"))
 NODE_VALUE_FLAGS = frozenset(("-r", "--require", "--import", "--loader", "--conditions", "-C", "--env-file"))
+JAVA_VALUE_FLAGS = frozenset(
+    ("-cp", "-classpath", "--class-path", "-p", "--module-path", "--add-modules", "--add-opens", "--add-exports")
+)
+JAVA_MAIN_FLAGS = ("-jar", "-m", "--module")
+JAVA_CLASS = r"([a-z_]\w*\.)*[A-Z][\w$]*(\.java)?"
 # For each interpreter: the flags that take a value, and those after which no script follows.
 INTERPRETERS: dict[str, tuple[frozenset[str], frozenset[str]]] = {
     "python": (frozenset(("-W", "-X")), frozenset("c")),
     "node": (NODE_VALUE_FLAGS, frozenset(("e", "p", "--eval", "--print"))),
     "bun": (NODE_VALUE_FLAGS, frozenset(("e", "--eval"))),
     "deno": (frozenset(("--config",)), frozenset(("eval",))),
-    "java": (frozenset(("-cp", "-classpath", "--class-path", "--add-opens", "--add-exports", "-p")), frozenset()),
+    "java": (JAVA_VALUE_FLAGS, frozenset()),
     "ruby": (frozenset(("-I", "-r")), frozenset("e")),
     "perl": (frozenset(("-I",)), frozenset("eE")),
     "php": (frozenset(("-d", "-c")), frozenset("r")),
@@ -44,6 +50,7 @@ class Program(Struct, frozen=True):
     is_interactive_shell: bool
     script: str | None = None  # or module, where it is an interpreter
     inline_text: str | None = None  # what a shell was given with -c
+    hides_its_script: bool = False  # Java's main class is named in an @file, which is not read
 
     @property
     def signature(self) -> Signature | None:
@@ -96,7 +103,8 @@ class Catalog:
         has_title = len(argv) == 1 and argv[0] != exe and " " in argv[0]  # it overwrote its arguments with one string
         words = argv[0].split() if has_title else list(argv)
         command = _basename(words[0]).lstrip("-").rstrip(":") if words else ""
-        script = _script_of(command, words[1:])
+        interpreter = command.lower().rstrip("0123456789.").replace("nodejs", "node").replace("pypy", "python")
+        script = _script_of(interpreter, words[1:])
         package = _package_of(script) if script else None
         short_names = (comm, command, _basename(exe or ""), _basename(script or ""), package)
         paths = (path for path in (exe, script) if path and path.startswith("/"))
@@ -115,8 +123,14 @@ class Catalog:
             word in ("-i", "-l", "-il") or word[:2] == "--" for word in words[1:]
         )
         text = _inline_text(words[1:]) if command in SHELLS and script is None else None
-        label = label[:LONGEST_LABEL] or "(unnamed)"
-        return Program(label, names, tuple(words[1:]), signatures, is_interactive, script, text)
+        # People know a job by its @file, so patterns match that. Signatures do not: it is no program.
+        own_words = flags if script else words[1:]
+        files = [f"@{_basename(word[1:])}" for word in own_words if interpreter == "java" and word.startswith("@")]
+        hides_script = bool(files) and script is None
+        label = (f"{label} {files[-1]}" if hides_script else label)[:LONGEST_LABEL] or "(unnamed)"
+        return Program(
+            label, (*names, *files), tuple(words[1:]), signatures, is_interactive, script, text, hides_script
+        )
 
 
 def is_private_bus(program: Program, held: Sequence[Descriptor]) -> bool:
@@ -141,21 +155,24 @@ def _basename(path: str) -> str:
     return path.rstrip("/").rpartition("/")[2]
 
 
-def _script_of(command: str, arguments: list[str]) -> str | None:
+def _script_of(interpreter: str, arguments: list[str]) -> str | None:
     """The script, module or main class that an interpreter runs."""
-    interpreter = command.lower().rstrip("0123456789.").replace("nodejs", "node").replace("pypy", "python")
     if interpreter not in INTERPRETERS:
         return None
     value_flags, inline_flags = INTERPRETERS[interpreter]
-    remaining = iter(arguments)
+    remaining, may_be_named = iter(arguments), False
     for argument in remaining:
         is_short_flags = argument[:1] == "-" and argument[1:].isalpha()
         if argument in value_flags:
             next(remaining, None)
         elif argument.partition("=")[0] in inline_flags or (is_short_flags and inline_flags & set(argument)):
             return None
+        elif interpreter == "java" and argument in JAVA_MAIN_FLAGS:
+            may_be_named = False
+        elif interpreter == "java" and argument.startswith("@"):
+            may_be_named = True  # if that file names the main class, the words after it are the program's own
         elif not argument.startswith(("-", "(")) and argument != "run":
-            return argument
+            return None if may_be_named and not re.fullmatch(JAVA_CLASS, argument) else argument
     return None
 
 

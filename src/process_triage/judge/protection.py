@@ -50,7 +50,7 @@ def _fixed_protection(view: View, pid: int) -> Protection | None:
     if policy.protected_patterns and not process.is_zombie:
         texts = (*program.names, " ".join(identity.argv or ()))
         pattern = identity.matches_protected_pattern or protecting_pattern(policy.protected_patterns, texts)
-        if pattern or not _was_read_whole(identity, policy.protected_patterns):
+        if pattern or program.hides_its_script or not _was_read_whole(identity, policy.protected_patterns):
             reason = "matches protected_patterns" if pattern else "cannot be checked against protected_patterns"
             return Protection("pattern", f"{view.describe(pid)} {reason}", "Change protected_patterns in the config.")
     signature = next((signature for signature in program.signatures if signature.protected), None)
