@@ -105,9 +105,20 @@ def _gaps(view: View, pid: int, is_root: bool) -> Iterator[Sign]:
         yield Sign("unknown", pid, f"{who} waits for {awaited[0]}")
     if identity.argv is None or identity.uid is None or (is_root and identity.environment is None):
         yield Sign("hidden", pid, f"the command or environment of {who} cannot be read")
-    elif details.waits is None or (not view.ran(pid) and any(wait.kind in UNCLEAR_WAITS for wait in details.waits)):
+    elif _hides_a_wait(view, pid):
         yield Sign("hidden", pid, f"what {who} waits for cannot be read")
     elif view.ran(pid) and is_settled and (not details.counters or details.counters[-1].written_bytes is None):
         yield Sign("hidden", pid, f"what {who} writes cannot be read")
     elif details.pid_file_search_was_cut:
         yield Sign("hidden", pid, "a folder was too large to search for its PID file")
+    if "signals" in view.snapshot.machine.hidden_facts:
+        yield Sign("hidden", pid, "this kernel does not show whether it was started with nohup")
+
+
+def _hides_a_wait(view: View, pid: int) -> bool:
+    waits = view.details(pid).waits
+    unclear = {wait.kind for wait in waits or ()}.intersection(UNCLEAR_WAITS)
+    # A thread that has just run may be caught between two waits, but only a kernel that names waits gets that excuse.
+    if view.ran(pid) and "waits" not in view.snapshot.machine.hidden_facts:
+        unclear -= {"unknown", "ended"}
+    return waits is None or bool(unclear)

@@ -1,9 +1,13 @@
 """`pt check`: is this node healthy, in one short line."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from process_triage.context import Context
+from process_triage.host import HOST
 from process_triage.model.replies import Plan
+from process_triage.model.snapshot import HiddenFact
 from process_triage.model.units import count_of, format_size
 from process_triage.options import Selection
 from process_triage.render.text import printable, scope
@@ -27,10 +31,10 @@ class Health(Struct, frozen=True):
 
 
 def check(context: Context, selection: Selection, thresholds: Thresholds) -> Health:
-    return health_of(make_plan(context, selection, save="never"), thresholds)
+    return health_of(make_plan(context, selection, save="never"), thresholds, HOST.machine().hidden_facts)
 
 
-def health_of(plan: Plan, thresholds: Thresholds) -> Health:
+def health_of(plan: Plan, thresholds: Thresholds, hidden_facts: Sequence[HiddenFact] = ()) -> Health:
     if thresholds == Thresholds():
         thresholds = Thresholds(kills=1)
     summary = plan.summary
@@ -46,7 +50,10 @@ def health_of(plan: Plan, thresholds: Thresholds) -> Health:
     line = f"{'PROBLEM' if is_problem else 'OK'}: {summary.kill_recommended} to kill"
     line += f" ({format_size(summary.total_recoverable_mb)})" if summary.kill_recommended else ""
     line += f", {summary.review_recommended} to review"
-    line += f", seeing {scope(summary)}" if scope(summary) and not is_problem else ""  # before what may be cut
+    # What pt cannot see comes before what may be cut.
+    line += f", half blind (no {' or '.join(hidden_facts)})" if hidden_facts else ""
+    if scope(summary) and not is_problem:
+        line += ", partial view" if hidden_facts else f", seeing {scope(summary)}"
     line += f", {count_of(zombies, 'zombie')}" if zombies else ""
     line += f", {summary.unreadable} unreadable" if summary.unreadable else ""
     if is_problem and plan.candidates:

@@ -1,4 +1,4 @@
-"""Which of the kernel's facilities pt can use here. Each is tried on pt itself, never on another process."""
+"""Which of the kernel's facilities pt can use here. Whatever can do harm is tried only on pt itself."""
 
 import _socket
 import os
@@ -94,6 +94,20 @@ def check_all(machine: Machine) -> Iterator[Capability]:
         "system calls and stacks can be read",
         f"ptrace_scope is {scope}: pipes are checked by reopening them; system calls and stacks are hidden",
         "Run pt as root for stacks and exact waits." if scope < 3 else "Only a reboot lowers ptrace_scope from 3.",
+    )
+    yield checked(
+        "waits",
+        "waits" not in machine.hidden_facts,
+        "the kernel says what each thread waits for",
+        "half blind: what a process waits for is hidden, so a sleeping leak is only review, and pt why cannot say why",
+        "Start jobs with pt run, or end leaks with pt kill. A kernel that fills in /proc/PID/wchan shows waits.",
+    )
+    yield checked(
+        "signals",
+        "signals" not in machine.hidden_facts,
+        "the kernel says which signals each process ignores",
+        "half blind: ignored signals are hidden, so a leak cannot be told from a nohup job and is only review",
+        "Start jobs with pt run, or end leaks with pt kill.",
     )
     yield checked(
         "pidfd",

@@ -5,11 +5,12 @@ import os
 import re
 import signal
 import time
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
 from process_triage.model.errors import ErrorCode, TriageError
-from process_triage.model.snapshot import Machine, Process
+from process_triage.model.snapshot import HiddenFact, Machine, Process
 
 ROOT = "/proc"
 DELETED_SUFFIX = " (deleted)"
@@ -17,6 +18,7 @@ CHUNK_BYTES = 65536
 TICKS_PER_S, PAGE_BYTES = os.sysconf("SC_CLK_TCK"), os.sysconf("SC_PAGE_SIZE")
 PF_EXITING, PF_FORKNOEXEC, PF_KTHREAD = 0x4, 0x40, 0x200000
 FIRST_PID_NAMESPACE = "pid:[4026531836]"  # a fixed number in the kernel
+NAMELESS_SLEEPERS_AS_PROOF = 16  # one that has only just gone to sleep shows no name on any kernel
 
 
 def decode(raw: bytes) -> str:
@@ -258,6 +260,39 @@ def hidepid() -> str | None:
     return next((value for value in values if value not in ("0", "off")), None)
 
 
+def _hidden_facts() -> tuple[HiddenFact, ...]:
+    """What this kernel hides or fakes, found by asking it for facts whose answer is known."""
+    found: dict[HiddenFact, bool] = {"waits": _hides_waits(), "signals": _hides_signals()}
+    return tuple(fact for fact, is_hidden in found.items() if is_hidden)
+
+
+def _hides_waits() -> bool:
+    """There is no wchan file, or it names nothing for the sleeping processes that pt may read."""
+    if read_small("self/wchan") is None:
+        return True
+    nameless = 0
+    for pid in _parent_then_newest():
+        if (read_small(f"{pid}/wchan") or b"0") != b"0":
+            return False
+        nameless += read_link(f"{pid}/exe") is not None and stat_fields(str(pid))[:1] == [b"S"]
+        if nameless == NAMELESS_SLEEPERS_AS_PROOF:
+            break
+    return nameless > 0
+
+
+def _parent_then_newest() -> Iterator[int]:
+    """The parent nearly always waits for pt, which settles it in one read."""
+    yield (parent := os.getppid())
+    yield from (pid for pid in reversed(list_pids()) if pid not in (parent, os.getpid()))
+
+
+def _hides_signals() -> bool:
+    """Python ignores these two from its start, so pt's own mask must have them."""
+    ignored = (each for each in (signal.SIGPIPE, signal.SIGXFSZ) if signal.getsignal(each) == signal.SIG_IGN)
+    own = read_process(os.getpid())
+    return own is None or not all(map(own.ignores, ignored))
+
+
 def read_machine() -> Machine:
     # A /proc from another PID namespace would have pt judge one process and signal another.
     if read_link("self") != str(os.getpid()):
@@ -274,4 +309,5 @@ def read_machine() -> Machine:
         observer_uid=os.geteuid(),
         is_sandboxed=read_link("self/ns/pid") != FIRST_PID_NAMESPACE,
         hides_other_users=os.geteuid() != 0 and hidepid() is not None,
+        hidden_facts=_hidden_facts(),
     )

@@ -51,7 +51,7 @@ KIND_BY_CHANNEL: dict[str, WaitKind] = {
     "clone": "vfork",
     "fork": "vfork",
 }
-# Before Linux 5.6, "pipe_wait" also meant opening a FIFO.
+# On older kernels "pipe_wait" means reading a pipe, writing to one, or opening a FIFO. Its system call tells which.
 KIND_BY_WHOLE_CHANNEL: dict[str, WaitKind] = {"do_wait": "child", "pause": "any_signal", "pipe_wait": "pipe_or_fifo"}
 WRITING_CHANNELS = ("pipe_write", "sock_alloc_send", "unix_wait_for_peer")
 ON_ONE_DESCRIPTOR = ("pipe", "pipe_or_fifo", "socket", "network", "stream", "file_lock")
@@ -72,6 +72,9 @@ FUTEX_CALL = {"x86_64": 202, "ppc64le": 221, "s390x": 238, "armv7l": 240, "i686"
 CREAT_CALL = {"x86_64": 85, **dict.fromkeys(("ppc64le", "s390x", "armv7l", "i686"), 8)}.get(os.uname().machine)
 WRITE_CALLS = {"x86_64": (1, 20), **dict.fromkeys(("ppc64le", "s390x", "armv7l", "i686"), (4, 146))}.get(
     os.uname().machine, (64, 66)
+)
+READ_CALLS = {"x86_64": (0, 19), **dict.fromkeys(("ppc64le", "s390x", "armv7l", "i686"), (3, 145))}.get(
+    os.uname().machine, (63, 65)
 )
 
 ThreadMark = tuple[bytes, int | None]  # its state, and how often it has gone to sleep
@@ -115,6 +118,8 @@ def has_timeout(call: list[int]) -> bool | None:
 def wait_in(channel: str, call: list[int], shared_memory: Sequence[range] | None) -> Wait:
     """What a thread waits for, by the kernel function that it sleeps in and its system call."""
     kind, is_event_loop = kind_of(channel), "ep_poll" in channel or "epoll" in channel
+    if kind == "pipe_or_fifo" and call:
+        kind = _pipe_or_fifo(call)
     is_writing = kind != "stream" and is_write_or_stream(channel)
     wait = Wait(channel, None, TIMED_BY_KIND.get(kind), kind, is_writing, is_event_loop=is_event_loop)
     if not call:
@@ -133,6 +138,12 @@ def wait_in(channel: str, call: list[int], shared_memory: Sequence[range] | None
         is_openat = call[1] < 4096 or call[1] & 0xFFFFFFFF == AT_FDCWD
         return replace(wait, is_writing=call[0] == CREAT_CALL or bool(call[3 if is_openat else 2] & os.O_WRONLY))
     return replace(wait, fd=call[1] & 0x7FFFFFFF, is_writing=is_writing or call[0] in WRITE_CALLS)
+
+
+def _pipe_or_fifo(call: list[int]) -> WaitKind:
+    if call[0] in (*READ_CALLS, *WRITE_CALLS):
+        return "pipe"
+    return "fifo" if call[1] & 0xFFFFFFFF == AT_FDCWD else "pipe_or_fifo"
 
 
 def _call_tells_more(kind: WaitKind) -> bool:
