@@ -91,7 +91,7 @@ def check_all(machine: Machine) -> Iterator[Capability]:
     yield checked(
         "yama",
         scope == 0 or (scope < 3 and has_capability(CAP_SYS_PTRACE)),
-        "system calls and stacks can be read",
+        "Yama does not keep pt from reading system calls and stacks",
         f"ptrace_scope is {scope}: pipes are checked by reopening them; system calls and stacks are hidden",
         "Run pt as root for stacks and exact waits." if scope < 3 else "Only a reboot lowers ptrace_scope from 3.",
     )
@@ -100,14 +100,14 @@ def check_all(machine: Machine) -> Iterator[Capability]:
         "waits" not in machine.hidden_facts,
         "the kernel says what each thread waits for",
         "half blind: what a process waits for is hidden, so a sleeping leak is only review, and pt why cannot say why",
-        "Start jobs with pt run, or end leaks with pt kill. A kernel that fills in /proc/PID/wchan shows waits.",
+        "Use a kernel that fills in /proc/PID/wchan, or end leaks yourself with pt kill.",
     )
     yield checked(
         "signals",
         "signals" not in machine.hidden_facts,
         "the kernel says which signals each process ignores",
         "half blind: ignored signals are hidden, so a leak cannot be told from a nohup job and is only review",
-        "Start jobs with pt run, or end leaks with pt kill.",
+        "End leaks yourself with pt kill.",
     )
     yield checked(
         "pidfd",
