@@ -56,6 +56,7 @@ WaitKind = Literal[
     "ended",  # this thread has, and others go on
     "unknown",
 ]
+HiddenFact = Literal["waits", "signals"]  # what threads wait for; which signals a process ignores or handles
 UNCLEAR_WAITS: tuple[WaitKind, ...] = ("pipe_or_fifo", "ended", "unknown")
 
 
@@ -277,6 +278,7 @@ class Machine(Struct, frozen=True):
     observer_uid: int
     is_sandboxed: bool = False  # pt runs in a private PID namespace, such as a container's
     hides_other_users: bool = False  # their processes are missing from the table
+    hidden_facts: tuple[HiddenFact, ...] = ()  # what the system shows of no process, or shows as zero
 
 
 class Snapshot(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """File locks. The kernel drops them with their holder, so none outlives it."""
 
+import errno
 import fcntl
 import os
 import struct
@@ -43,7 +44,7 @@ def running_on(session_folder: str) -> Iterator[None]:
     except OSError as error:
         raise storage_error(session_folder, error) from error
     with _opened(session_folder, "running.lock") as descriptor:
-        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _whole_file(fcntl.F_RDLCK))
+        _ask(descriptor, fcntl.F_OFD_SETLK, fcntl.F_SETLK, fcntl.F_RDLCK)
         yield
 
 
@@ -51,10 +52,20 @@ def is_running(session_folder: str) -> bool:
     """Asks without taking the lock, or two askers would see each other."""
     try:
         with open(os.path.join(session_folder, "running.lock"), "rb") as file:
-            blocker = fcntl.fcntl(file, fcntl.F_OFD_GETLK, _whole_file(fcntl.F_WRLCK))
+            blocker = _ask(file.fileno(), fcntl.F_OFD_GETLK, fcntl.F_GETLK, fcntl.F_WRLCK)
     except OSError:
         return False
     return bool(struct.unpack_from("h", blocker)[0] != fcntl.F_UNLCK)
+
+
+def _ask(descriptor: int, command: int, older_command: int, lock_type: int) -> bytes:
+    """Some kernels have only the older kind of lock, which its own process cannot see."""
+    try:
+        return fcntl.fcntl(descriptor, command, _whole_file(lock_type))
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        return fcntl.fcntl(descriptor, older_command, _whole_file(lock_type))
 
 
 def _whole_file(lock_type: int) -> bytes:

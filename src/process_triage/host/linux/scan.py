@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from process_triage.host.interface import LauncherQuery
 from process_triage.host.linux import descriptors, details, engine_clients, file_locks, holders, procfs, systemd, waits
+from process_triage.host.linux.capabilities import can_dump_unix_sockets
 from process_triage.host.linux.files import PidFiles
 from process_triage.host.linux.identity import read_identity, read_uid
 from process_triage.host.linux.launcher_files import LauncherFolders
@@ -283,6 +284,8 @@ class LinuxScan:
         in_use = self._sockets.listeners_in_use()
         seen = holders.find_holders(self.table, in_use) if in_use else {}
         self._uids_serving_unseen = tuple({uid for inode, uid in in_use.items() if inode not in seen})
+        if not can_dump_unix_sockets():  # so anyone may have one
+            self._uids_serving_unseen = None
 
     def sleepers_that_may_be_stuck(self, for_s: float) -> list[int]:
         """Processes that are that old, and sit in a write or on a terminal."""
