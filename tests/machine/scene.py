@@ -2,7 +2,8 @@
 
 from prometheus_client.parser import text_string_to_metric_families
 
-LEAVE = "/usr/bin/python3 -S /opt/scenes/leave.py"
+# pt spares what was run over ssh without a terminal, and here ssh is only the way in.
+LEAVE = "env -u SSH_CONNECTION -u SSH_CLIENT /usr/bin/python3 -S /opt/scenes/leave.py"
 QUICK = ("--min-age", "0", "--sample", "0.2")
 
 
