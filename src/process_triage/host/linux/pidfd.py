@@ -5,6 +5,8 @@ import functools
 import os
 from typing import Any
 
+from process_triage.host.linux.privileges import yama_denies
+
 SEND_SIGNAL_CALL, OPEN_CALL, GETFD_CALL = 424, 434, 438  # the same on every common architecture
 
 
@@ -31,6 +33,8 @@ def open_pidfd(pid: int) -> int:
 
 def copy_descriptor(pid: int, fd: int) -> int:
     """A copy that shares the target's flags: only poll it."""
+    if yama_denies(pid):
+        raise PermissionError(errno.EPERM, os.strerror(errno.EPERM))
     pidfd = open_pidfd(pid)
     try:
         return system_call(GETFD_CALL, pidfd, fd, 0)
