@@ -1,11 +1,11 @@
 # From the root of the checkout: docker build -f deploy/Dockerfile -t process-triage:1.0.0 .
-# Any base will do whose `python` is 3.11 or later: --build-arg BASE=IMAGE
+# Any base will do that has `python` 3.11 or later, with pip: --build-arg BASE=IMAGE
 ARG BASE=python:3.12-slim
 FROM $BASE AS build
 WORKDIR /checkout
 COPY pyproject.toml README.md ./
 COPY src src
-RUN python -m venv /opt/pt && /opt/pt/bin/pip install --no-cache-dir .
+RUN python -m venv --without-pip /opt/pt && python -m pip --python /opt/pt/bin/python install --no-cache-dir .
 
 FROM $BASE
 COPY --from=build /opt/pt /opt/pt

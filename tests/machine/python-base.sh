@@ -1,15 +1,15 @@
 #!/bin/sh
-# Runs in the guest, which has no registry: makes localhost/python from its own Python, busybox and wheels.
+# Runs in the guest, which has no registry: makes localhost/python from its own Python, pip, busybox and wheels.
 set -eu
 
-libraries=$(ldd /usr/bin/python3 /usr/lib/python3.11/lib-dynload/*.so | grep -o '/lib[^ :]* (' | tr -d ' (' | sort -u)
+linked=$(ldd /usr/bin/python3 /usr/lib/python3.11/lib-dynload/*.so /opt/pt/lib/python3.11/site-packages/*/*.so)
+libraries=$(echo "$linked" | grep -o '/lib[^ :]* (' | tr -d ' (' | sort -u)
 cp /opt/busybox.tar /tmp/python.tar
 # shellcheck disable=SC2086 # one word for each library
-tar --append --file /tmp/python.tar --dereference --hard-dereference --absolute-names --transform 's,^/,,' $libraries \
-    /usr/bin/python3.11 /usr/lib/python3.11 /usr/lib/python3/dist-packages /usr/share/python-wheels /opt/wheels
-mkdir -p /tmp/links/usr/bin
-ln -sf python3.11 /tmp/links/usr/bin/python
-tar --append --file /tmp/python.tar -C /tmp/links usr/bin/python
-docker import --change 'ENV PATH=/usr/bin:/bin LANG=C.UTF-8 PIP_NO_INDEX=1 PIP_FIND_LINKS=/opt/wheels' \
+tar --append --file /tmp/python.tar --dereference --hard-dereference --exclude lib2to3 --exclude '*.exe' \
+    --transform 's,bin/python3$,bin/python,' --transform 's,opt/pt/lib/python3.11/site-,usr/lib/python3/dist-,' \
+    $libraries /usr/bin/python3 /usr/lib/python3.11 /opt/pt/lib/python3.11/site-packages/pip /opt/wheels
+# Under emulation, compiling every installed module would take minutes.
+docker import --change 'ENV PATH=/usr/bin:/bin LANG=C.UTF-8 PIP_NO_INDEX=1 PIP_FIND_LINKS=/opt/wheels PIP_COMPILE=0' \
     /tmp/python.tar localhost/python
-rm -r /tmp/python.tar /tmp/links
+rm /tmp/python.tar
