@@ -7,10 +7,9 @@ from contextlib import closing
 
 from process_triage.host.interface import checked
 from process_triage.host.linux import pidfd, procfs, sockets, waits
+from process_triage.host.linux.privileges import CAP_KILL, CAP_SYS_PTRACE, has_capability, yama_scope
 from process_triage.model.replies import Capability
 from process_triage.model.snapshot import Machine
-
-CAP_KILL, CAP_SYS_PTRACE = 5, 19
 
 
 def _works(attempt: Callable[[], object]) -> bool:
@@ -52,16 +51,6 @@ def can_read(own_file: str) -> bool:
 
 def has_scheduler_times() -> bool:
     return waits.scheduler_now_s() is not None
-
-
-def has_capability(number: int) -> bool:
-    _, _, rest = (procfs.read_small("self/status") or b"").partition(b"\nCapEff:")
-    return bool(int(rest.split()[0], 16) >> number & 1) if rest else False
-
-
-def yama_scope() -> int:
-    raw = (procfs.read_small("sys/kernel/yama/ptrace_scope") or b"").strip()
-    return int(raw) if raw.isdigit() else 0
 
 
 def check_all(machine: Machine) -> Iterator[Capability]:

@@ -10,6 +10,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from process_triage.host.linux import procfs
+from process_triage.host.linux.privileges import yama_denies
 from process_triage.model.snapshot import Descriptor, Process, Wait, WaitKind
 from process_triage.redact import redact_text
 
@@ -154,7 +155,8 @@ def _read_wait(folder: str, shared_memory: Sequence[range] | None) -> tuple[Wait
     if not (channel := read_channel(folder)):
         state = b"".join(procfs.stat_fields(folder)[:1])
         return Wait("", kind="running" if state == b"R" else "ended" if state in (b"Z", b"X") else "unknown"), []
-    raw_call = procfs.read_small(f"{folder}/syscall") if _call_tells_more(kind_of(channel)) else None  # Yama hides it
+    is_wanted = _call_tells_more(kind_of(channel)) and not yama_denies(int(folder.partition("/")[0]))
+    raw_call = procfs.read_small(f"{folder}/syscall") if is_wanted else None
     call = parse_syscall(raw_call or b"")
     return wait_in(channel, call, shared_memory), call
 
