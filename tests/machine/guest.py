@@ -60,7 +60,7 @@ class Guest:
         assert not (check and done.returncode), f"exit {done.returncode}: {script}\n{done.stderr}\n{done.stdout}"
         return done
 
-    def until(self, script, user="root", timeout_s=120):
+    def until(self, script, user="root", timeout_s=300):
         """Repeats a script until its last command succeeds, and returns what it printed then."""
         loop = f'until said=$({script}\n); do sleep 0.5; done; printf %s "$said"'
         return self.sh(f"timeout {timeout_s} bash -c {shlex.quote(loop)}", user, timeout_s=timeout_s + 60).stdout

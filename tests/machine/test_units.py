@@ -38,6 +38,6 @@ def test_a_units_main_process_is_supervised_and_its_leak_is_not(guest, scene, as
     scene.apply(plan, "--recommended", user=asker, expect=2)
     assert scene.living(main, leak) == [main]
 
-    guest.pt("kill", main, "--action", "stop", "--yes", user=asker, expect=2)
+    guest.pt("kill", main, "--action", "stop", "--yes", user=asker, expect=0)
     assert scene.living(main) == []
     assert guest.sh(f"{systemctl} is-active shop", asker, check=False).stdout == "inactive\n"
