@@ -66,6 +66,7 @@ def test_the_image_reports_a_leak_on_the_node_and_with_apply_ends_it(guest, scen
         return [line.split()[1:3] for line in log.splitlines()]
 
     start()
+    guest.until("docker logs pt 2>&1 | grep .")
     metrics = guest.until(f"cat {metrics_file}", user="guest")
     assert stop() == [["new", str(leak)]]
     assert metric(metrics, "pt_last_run_success") == metric(metrics, "pt_candidates", action="kill") == 1
@@ -74,5 +75,6 @@ def test_the_image_reports_a_leak_on_the_node_and_with_apply_ends_it(guest, scen
 
     start("--apply", "--interval", "1s")
     guest.until(f"grep '^pt_kills_total 1' {metrics_file}")
+    guest.until("docker logs pt 2>&1 | grep killed")
     assert ["killed", str(leak)] in stop()
     assert scene.living(leak) == []
