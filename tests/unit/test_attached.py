@@ -1,4 +1,4 @@
-"""Whose client is it? Each case changes one fact about a server that `docker run -i` started and that lost its input."""
+"""Whose client is it? Each case changes one fact about a server of `docker run -i` whose input has ended."""
 
 import pytest
 from msgspec.structs import replace

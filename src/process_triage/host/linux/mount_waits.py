@@ -69,7 +69,7 @@ class MountWaits:
 
 def _mount_in_call(folder: str) -> Mount | None:
     """That of the descriptor which is the call's first argument."""
-    call = waits.parse_syscall(procfs.read_small(f"{folder}/syscall") or b"")
+    call = waits.read_call(folder)
     return _mount_under(folder, call[1]) if call else None
 
 

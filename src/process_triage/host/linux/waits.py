@@ -151,13 +151,17 @@ def _call_tells_more(kind: WaitKind) -> bool:
     return kind in (*ON_ONE_DESCRIPTOR, "mutex", "events", "fifo")
 
 
+def read_call(folder: str) -> list[int]:
+    """The number and arguments of the system call that a thread is in. Empty if that is hidden."""
+    is_denied = yama_denies(int(folder.partition("/")[0]))
+    return [] if is_denied else parse_syscall(procfs.read_small(f"{folder}/syscall") or b"")
+
+
 def _read_wait(folder: str, shared_memory: Sequence[range] | None) -> tuple[Wait, list[int]]:
     if not (channel := read_channel(folder)):
         state = b"".join(procfs.stat_fields(folder)[:1])
         return Wait("", kind="running" if state == b"R" else "ended" if state in (b"Z", b"X") else "unknown"), []
-    is_wanted = _call_tells_more(kind_of(channel)) and not yama_denies(int(folder.partition("/")[0]))
-    raw_call = procfs.read_small(f"{folder}/syscall") if is_wanted else None
-    call = parse_syscall(raw_call or b"")
+    call = read_call(folder) if _call_tells_more(kind_of(channel)) else []
     return wait_in(channel, call, shared_memory), call
 
 
