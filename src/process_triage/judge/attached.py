@@ -13,10 +13,9 @@ from process_triage.judge.view import View
 from process_triage.model.snapshot import Descriptor
 from process_triage.redact import MASK
 
-CLIENT_PROGRAMS = ("docker", "podman")
 FOLLOWING_VERBS = frozenset(("attach", "start", "logs", "wait"))
 # These pass other commands on, or start containers that their arguments do not name.
-RELAYING_VERBS = frozenset(("compose", "dial-stdio", "service"))
+RELAYING_VERBS = frozenset(("compose", "dial-stdio"))
 STARTED_TOGETHER_S = 10.0
 
 
@@ -68,22 +67,42 @@ def _cut(end: Descriptor) -> Descriptor:
 
 def _doubts(view: View, pid: int, asked: list[int]) -> tuple[Sign, ...] | None:
     """What speaks against ending it. None if its client is, or may well be, still there."""
-    doubts = []
-    for client in view.snapshot.engine_clients[pid]:
-        if client not in view.table or view.table[client].comm not in CLIENT_PROGRAMS or _relays(view, client):
+    clients = view.snapshot.engine_clients[pid]
+    if clients and view.table[view.table[pid].ppid].comm == "conmon":  # which serves this process alone
+        return None
+    doubtful, still_feeding = [], []
+    for client in clients:
+        if client not in view.table or view.table[client].comm != "docker" or _relays(view, client):
             if client in view.table and view.seniority(client) > view.seniority(pid):
                 continue
             if not view.can_see(pid):
                 return None
+            doubtful.append(client)
         elif _follows(view, client, pid):
             return None
         elif not _could_have_started(view, client, pid):
             continue
+        elif _has_input(view, client) and _has_no_input(view, pid):
+            still_feeding.append(client)
         elif _started_next(view, client, pid, asked):
             return None
-        who = view.describe(client) if client else "a process that pt cannot see"
-        doubts.append(Sign("possible_visit", pid, f"{who} is connected to its engine, and may be its client"))
-    return (*doubts[:1], *_others_needs(view, pid))
+        else:
+            doubtful.append(client)
+    # Such a client is another's, if there is one to feed. Else a shell may have replaced this one's stdin.
+    doubtful += still_feeding if len(still_feeding) > _fed_twins(view, pid) else ()
+    names = (view.describe(client) if client else "a process that pt cannot see" for client in doubtful[:1])
+    doubts = (Sign("possible_visit", pid, f"{who} is connected to its engine, and may be its client") for who in names)
+    return (*doubts, *_others_needs(view, pid))
+
+
+def _has_input(view: View, pid: int) -> bool:
+    stdin = view.stdio(pid, 0)
+    return bool(stdin and stdin.kind in ("pipe", "unix") and stdin.far_end) and not _has_no_input(view, pid)
+
+
+def _fed_twins(view: View, pid: int) -> int:
+    argv = view.identity(pid).argv
+    return sum(view.identity(each).argv == argv and _has_input(view, each) for each in containers.under_shims(view))
 
 
 def _words(view: View, client: int) -> tuple[str, ...]:
@@ -111,16 +130,14 @@ def _follows(view: View, client: int, pid: int) -> bool:
 
 
 def _could_have_started(view: View, client: int, pid: int) -> bool:
-    stdin, words = view.stdio(client, 0), _words(view, client)
-    keeps_input_open = stdin and stdin.kind in ("pipe", "unix") and stdin.far_end and not _has_no_input(view, client)
-    if view.seniority(client) > view.seniority(pid) or (keeps_input_open and _has_no_input(view, pid)):
+    if view.seniority(client) > view.seniority(pid):
         return False
+    words = _words(view, client)
     facts = containers.facts_of(view, pid)
     last_word = facts.attached.get(pid, "")
     has_its_command = words[-1].endswith(last_word) or MASK in words[-1] + last_word
     if not containers.is_main(view, pid):
-        return "exec" in words and has_its_command and _names_its_container(view, client, pid)
-    # Podman gives an image's full name, where the client may have had only its last part, or an id.
+        return "exec" in words and has_its_command  # its container may have been renamed since
     image, named = _plain_name(facts.image or ""), [_plain_name(word) for word in words]
     if not image or any(map(_may_be_an_id, (image, *named))):
         return "run" in words
@@ -137,18 +154,17 @@ def _plain_name(image: str) -> str:
 
 def _started_next(view: View, client: int, pid: int, asked: list[int]) -> bool:
     """A client starts one process: the first that fits, or one that came about as soon."""
-    first = next(each for each in asked if _could_have_started(view, client, each))
-    return view.age_s(first) - view.age_s(pid) <= STARTED_TOGETHER_S
+    named = (each for each in asked if containers.is_main(view, each) or _names_its_container(view, client, each))
+    fitting = [each for each in named if _could_have_started(view, client, each)]
+    return pid in fitting and view.age_s(fitting[0]) - view.age_s(pid) <= STARTED_TOGETHER_S
 
 
 def _others_needs(view: View, pid: int) -> list[Sign]:
     """A container ends with its main process, and may be kept up for its files, its ports or `exec`."""
     if not containers.is_main(view, pid):
         return []
-    address = containers.address_of(view, pid)
-    others = (each for each in containers.under_shims(view) if each != pid)
-    if guest := next((each for each in others if containers.address_of(view, each) == address), None):
-        return [Sign("client", pid, f"{view.describe(guest)} was started in its container")]
+    if guests := containers.guests_of(view, pid):
+        return [Sign("client", pid, f"{view.describe(guests[0])} was started in its container")]
     real = families.real_program(view, families.family_below(view, pid, "gone"))
     if view.program(real).role != "stdio_server" or containers.published_ports(view, pid):
         return [Sign("held_for_others", pid, "its container would stop with it, and may have other uses")]

@@ -12,8 +12,8 @@ NOT_ASKED = ContainerFacts()
 
 def is_entry(view: View, pid: int) -> bool:
     """The engine started it: it is a container's main process, or one that was added with `exec`."""
-    its, parent = container_in(view.identity(pid).cgroup), view.table[pid].ppid
-    return its is not None and parent in view.snapshot.identities and container_in(view.identity(parent).cgroup) != its
+    its, outer = container_in(view.identity(pid).cgroup), view.identity(view.table[pid].ppid).cgroup
+    return its is not None and outer is not None and container_in(outer) != its
 
 
 def entry_of(view: View, pid: int) -> int | None:
@@ -46,8 +46,18 @@ def container_of(view: View, pid: int) -> Container | None:
 
 
 def is_main(view: View, pid: int) -> bool:
-    """Its container ends with it. A sandbox inside a container has a PID 1 too, and is no entry."""
-    return is_entry(view, pid) and (view.identity(pid).is_namespace_init or facts_of(view, pid).main_pid == pid)
+    """Its container ends with it. Without the engine's word, that is the first process of a PID namespace."""
+    named = facts_of(view, pid).main_pid
+    return (named == pid if named else view.identity(pid).is_namespace_init) and is_entry(view, pid)
+
+
+def guests_of(view: View, pid: int) -> list[int]:
+    """For a main process: what `exec` has added to its container, with the descendants."""
+    if not is_main(view, pid):
+        return []
+    its = container_in(view.identity(pid).cgroup)
+    added = (each for each in under_shims(view) if each != pid and container_in(view.identity(each).cgroup) == its)
+    return [member for each in added for member in view.tree(each)]
 
 
 def published_ports(view: View, pid: int) -> tuple[int, ...]:

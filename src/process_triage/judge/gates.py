@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from process_triage.judge.assessment import Assessment
 from process_triage.judge.candidates import Judgement, candidate_of, member_of
+from process_triage.judge.containers import guests_of
 from process_triage.judge.families import Family
 from process_triage.judge.protection import protection_of
 from process_triage.judge.supervisors import stop_in_place_of_kill
@@ -21,6 +22,7 @@ from process_triage.options import DEFAULT_MAX_KILLS, RISKS, Budget
 CLASS_THAT_FITS: dict[Action, Classification] = {"reap": "zombie", "throttle": "useful_bad", "pause": "useful_bad"}
 ENDING_ACTIONS = ("kill", "stop")
 ROUNDING_SLACK = 1e-9
+MOST_GUESTS_NAMED = 3
 
 
 class Refusal(NamedTuple):
@@ -120,12 +122,14 @@ class Gatekeeper:
             return COVERED
         if order.action == "resume":
             return GateDecision(members)
+        guests = guests_of(view, now.pid) if order.action in ENDING_ACTIONS else []
         warnings = self._supervisor_warnings(order, now)
+        warnings += tuple(f"{view.describe(pid)} ends with its container." for pid in guests[:MOST_GUESTS_NAMED])
         charge = 0.0 if is_paid else self._charge(order, now)
         refusal = (
-            self.protection_refusal(order, found.family.members)
+            self.protection_refusal(order, (*found.family.members, *guests))
             or self._posterior_refusal(order, alive, now)
-            or self._blast_radius_refusal(order, now, members)
+            or self._blast_radius_refusal(order, now, (*members, *(member_of(view, pid) for pid in guests)))
             or self._budget_refusal(charge)
         )
         return GateDecision((), refusal, warnings) if refusal else GateDecision(members, None, warnings, charge, now)

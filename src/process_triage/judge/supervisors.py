@@ -103,16 +103,16 @@ def container_stop(view: View, pid: int, grace_s: float | None = None) -> Superv
 
 def stop_in_place_of_kill(view: View, pid: int, grace_s: float) -> Supervision | None:
     """An engine would take a signal for a crash, and might start the container again. None if it cannot be asked."""
-    return container_stop(view, pid, grace_s) if containers.facts_of(view, pid).name else None
+    return container_stop(view, pid, grace_s) if containers.facts_of(view, pid).has_command else None
 
 
-def engine_signal(view: View, top: int, signal_name: str, pids: Sequence[int]) -> Supervision | None:
+def engine_signal(view: View, top: int, signal_name: str, inner_pids: Sequence[int]) -> Supervision | None:
     """Signals processes in `top`'s container, for a user who may use the engine and may not signal them."""
-    address, name = containers.address_of(view, top), containers.facts_of(view, top).name
-    inner = [str(numbers[0]) for pid in pids if (numbers := view.identity(pid).inner_pids)]
-    if address is None or name is None or address.engine == "kubernetes" or len(inner) < len(pids):
+    address = containers.address_of(view, top) if containers.facts_of(view, top).has_command else None
+    if address is None or address.engine == "kubernetes" or not view.identity(top).inner_pids:
         return None
-    in_a_shell = ("sh", "-c", f"kill -s {signal_name} {' '.join(inner)}")  # an image may have no kill program
+    # An image may have no kill program.
+    in_a_shell = ("sh", "-c", " ".join(("kill -s", signal_name, *map(str, inner_pids))))
     return Supervision(address.engine, (address.engine, "exec", "-u", "0", address.id, *in_a_shell), address.owner_uid)
 
 

@@ -174,6 +174,9 @@ class Look:
         if inside := [pid for pid in pids if container_in(view.identity(pid).cgroup)]:
             self._read_in_full(view, [], inside)
             self._containers = described(self.view(), inside)
+            view = self.view()
+            named = (pid for pid in inside if pid in self._named and pid in view.table)
+            self._scan.read_identities(guest for pid in named for guest in containers.guests_of(view, pid))
 
     def _read_engine_clients(self) -> bool:
         """For the processes that a container engine started for a client, if that may have left. Whether any has."""
@@ -191,7 +194,7 @@ class Look:
             self._engine_clients[pid] = by_relays[relays]
         clients = [pid for some in by_relays.values() for pid in some if pid in view.table]
         self._scan.read_identities(clients)
-        self._scan.read_descriptors(pid for pid in clients if view.table[pid].comm in attached.CLIENT_PROGRAMS)
+        self._scan.read_descriptors(pid for pid in clients if view.table[pid].comm == "docker")
         return bool(by_relays)
 
     def _read_caller(self) -> caller.Caller | None:

@@ -39,6 +39,8 @@ class ContainerFacts(Struct, frozen=True, omit_defaults=True):
     image: str | None = None
     main_pid: int | None = None
     published_ports: tuple[int, ...] = ()  # on the host
+    udp_only_ports: tuple[int, ...] = ()  # of those
+    has_command: bool = False  # the engine's own program is installed
     is_restarted: bool = False  # by its engine, when it ends
     # The processes that were started to take a client's input (with -i, and without -d or -t), each with the last
     # word of its command, or nothing.
@@ -46,9 +48,9 @@ class ContainerFacts(Struct, frozen=True, omit_defaults=True):
 
 
 def container_in(cgroup: str | None) -> tuple[Engine, str] | None:
-    """The engine and the id that a cgroup is named after."""
+    """The engine and the id that a cgroup is named after. Of nested containers, the outermost."""
     if not cgroup or len(cgroup) <= 64 or not (match := re.search(IN_CGROUP, cgroup)):
         return None
-    if "kubepods" in cgroup or "/crio-" in cgroup:
+    if "kubepods" in cgroup[: match.end()] or "/crio-" in match[0]:
         return "kubernetes", match[1]
     return "podman" if "/libpod-" in match[0] else "docker", match[1]

@@ -44,9 +44,12 @@ class ContainerIndex:
     def published_ports(self) -> set[int]:
         return {port for pid in self._by_main_pid for port in containers.published_ports(self._view, pid)}
 
-    def publishing(self, port: int) -> dict[int, Container]:
-        mains = self._by_main_pid.items()
-        return {pid: its for pid, its in mains if port in containers.published_ports(self._view, pid)}
+    def publishing(self, port: int, *, or_udp: bool) -> dict[int, Container]:
+        """TCP comes first, as it does among listeners."""
+        view, mains = self._view, self._by_main_pid.items()
+        found = {pid: its for pid, its in mains if port in containers.published_ports(view, pid)}
+        by_tcp = {pid: its for pid, its in found.items() if port not in containers.facts_of(view, pid).udp_only_ports}
+        return by_tcp or (found if or_udp else {})
 
     def named(self, name: str) -> dict[int, Container]:
         """By its whole name, a glob, or its id as engines print it."""

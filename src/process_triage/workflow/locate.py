@@ -89,7 +89,7 @@ def _listeners(port: int, index: ContainerIndex, is_to_end: bool) -> list[Holdin
     """A port that an engine publishes stands for the container, whichever of its helpers holds it."""
     pids = HOST.listeners(port)
     if are_forwarders(pids or []):
-        if mains := index.publishing(port):
+        if mains := index.publishing(port, or_udp=pids != []):  # a hidden holder may have it for TCP
             return [Holding(pid, f"gets :{port}, as the container {its.label}") for pid, its in mains.items()]
         if pids and is_to_end and not index.is_whole:
             raise TriageError(

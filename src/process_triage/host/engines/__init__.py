@@ -1,15 +1,18 @@
 """Asks a container's engine about it. Every call only reads, and has a deadline and a cap on the answer."""
 
 import os
+import shutil
 import time
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from process_triage.host.commands import HELPER_LINES, TAIL_BYTES
 from process_triage.host.engines import clients, docker
 from process_triage.host.engines.answers import EngineError
-from process_triage.model.containers import ContainerAddress, ContainerFacts
+from process_triage.model.containers import PROGRAM_OF, ContainerAddress, ContainerFacts
 from process_triage.model.logs import RawOutput
 from process_triage.redact import redact_text
 
@@ -30,11 +33,12 @@ def _describe_by_one_engine(addresses: list[ContainerAddress]) -> dict[str, Cont
     found: dict[str, ContainerFacts] = {}
     reason, deadline_s = f"it took over {TIME_FOR_ALL_S:g} s for other containers", time.monotonic() + TIME_FOR_ALL_S
     calls = [addresses] if addresses[0].engine == "podman" else [[each] for each in addresses]
+    has_command = shutil.which(PROGRAM_OF[addresses[0].engine]) is not None
     for some in calls:
         if time.monotonic() > deadline_s:
             break
         try:
-            found |= _ask_about(some)
+            found |= {its: replace(facts, has_command=has_command) for its, facts in _ask_about(some).items()}
         except EngineError as error:
             if not error.is_about_one_container:
                 reason = str(error)

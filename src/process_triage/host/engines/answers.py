@@ -64,14 +64,20 @@ class Inspection(Struct, rename="pascal"):
     def facts(self, is_attached: bool, execs: Mapping[int, Sequence[str]]) -> ContainerFacts:
         """`execs` has the command of each one that takes a client's input."""
         commands = {**({self.state.pid: self.config.cmd or ()} if is_attached else {}), **execs}
-        bindings = (each for some in (self.network_settings.ports or {}).values() for each in some or ())
-        ports = {int(each.host_port) for each in bindings if each.host_port.isdecimal() and len(each.host_port) < 6}
+        bound = [
+            (int(each.host_port), inner.endswith("/udp"))
+            for inner, some in (self.network_settings.ports or {}).items()
+            for each in some or ()
+            if each.host_port.isdecimal() and len(each.host_port) < 6
+        ]
+        ports = {port for port, _ in bound}
         policy = self.host_config.restart_policy
         return ContainerFacts(
             name=masked_name(self.name.removeprefix("/")),
             image=masked_name(self.config.image),
             main_pid=self.state.pid or None,
             published_ports=tuple(sorted(ports)),
+            udp_only_ports=tuple(sorted(ports - {port for port, is_udp in bound if not is_udp})),
             is_restarted=policy is not None and policy.name not in ("", "no"),
             attached={pid: "".join(redact_argv(words)[-1:])[-LONGEST_NAME:] for pid, words in commands.items()},
         )

@@ -8,6 +8,7 @@ from process_triage import debug
 from process_triage.context import Context, this_moment
 from process_triage.host import HOST
 from process_triage.judge import gates
+from process_triage.judge.containers import facts_of, is_main
 from process_triage.judge.supervisors import service_cgroup, supervision_of
 from process_triage.judge.view import View
 from process_triage.model.candidate import target_of
@@ -16,7 +17,7 @@ from process_triage.model.outcomes import Consent, Order, Result
 from process_triage.store.journal import Entry
 from process_triage.workflow.apply.jobs import Job, may_signal
 from process_triage.workflow.apply.results import untouched
-from process_triage.workflow.apply.stopping import needs_an_engine
+from process_triage.workflow.apply.stopping import needs_an_engine, signals_through_engine
 
 
 def pass_gates(
@@ -48,8 +49,11 @@ def pass_gates(
         debug.log(f"PID {order.candidate.pid} passes the gates, and costs {decision.charge:g} of the risk budget")
         if not is_under_way:
             keeper.count(order, decision.members, decision.charge)
+        warnings = list(decision.warnings)
+        if order.action == "kill" and signals_through_engine(view, decision.members):
+            warnings.append("This user may not signal it, so the engine runs `kill` in its container, as root.")
         described = replace(entry, order=_described(order, decision))
-        jobs.append(Job(described, list(decision.members), decision.charge, list(decision.warnings)))
+        jobs.append(Job(described, list(decision.members), decision.charge, warnings))
     return jobs, results
 
 
@@ -103,8 +107,12 @@ def _obstacle(view: View, order: Order, decision: gates.GateDecision) -> Problem
         return problem(ErrorCode.ACTION_FAILED, message, "Use --action reap.")
     if order.action == "stop":
         return _obstacle_to_stop(view, pid)
-    if order.action == "kill" and needs_an_engine(view, list(decision.members)):
+    if order.action == "kill" and needs_an_engine(view, decision.members):
         return None
+    was_answered = order.candidate.container is not None and order.candidate.container.name is not None
+    if order.action == "kill" and was_answered and (reason := facts_of(view, pid).unavailable) and is_main(view, pid):
+        message = f"The engine of PID {pid}'s container answered for the plan, and does not now: {reason}."
+        return problem(ErrorCode.ACTION_FAILED, message, "Try again. A new plan sends signals if it stays silent.")
     if order.action != "reap" and (denied := next((each for each in decision.members if not may_signal(each)), None)):
         message = f"This user may not signal PID {denied.pid}."
         return problem(ErrorCode.PERMISSION_DENIED, message, "Run pt as its owner, or as root.", pid=denied.pid)

@@ -128,6 +128,10 @@ class Signaller:
             time.sleep(min(pause_s, left_s))
             pause_s = min(pause_s * 1.5, LONGEST_POLL_S)
 
+    def recall_births(self) -> None:
+        """For a job whose turn comes after others': all that was born since the scan counts as new again."""
+        self._known_pids = set(self.view.table)
+
     def take_in_newborns(self, jobs: Sequence[Job]) -> list[tuple[Job, Member]]:
         """Adds them to their jobs and to the journal."""
         listed = set(HOST.pids())

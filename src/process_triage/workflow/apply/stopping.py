@@ -2,13 +2,14 @@
 
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 from process_triage.host import HOST
 from process_triage.host.commands import account_of
 from process_triage.host.engines.docker import socket_path
+from process_triage.judge.containers import is_main
 from process_triage.judge.supervisors import Supervision, engine_signal, stop_in_place_of_kill, supervision_of
 from process_triage.judge.view import View
 from process_triage.model.candidate import Member
@@ -41,14 +42,18 @@ def _stop(signaller: Signaller, job: Job, supervision: Supervision) -> None:
         job.warnings.append(f"The supervisor left PIDs {', '.join(str(member.pid) for member in job.living)} running.")
 
 
-def needs_an_engine(view: View, members: list[Member]) -> bool:
+def needs_an_engine(view: View, members: Sequence[Member]) -> bool:
     """For `kill`: it is a whole container, or runs in one where only the engine may signal it."""
     top = members[0].pid
     if top not in view.table or view.start_id(top) != members[0].start_id:
         return False
-    if stop_in_place_of_kill(view, top, 0):
-        return True
-    return engine_signal(view, top, "TERM", [top]) is not None and not all(map(may_signal, members))
+    return stop_in_place_of_kill(view, top, 0) is not None or signals_through_engine(view, members)
+
+
+def signals_through_engine(view: View, members: Sequence[Member]) -> bool:
+    top = members[0].pid
+    can_be = top in view.table and not is_main(view, top) and engine_signal(view, top, "TERM", ())
+    return bool(can_be) and not all(map(may_signal, members))
 
 
 def kill_through_engine(signaller: Signaller, job: Job) -> Job:
@@ -58,12 +63,16 @@ def kill_through_engine(signaller: Signaller, job: Job) -> Job:
         if HOST.is_alive(top.start_id):
             _stop(signaller, job, supervision)
         return job
+    signaller.recall_births()
     for name, patience_s in (("TERM", grace_s), ("KILL", STOPPING_S)):
-        pids = [member.pid for member in job.refresh() if member.pid in view.table]
-        if not (pids and (supervision := engine_signal(view, top.pid, name, pids))):
+        signaller.take_in_newborns([job])
+        living = HOST.identities(filter(None, (HOST.find(member.start_id) for member in job.refresh())))
+        inner_pids = [each.inner_pids[0] for each in living.values() if each.inner_pids]
+        if not (job.living and (supervision := engine_signal(view, top.pid, name, inner_pids))):
             break
         result = _take(signaller, job, supervision)
         for _ in signaller.polls(patience_s):
+            signaller.take_in_newborns([job])
             if not job.refresh():
                 break
         if job.living and name == "KILL":
