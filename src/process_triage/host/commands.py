@@ -4,7 +4,7 @@ import os
 import pwd
 import select
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 TAIL_BYTES = 4 * 1024 * 1024
@@ -23,7 +23,6 @@ def run_bounded(
     timeout_s: float,
     limit_bytes: int,
     as_owner: tuple[int, int] | None = None,
-    keep_variables: Sequence[str] = (),
     settings: Mapping[str, str] | None = None,
     with_stderr: bool = False,
 ) -> CommandOutput:
@@ -31,14 +30,13 @@ def run_bounded(
     import subprocess  # noqa: PLC0415 - slow to import, and most plans run no program
 
     uid, gid = as_owner if as_owner and as_owner[0] != 0 and os.geteuid() == 0 else (None, None)
-    kept = {name: os.environ[name] for name in keep_variables if name in os.environ}
     try:
         child = subprocess.Popen(
             argv,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env={"PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8", **kept, **(settings or {})},
+            env={"PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8", **(settings or {})},
             cwd=None if uid is None else "/",  # root's folder may be closed to that user
             user=uid,
             group=gid,
@@ -74,6 +72,10 @@ def run_bounded(
         finally:
             child.kill()  # pt's own helper, never a target
     return CommandOutput(bytes((stdout + b"\n" + stderr if with_stderr else stdout)[:limit_bytes]))
+
+
+def own_variables(names: Iterable[str]) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}
 
 
 def account_of(uid: int) -> tuple[int, dict[str, str]]:

@@ -125,9 +125,8 @@ class Assessment:
             return ("spare",)
         if self.is_proved_leak:
             return ("review",) if self.protection or self.supervision else ("kill", "review")
-        if self.trouble or self.is_zombie or self.pile_size or self.is_leftover or self.origin.claim.is_mine:
-            return ("review",)
-        if self.family.top in self.view.lost_clients:
+        is_given_up = self.is_leftover or self.origin.claim.is_mine or self.family.top in self.view.lost_clients
+        if self.trouble or self.is_zombie or self.pile_size or is_given_up:
             return ("review",)
         return ("spare",) if self.is_served or self.seen.makes_progress else ("review",)
 

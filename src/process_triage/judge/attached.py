@@ -40,7 +40,7 @@ def _has_no_input(view: View, pid: int) -> bool:
 
 
 def was_started_attached(view: View, pid: int) -> bool:
-    facts, is_main = containers.facts_of(view, pid), containers.is_main(view, pid)
+    facts, is_main = view.container_facts(pid), containers.is_main(view, pid)
     is_podman_exec = not is_main and "--exec-attach" in (view.identity(view.table[pid].ppid).argv or ())
     return (pid in facts.attached or is_podman_exec) and not (is_main and facts.is_restarted)
 
@@ -133,7 +133,7 @@ def _could_have_started(view: View, client: int, pid: int) -> bool:
     if view.seniority(client) > view.seniority(pid):
         return False
     words = _words(view, client)
-    facts = containers.facts_of(view, pid)
+    facts = view.container_facts(pid)
     last_word = facts.attached.get(pid, "")
     has_its_command = words[-1].endswith(last_word) or MASK in words[-1] + last_word
     if not containers.is_main(view, pid):

@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from process_triage.judge.view import MOST_ANCESTORS, View
-from process_triage.model.containers import Container, ContainerAddress, ContainerFacts, container_in
+from process_triage.model.containers import Container, ContainerAddress, container_in
 
 SHIMS = ("containerd-shim", "conmon")  # as `comm` has them
-NOT_ASKED = ContainerFacts()
 
 
 def is_entry(view: View, pid: int) -> bool:
@@ -35,19 +34,14 @@ def address_of(view: View, pid: int) -> ContainerAddress | None:
     return ContainerAddress(*its, view.identity(view.table[entry].ppid).uid) if entry and its else None
 
 
-def facts_of(view: View, pid: int) -> ContainerFacts:
-    its = container_in(view.identity(pid).cgroup) if view.snapshot.containers else None
-    return view.snapshot.containers.get(its[1], NOT_ASKED) if its else NOT_ASKED
-
-
 def container_of(view: View, pid: int) -> Container | None:
     address = address_of(view, pid)
-    return Container(address.engine, address.id, facts_of(view, pid).name) if address else None
+    return Container(address.engine, address.id, view.container_facts(pid).name) if address else None
 
 
 def is_main(view: View, pid: int) -> bool:
     """Its container ends with it. Without the engine's word, that is the first process of a PID namespace."""
-    named = facts_of(view, pid).main_pid
+    named = view.container_facts(pid).main_pid
     return (named == pid if named else view.identity(pid).is_namespace_init) and is_entry(view, pid)
 
 
@@ -62,7 +56,7 @@ def guests_of(view: View, pid: int) -> list[int]:
 
 def published_ports(view: View, pid: int) -> tuple[int, ...]:
     """The host's ports that lead into the container of which this is the main process."""
-    ports = facts_of(view, pid).published_ports
+    ports = view.container_facts(pid).published_ports
     return ports if ports and is_main(view, pid) else ()
 
 

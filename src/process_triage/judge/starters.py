@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import asdict, replace
 
-from process_triage.judge import containers, launchers, runs
+from process_triage.judge import launchers, runs
 from process_triage.judge.launchers import Origin
 from process_triage.judge.markers import ANY_AGENT, Markers
 from process_triage.judge.selection import lies_under
@@ -107,7 +107,7 @@ class Starters:
     def _as_container(self, pid: int, above: Starter | None) -> Starter | None:
         view, id_ = self._view, self._container_id(pid)
         if id_ not in (None, self._own_container, self._container_id(view.table[pid].ppid)):
-            name = containers.facts_of(view, pid).name or "container"
+            name = view.container_facts(pid).name or "container"
             found = Starter(name, "container", id_, pid, "running", "it is in that container's cgroup")
             return self._by_id.setdefault(("container", str(id_)), found)
         # An agent's sandbox is the agent's, and a browser's is the browser's.

@@ -91,7 +91,7 @@ def container_stop(view: View, pid: int, grace_s: float | None = None) -> Superv
     is_pod, uid = address.engine == "kubernetes", address.owner_uid
     grace_s = CRICTL_GRACE_S if grace_s is None and is_pod else grace_s
     flags = () if grace_s is None else ("--timeout" if is_pod else "-t", str(math.ceil(grace_s)))
-    name = None if is_pod else containers.facts_of(view, pid).name
+    name = None if is_pod else view.container_facts(pid).name
     return Supervision(
         address.engine,
         (PROGRAM_OF[address.engine], "stop", *flags, address.id),
@@ -103,12 +103,12 @@ def container_stop(view: View, pid: int, grace_s: float | None = None) -> Superv
 
 def stop_in_place_of_kill(view: View, pid: int, grace_s: float) -> Supervision | None:
     """An engine would take a signal for a crash, and might start the container again. None if it cannot be asked."""
-    return container_stop(view, pid, grace_s) if containers.facts_of(view, pid).has_command else None
+    return container_stop(view, pid, grace_s) if view.container_facts(pid).has_command else None
 
 
 def engine_signal(view: View, top: int, signal_name: str, inner_pids: Sequence[int]) -> Supervision | None:
     """Signals processes in `top`'s container, for a user who may use the engine and may not signal them."""
-    address = containers.address_of(view, top) if containers.facts_of(view, top).has_command else None
+    address = containers.address_of(view, top) if view.container_facts(top).has_command else None
     if address is None or address.engine == "kubernetes" or not view.identity(top).inner_pids:
         return None
     # An image may have no kill program.

@@ -56,7 +56,7 @@ class Ties:
 
     @property
     def ports(self) -> tuple[int, ...]:
-        return tuple(sorted({listener.port for listener in self.listeners.values() if listener.port}))
+        return tuple(sorted({port for ports in self.ports_by_member.values() for port in ports}))
 
     def far_side(self, descriptor: Descriptor) -> tuple[bool, int | None]:
         """Whether a live channel leaves the family, and the outsider who holds it, where one was seen."""

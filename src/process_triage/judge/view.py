@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from process_triage.judge import scripts
 from process_triage.judge.programs import LONGEST_LABEL, PERSONAL_ROLES, Program, catalog_of, is_private_bus
 from process_triage.judge.signs import Sign
-from process_triage.model.containers import container_in
+from process_triage.model.containers import ContainerFacts, container_in
 from process_triage.model.runs import KEEPER_NAME, Run
 from process_triage.model.settings import Policy, Role
 from process_triage.model.snapshot import Descriptor, Details, Holder, Identity, Process, Snapshot, start_id_of
 
-NO_IDENTITY, NO_DETAILS = Identity(), Details()
+NO_IDENTITY, NO_DETAILS, NOT_ASKED = Identity(), Details(), ContainerFacts()
 MOST_ANCESTORS = 64
 CHANNEL_KINDS = ("pipe", "unix", "tcp", "udp")
 # The kernel does not say who is a subreaper. `comm` is cut at 15 bytes.
@@ -115,6 +115,10 @@ class View:
     def details(self, pid: int) -> Details:
         return self.snapshot.details.get(pid, NO_DETAILS)
 
+    def container_facts(self, pid: int) -> ContainerFacts:
+        its = container_in(self.identity(pid).cgroup) if self.snapshot.containers else None
+        return self.snapshot.containers.get(its[1], NOT_ASKED) if its else NOT_ASKED
+
     def descriptors(self, pid: int) -> tuple[Descriptor, ...]:
         """Empty when unknown too: `can_see` tells the two apart."""
         return self.snapshot.descriptors.get(pid) or ()
@@ -173,8 +177,7 @@ class View:
     def describe(self, pid: int) -> str:
         if pid not in self.table:
             return f"PID {pid}"
-        its = container_in(self.identity(pid).cgroup) if self.snapshot.containers else None
-        name = facts.name if its and (facts := self.snapshot.containers.get(its[1])) else None
+        name = self.container_facts(pid).name
         return f"{self.program(pid).label} (PID {pid}{f', in container {name}' if name else ''})"
 
     def parent(self, pid: int) -> Process | None:

@@ -179,7 +179,7 @@ class Look:
             self._scan.read_identities(guest for pid in named for guest in containers.guests_of(view, pid))
 
     def _read_engine_clients(self) -> bool:
-        """For the processes that a container engine started for a client, if that may have left. Whether any has."""
+        """For the processes that a container engine started for a client, if that may have left. False if none is."""
         if not (entries := containers.under_shims(self.view())):
             return False
         self._scan.read_descriptors(entries)
@@ -327,20 +327,6 @@ def observe(
     look = begin_look(context, selection, named, needs_state=needs_state)
     view = look.finish(selection.wait_s, with_ports=with_ports or selection.goal is not None)
     return view.snapshot, view.policy
-
-
-def with_identities(view: View, pids: Iterable[int]) -> View:
-    """After a look: the same view, in which these are identified too."""
-    known = view.snapshot.identities
-    unread = (view.table[pid] for pid in pids if pid not in known)
-    identities = HOST.identities(unread, variables=variables_of(view.policy.launchers)) | known
-    return View(replace(view.snapshot, identities=identities), view.policy, view.rows)
-
-
-def shares_kb(view: View, pids: Collection[int]) -> dict[int, int | None]:
-    """After a look: each one's share of memory, read only where the look has not."""
-    known = {pid: share_kb for pid in pids if (share_kb := view.details(pid).pss_kb) is not None}
-    return HOST.shares_kb(view.table[pid] for pid in pids if pid not in known) | known
 
 
 def thread_mistake(pid: int) -> TriageError | None:

@@ -1,33 +1,11 @@
-"""Asks engines about the containers that matter, after a look."""
+"""Asks engines about the containers that matter."""
 
 from collections.abc import Iterable
-from itertools import islice
-
-from msgspec.structs import replace
 
 from process_triage.context import Context
-from process_triage.host import HOST
 from process_triage.judge import containers
-from process_triage.judge.view import MOST_ANCESTORS, View
-from process_triage.model.containers import ContainerFacts, container_in
-from process_triage.model.snapshot import Snapshot
-
-
-def with_containers(view: View, pids: Iterable[int]) -> View:
-    """The same view, in which the containers of these identified processes are described too."""
-    inside = [pid for pid in pids if pid in view.table and container_in(view.identity(pid).cgroup)]
-    if not inside:
-        return view
-    known = view.snapshot.identities
-    above = {each for pid in inside for each in islice(view.ancestors(pid), MOST_ANCESTORS)} - known.keys()
-    view = _changed(
-        view, replace(view.snapshot, identities=HOST.identities(map(view.table.__getitem__, above)) | known)
-    )
-    return _changed(view, replace(view.snapshot, containers=described(view, inside)))
-
-
-def _changed(view: View, snapshot: Snapshot) -> View:
-    return View(snapshot, view.policy, view.rows)
+from process_triage.judge.view import View
+from process_triage.model.containers import ContainerFacts
 
 
 def described(view: View, pids: Iterable[int]) -> dict[str, ContainerFacts]:
@@ -45,7 +23,7 @@ def warn_of_silent_engines(context: Context, view: View, pids: Iterable[int]) ->
     """Once for each engine that could not be asked about one of these processes."""
     reasons: dict[str, str] = {}
     for pid in pids if view.snapshot.containers else ():
-        if (reason := containers.facts_of(view, pid).unavailable) and (its := containers.address_of(view, pid)):
+        if (reason := view.container_facts(pid).unavailable) and (its := containers.address_of(view, pid)):
             reasons.setdefault(its.engine, reason)
     for engine, reason in reasons.items():
         context.warn(f"{engine} cannot be asked, so its containers' names, ports and logs are missing: {reason}.")

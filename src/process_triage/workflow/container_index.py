@@ -6,7 +6,8 @@ from process_triage.context import Context
 from process_triage.host import HOST
 from process_triage.judge import containers
 from process_triage.judge.view import View
-from process_triage.look.engines import warn_of_silent_engines, with_containers
+from process_triage.look.afterwards import with_containers
+from process_triage.look.engines import warn_of_silent_engines
 from process_triage.model.containers import SHORT_ID_CHARS, Container
 from process_triage.model.patterns import match_spans
 
@@ -48,7 +49,7 @@ class ContainerIndex:
         """TCP comes first, as it does among listeners."""
         view, mains = self._view, self._by_main_pid.items()
         found = {pid: its for pid, its in mains if port in containers.published_ports(view, pid)}
-        by_tcp = {pid: its for pid, its in found.items() if port not in containers.facts_of(view, pid).udp_only_ports}
+        by_tcp = {pid: its for pid, its in found.items() if port not in view.container_facts(pid).udp_only_ports}
         return by_tcp or (found if or_udp else {})
 
     def named(self, name: str) -> dict[int, Container]:

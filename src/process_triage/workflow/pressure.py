@@ -14,8 +14,8 @@ from process_triage.judge.containers import container_of
 from process_triage.judge.plans import plan_from
 from process_triage.judge.pools import Pools
 from process_triage.judge.view import View
-from process_triage.look import observe, shares_kb, with_identities
-from process_triage.look.engines import with_containers
+from process_triage.look import observe
+from process_triage.look.afterwards import shares_kb, with_containers, with_identities
 from process_triage.model.pressure import NEARLY_FULL, Pressure, ResourceUse
 from process_triage.model.replies import Coverage, Plan
 from process_triage.model.snapshot import Process

@@ -9,8 +9,9 @@ from process_triage.judge.candidates import Judgement
 from process_triage.judge.running import Readings, groups_of, worth_reading
 from process_triage.judge.selection import lies_under
 from process_triage.judge.view import View
-from process_triage.look import observe, shares_kb, with_identities
-from process_triage.look.engines import warn_of_silent_engines, with_containers
+from process_triage.look import observe
+from process_triage.look.afterwards import shares_kb, with_containers, with_identities
+from process_triage.look.engines import warn_of_silent_engines
 from process_triage.model.replies import Coverage
 from process_triage.model.running import SHORT_ID, Running, RunningFamily, RunningGroup
 from process_triage.model.units import count_of

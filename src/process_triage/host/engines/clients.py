@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from process_triage.host.commands import TAIL_BYTES, account_of, run_bounded
+from process_triage.host.commands import TAIL_BYTES, account_of, own_variables, run_bounded
 from process_triage.host.engines.answers import LONGEST_ANSWER_BYTES, EngineError, Inspection, decoded, masked_name
 from process_triage.model.containers import PROGRAM_OF, ContainerAddress, ContainerFacts
 
@@ -49,15 +49,13 @@ def read_log(address: ContainerAddress, lines: int) -> bytes:
 def _ask(addresses: Sequence[ContainerAddress], *words: str, is_log: bool = False) -> bytes:
     """They have one engine and one owner."""
     uid, ids = addresses[0].owner_uid or 0, [each.id for each in addresses]
-    is_own = uid == os.geteuid()
     gid, settings = account_of(uid)
     answer, failure = run_bounded(
         [PROGRAM_OF[addresses[0].engine], *words, *ids],
         timeout_s=TIMEOUT_S,
         limit_bytes=TAIL_BYTES if is_log else LONGEST_ANSWER_BYTES * len(ids),
         as_owner=(uid, gid),
-        keep_variables=STORE_VARIABLES if is_own else (),
-        settings=None if is_own else settings,
+        settings=own_variables(STORE_VARIABLES) if uid == os.geteuid() else settings,
         with_stderr=is_log,
     )
     if failure:

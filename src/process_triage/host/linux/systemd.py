@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Collection
 
-from process_triage.host.commands import account_of, run_bounded
+from process_triage.host.commands import account_of, own_variables, run_bounded
 from process_triage.model.cgroups import manager_uid
 
 TIMEOUT_S = 2
@@ -26,7 +26,7 @@ def main_pids(cgroups: Collection[str]) -> dict[str, int]:
 def _show(units: list[str], uid: int | None) -> str:
     argv = ["systemctl", *([] if uid is None else ["--user"]), "show", "-p", "MainPID,ControlGroup", "--", *units]
     gid, settings = account_of(uid or 0)
-    own = {name: os.environ[name] for name in BUS_VARIABLES if name in os.environ and uid == os.geteuid()}
+    own = own_variables(BUS_VARIABLES) if uid == os.geteuid() else {}
     shown = run_bounded(
         argv, timeout_s=TIMEOUT_S, limit_bytes=1 << 20, as_owner=(uid or 0, gid), settings=settings | own
     )

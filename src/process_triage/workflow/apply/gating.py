@@ -8,7 +8,7 @@ from process_triage import debug
 from process_triage.context import Context, this_moment
 from process_triage.host import HOST
 from process_triage.judge import gates
-from process_triage.judge.containers import facts_of, is_main
+from process_triage.judge.containers import is_main
 from process_triage.judge.supervisors import service_cgroup, supervision_of
 from process_triage.judge.view import View
 from process_triage.model.candidate import target_of
@@ -110,7 +110,12 @@ def _obstacle(view: View, order: Order, decision: gates.GateDecision) -> Problem
     if order.action == "kill" and needs_an_engine(view, decision.members):
         return None
     was_answered = order.candidate.container is not None and order.candidate.container.name is not None
-    if order.action == "kill" and was_answered and (reason := facts_of(view, pid).unavailable) and is_main(view, pid):
+    if (
+        order.action == "kill"
+        and was_answered
+        and (reason := view.container_facts(pid).unavailable)
+        and is_main(view, pid)
+    ):
         message = f"The engine of PID {pid}'s container answered for the plan, and does not now: {reason}."
         return problem(ErrorCode.ACTION_FAILED, message, "Try again. A new plan sends signals if it stays silent.")
     if order.action != "reap" and (denied := next((each for each in decision.members if not may_signal(each)), None)):

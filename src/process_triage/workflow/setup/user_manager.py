@@ -2,7 +2,7 @@
 
 import shlex
 
-from process_triage.host.commands import CommandOutput, run_bounded
+from process_triage.host.commands import CommandOutput, own_variables, run_bounded
 from process_triage.model.errors import ErrorCode, TriageError
 from process_triage.workflow.setup.catalog import TIMER_NAME
 
@@ -17,7 +17,7 @@ TIMEOUT_S = 20
 
 
 def _ask(command: Command) -> CommandOutput:
-    return run_bounded(command, timeout_s=TIMEOUT_S, limit_bytes=1 << 16, keep_variables=VARIABLES)
+    return run_bounded(command, timeout_s=TIMEOUT_S, limit_bytes=1 << 16, settings=own_variables(VARIABLES))
 
 
 def timer_is_on() -> bool | None:
