@@ -20,7 +20,7 @@ from process_triage.host.linux import (
     systemd,
     waits,
 )
-from process_triage.host.linux.identity import mask_and_cut
+from process_triage.host.masking import mask_and_cut
 from process_triage.host.stacks import java_dump, python_dump
 from process_triage.judge.selection import names_match
 from process_triage.model.patterns import longest_literal

@@ -29,7 +29,7 @@ def run_command(request: RunRequest) -> int:
         return EXIT_RUN_FAILED
     gc.enable()
     owned.wait()
-    if not owned.keeper.can_adopt:
+    if not owned.keeper.finds_orphans:
         streams.tell("pt run: this system does not let pt adopt orphans, so some may be left. See: pt --min-age 0")
     return owned.finish(has_leaked=owned.has_leftovers() and _report_leftovers(owned))
 

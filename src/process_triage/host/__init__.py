@@ -1,5 +1,9 @@
 """The operating system, behind one interface. Only this package knows which one it is."""
+# `pt run` needs only host.keeper at first, and neither host may load the other's modules.
+# ruff: noqa: PLC0415
 
+import os
+import sys
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -7,9 +11,16 @@ if TYPE_CHECKING:
 
     HOST: Host
 
+HOST_VARIABLE = "PT_HOST"
+IS_PORTABLE = sys.platform != "linux" or os.environ.get(HOST_VARIABLE) == "portable"
+
 
 def _load() -> "Host":
-    from process_triage.host.linux.host import LinuxHost  # noqa: PLC0415 - `pt run` needs only host.keeper at first
+    if IS_PORTABLE:
+        from process_triage.host.portable.host import PortableHost
+
+        return PortableHost()
+    from process_triage.host.linux.host import LinuxHost
 
     return LinuxHost()
 

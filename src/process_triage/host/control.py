@@ -2,7 +2,7 @@
 
 from typing import Literal, Protocol
 
-from process_triage.host.linux.control import LinuxControl
+from process_triage.host import IS_PORTABLE
 
 
 class Control(Protocol):
@@ -13,4 +13,12 @@ class Control(Protocol):
     def can_undo_throttle(self) -> bool: ...
 
 
-CONTROL: Control = LinuxControl()
+CONTROL: Control
+if IS_PORTABLE:
+    from process_triage.host.portable.control import PortableControl
+
+    CONTROL = PortableControl()
+else:
+    from process_triage.host.linux.control import LinuxControl
+
+    CONTROL = LinuxControl()

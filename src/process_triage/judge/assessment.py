@@ -113,6 +113,8 @@ class Assessment:
             return not seen.makes_progress or seen.output_is_dead
         if self.is_served or role in ("kernel", "stdio_server", "pool"):
             return not seen.makes_progress
+        if self.view.hides("pipes"):  # so only its kind can show that it has lost what it worked for
+            return (seen.makeup.serves_one_client or seen.makeup.is_only_filters) and not seen.makes_progress
         # Nothing of its has died, so it is listed only if nothing at all speaks for it.
         if seen.makeup.is_only_filters:
             return all(sign.kind == "watch" for sign in seen.signs)

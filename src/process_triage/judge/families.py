@@ -133,9 +133,11 @@ def is_deliberate_daemon(view: View, family: Family) -> bool:
 def pile_sizes(view: View, families: Iterable[Family]) -> dict[int, int]:
     """For the top of each of many copies of one daemon, how many there are."""
     copies = defaultdict(list)
+    # A system's own services come in copies too, and with pipes hidden nothing shows their clients.
+    roles = ("daemon", "filter") if view.hides("pipes") else ("daemon", "filter", None)
     for family in families:
         program = view.program(real := real_program(view, family))
-        if family.owner == "gone" and program.role in ("daemon", "filter", None) and is_deliberate_daemon(view, family):
+        if family.owner == "gone" and program.role in roles and is_deliberate_daemon(view, family):
             copies[program.role, likeness(view, real)].append(family.top)
     return {
         top: len(tops)

@@ -64,7 +64,9 @@ def run_ended(seen: Profile) -> Ground | None:
 def launcher_asked(seen: Profile) -> Ground | None:
     if not (seen.origin.claim.is_mine and (agent := seen.origin.claim.due)):
         return None
-    return Ground("launcher_asked", f"{agent.name}, which started it, asks to end what it has running", tuple(VETO_OF))
+    # With pipes hidden, its tasks cannot be told from the servers that it still talks to.
+    outweighs = [kind for kind in VETO_OF if kind != "hidden" or not seen.view.hides("pipes")]
+    return Ground("launcher_asked", f"{agent.name}, which started it, asks to end what it has running", outweighs)
 
 
 def launcher_ended(seen: Profile) -> Ground | None:

@@ -70,9 +70,16 @@ def owner_of(view: View, pid: int, reaping: set[int]) -> Owner:
     if parent.pid not in reaping:
         return "present"
     # It shares its reaper's session, as in a container: the reaper may have started it.
-    if _has_lost_a_line(view, pid, parent.pid, None):
+    if _has_lost_a_line(view, pid, parent.pid, None) or (view.hides("pipes") and _came_from_elsewhere(view, pid)):
         return "gone"
     return "gone" if is_shell_background_job(process) and view.program(parent.pid).role != "shell" else "present"
+
+
+def _came_from_elsewhere(view: View, pid: int) -> bool:
+    """A reaper's own child is in its run, and in its process group or a new one. Only a shell makes shared ones."""
+    process, parent = view.table[pid], view.table[view.table[pid].ppid]
+    is_in_anothers_group = process.pgid not in (pid, parent.pgid) and view.program(parent.pid).role != "shell"
+    return is_in_anothers_group or view.identity(pid).run_id not in (None, view.identity(parent.pid).run_id)
 
 
 def _has_lost_a_line(view: View, pid: int, parent: int, fds: tuple[int, ...] | None) -> bool:

@@ -23,11 +23,15 @@ class Claim(Struct, frozen=True):
 
 
 def run_kept_by(view: View, pid: int) -> str | None:
+    """By its name, or where it cannot change that, by its record."""
     process = view.table[pid]
-    return run_id_of(pid, process.start_stamp) if process.comm == KEEPER_NAME and not process.is_zombie else None
+    if process.is_zombie or not (view.runs or process.comm == KEEPER_NAME):
+        return None
+    run_id = run_id_of(pid, process.start_stamp)
+    return run_id if process.comm == KEEPER_NAME or run_id in view.runs else None
 
 
-def _keeper_of(view: View, run_id: str) -> int | None:
+def keeper_of(view: View, run_id: str) -> int | None:
     pid = int(run_id.partition("-")[0])
     return pid if pid in view.table and run_kept_by(view, pid) == run_id else None
 
@@ -64,7 +68,7 @@ def runs_above(view: View, pid: int) -> list[str]:
     """The nearest first. One whose `pt run` and record are both gone no longer counts."""
     keepers = (run_kept_by(view, ancestor) for ancestor in islice(view.ancestors(pid), MOST_ANCESTORS))
     found = dict.fromkeys(filter(None, (*marked_runs(view, pid), *keepers)))
-    return [run_id for run_id in found if run_id in view.runs or _keeper_of(view, run_id)]
+    return [run_id for run_id in found if run_id in view.runs or keeper_of(view, run_id)]
 
 
 def as_launcher(view: View, run_id: str) -> StartedBy:
@@ -73,7 +77,7 @@ def as_launcher(view: View, run_id: str) -> StartedBy:
 
 
 def _state(view: View, run_id: str, run: Run | None) -> tuple[LauncherState, int | None, str]:
-    keeper = _keeper_of(view, run_id)
+    keeper = keeper_of(view, run_id)
     # While it deals with its leftovers, nobody else does.
     if run is None or keeper not in (None, view.snapshot.machine.observer_pid):
         return "running", keeper, f"which is running as PID {keeper}"

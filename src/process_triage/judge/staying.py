@@ -13,6 +13,7 @@ from process_triage.judge.view import View
 from process_triage.model.settings import Launcher
 
 DISPLAY_ADDRESS = r"/\.X11-unix/X\d+$|/wayland-\d+$|^tcp port 60[0-6]\d$"
+MAC_APP = r"/Applications/(Utilities/)?[^/]+\.app/Contents/MacOS/"
 
 User = tuple[int | None, str]  # a process that depends on the family, if it can be seen, and how
 
@@ -67,6 +68,8 @@ def _why_it_stays(markers: Markers, family: Family) -> str | None:
             return f"the command of {view.describe(pid)} cannot be read, so it may be an editor"
         if is_for_a_person(program):
             return f"{who} is an editor" if program.role == "interactive" else f"{who} holds terminal sessions"
+        if program.role != "browser" and re.search(MAC_APP, view.identity(pid).exe or ""):
+            return f"{who} is a desktop app"
     if agent := agent_served_by(markers, family.top):
         return f"it is {agent.name}'s own daemon"
     return "its CI job asked for it to be left running" if any(map(markers.is_kept, markers.on(family.top))) else None
@@ -74,7 +77,10 @@ def _why_it_stays(markers: Markers, family: Family) -> str | None:
 
 def hides_sockets(view: View, pid: int) -> bool:
     """As ssh-agent does, to guard its keys."""
-    is_whole = view.can_see(pid) and all(held.kind != "unknown" for held in view.descriptors(pid))
+    # A system that hides pipes lists every socket, so what is unknown there is none.
+    is_whole = view.can_see(pid) and (
+        view.hides("pipes") or all(held.kind != "unknown" for held in view.descriptors(pid))
+    )
     return not is_whole and not view.table[pid].is_zombie
 
 

@@ -20,7 +20,10 @@ def _signs_its_jobs(program: Program) -> bool:
 
 
 def _is_late(view: View, run: Run, pid: int) -> bool:
-    return run.unwatched_uptime_s is not None and view.table[pid].started_uptime_s > run.unwatched_uptime_s
+    """It may have been born after the run was last watched."""
+    if run.unwatched_uptime_s is None:
+        return runs.keeper_of(view, run.id) is None
+    return view.table[pid].started_uptime_s > run.unwatched_uptime_s
 
 
 class Carriers:

@@ -22,7 +22,12 @@ LASTING_ROLES = ("kernel", "multiplexer", "interactive", "terminal")
 
 def find_signs(view: View, family: Family, living: list[int], ties: Ties, origin: Origin) -> list[Sign]:
     """The most telling first."""
-    signs = [*ties.signs, *_from_launchers(family.top, origin), *_work(view, living, ties)]
+    signs = [
+        *_hidden_by_the_system(view, family.top),
+        *ties.signs,
+        *_from_launchers(family.top, origin),
+        *_work(view, living, ties),
+    ]
     roots = frozenset(family.roots)
     for pid in living:
         signs += [*_intent(view, pid, ties, is_root=pid in roots), *_duties(view, pid), *_gaps(view, pid, pid in roots)]
@@ -111,14 +116,19 @@ def _gaps(view: View, pid: int, is_root: bool) -> Iterator[Sign]:
         yield Sign("hidden", pid, f"what {who} writes cannot be read")
     elif details.pid_file_search_was_cut:
         yield Sign("hidden", pid, "a folder was too large to search for its PID file")
-    if "signals" in view.snapshot.machine.hidden_facts:
-        yield Sign("hidden", pid, "this kernel does not show whether it was started with nohup")
+
+
+def _hidden_by_the_system(view: View, top: int) -> Iterator[Sign]:
+    if view.hides("pipes"):
+        yield Sign("hidden", top, "this system does not show whether anyone reads its output")
+    if view.hides("signals"):
+        yield Sign("hidden", top, "this system does not show whether it was started with nohup")
 
 
 def _hides_a_wait(view: View, pid: int) -> bool:
     waits = view.details(pid).waits
     unclear = {wait.kind for wait in waits or ()}.intersection(UNCLEAR_WAITS)
     # A thread that has just run may be caught between two waits, but only a kernel that names waits gets that excuse.
-    if view.ran(pid) and "waits" not in view.snapshot.machine.hidden_facts:
+    if view.ran(pid) and not view.hides("waits"):
         unclear -= {"unknown", "ended"}
     return waits is None or bool(unclear)

@@ -13,7 +13,16 @@ from process_triage.judge.signs import Sign
 from process_triage.model.containers import ContainerFacts, container_in
 from process_triage.model.runs import KEEPER_NAME, Run
 from process_triage.model.settings import Policy, Role
-from process_triage.model.snapshot import Descriptor, Details, Holder, Identity, Process, Snapshot, start_id_of
+from process_triage.model.snapshot import (
+    Descriptor,
+    Details,
+    HiddenFact,
+    Holder,
+    Identity,
+    Process,
+    Snapshot,
+    start_id_of,
+)
 
 NO_IDENTITY, NO_DETAILS, NOT_ASKED = Identity(), Details(), ContainerFacts()
 MOST_ANCESTORS = 64
@@ -108,6 +117,9 @@ class View:
                 if descriptor.kind in CHANNEL_KINDS:
                     holders[descriptor.inode].append(Holder(pid, descriptor.readable, descriptor.writable))
         return dict(holders)
+
+    def hides(self, fact: HiddenFact) -> bool:
+        return fact in self.snapshot.machine.hidden_facts
 
     def identity(self, pid: int) -> Identity:
         return self.snapshot.identities.get(pid, NO_IDENTITY)

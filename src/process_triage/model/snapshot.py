@@ -56,7 +56,11 @@ WaitKind = Literal[
     "ended",  # this thread has, and others go on
     "unknown",
 ]
-HiddenFact = Literal["waits", "signals"]  # what threads wait for; which signals a process ignores or handles
+HiddenFact = Literal[
+    "waits",  # what threads wait for
+    "signals",  # which ones a process ignores or handles
+    "pipes",  # where pipes, terminals and local sockets lead, and who has visited a listener
+]
 UNCLEAR_WAITS: tuple[WaitKind, ...] = ("pipe_or_fifo", "ended", "unknown")
 
 
@@ -78,7 +82,7 @@ class Process(Struct, frozen=True, array_like=True, gc=False):
     ignored_signals: int
     caught_signals: int
     tty: int
-    foreground_pgid: int
+    foreground_pgid: int  # -1 with no terminal, or where that is hidden
     is_kernel_thread: bool
     forked_without_exec: bool
     is_exiting: bool

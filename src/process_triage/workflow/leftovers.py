@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from process_triage.context import Context, open_context
 from process_triage.judge.assessment import Assessment
 from process_triage.judge.candidates import Judgement, candidate_of
+from process_triage.judge.runs import marked_runs
 from process_triage.judge.view import View
 from process_triage.look import observe
 from process_triage.model.errors import TriageError
@@ -84,9 +85,15 @@ class _Sweep:
 
     def _assess(self, view: View) -> Iterator[Assessment]:
         judgement, keeper = Judgement(view), os.getpid()
-        self._is_in_sight = bool(view.living_children(keeper))
-        for family in judgement.orphans:
-            if keeper in view.ancestors(family.top) and not _is_exit_hook(view, family.top):
+        run_id = self._owned.run.id
+        own = [
+            family
+            for family in judgement.orphans
+            if keeper in view.ancestors(family.top) or run_id in marked_runs(view, family.top)
+        ]
+        self._is_in_sight = bool(own or view.living_children(keeper))
+        for family in own:
+            if not _is_exit_hook(view, family.top):
                 listed = judgement.listed_by_member.get(family.top)
                 yield listed if listed and listed.family == family else judgement.assess(family)
 

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from process_triage.host.keeper import Keeper, exit_as, process_table_id
+from process_triage.host.keeper import keeper_of
 from process_triage.model.runs import RUN_FORMAT_VERSION, TERMINAL_VARIABLES, Run, RunRequest
 from process_triage.store import locations
 from process_triage.store.runs import RunRecords
@@ -17,7 +17,7 @@ class OwnedCommand:
 
     def __init__(self, request: RunRequest) -> None:
         self.request = request
-        keeper = self.keeper = Keeper(request.command)
+        keeper = self.keeper = keeper_of(request.command)
         self.run = Run(
             RUN_FORMAT_VERSION,
             keeper.run_id,
@@ -32,7 +32,7 @@ class OwnedCommand:
         )
         self._records: RunRecords | None = None
         with suppress(Exception):  # the command always runs, and the clean-up reports trouble with the state folder
-            records = RunRecords(_data_folder(), process_table_id())
+            records = RunRecords(_data_folder(), keeper.process_table_id())
             records.save(self.run)
             self._records = records
         keeper.release(self._records.note_path(self.run.id) if self._records else None)
@@ -58,7 +58,7 @@ class OwnedCommand:
             self._records.remove(self.run.id)
         else:
             self.remember(self.run._replace(closed_uptime_s=self.run.unwatched_uptime_s))
-        return exit_as(self._status or (EXIT_LEAKED if has_leaked and self.request.fail_on_leak else 0))
+        return self.keeper.exit_as(self._status or (EXIT_LEAKED if has_leaked and self.request.fail_on_leak else 0))
 
 
 def _as_scanned(value: str) -> str:

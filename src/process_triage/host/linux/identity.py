@@ -1,26 +1,19 @@
-"""Who a process is. Secrets are masked here, so that no other code ever holds them."""
+"""Who a process is, with its secrets masked."""
 
 import os
 from collections.abc import Collection, Iterable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 
 from process_triage.host.linux import any_path, files, namespaces, procfs
 from process_triage.host.linux.run_marker import read_marker
+from process_triage.host.masking import ALWAYS_READ, is_protected, mask_and_cut, mask_variables
 from process_triage.host.watchdog import read_each
-from process_triage.model.patterns import checksum, protecting_pattern
+from process_triage.model.patterns import checksum
 from process_triage.model.snapshot import FIRST_FOLDER, Identity, Process
-from process_triage.redact import redact_argv, redact_text
+from process_triage.redact import redact_text
 
-SUPERVISOR_VARIABLES = frozenset(
-    ("SYSTEMD_EXEC_PID", "SUPERVISOR_PROCESS_NAME", "SUPERVISOR_GROUP_NAME", "SUPERVISOR_SERVER_URL", "pm_id")
-)
-SSH_VARIABLES = frozenset(("SSH_CONNECTION", "SSH_TTY"))  # only their presence is kept
 LONGEST_READ_BYTES = 1 << 23  # more than exec allows by default
-LONGEST_ARGUMENT, LONGEST_COMMAND, MOST_ARGUMENTS = 2048, 8192, 256
-SECRET_MARGIN = 1024  # masked beyond the cut, so that the cut cannot split a secret out of recognition
-CUT_MARK = "...[cut]"
 LONGEST_TITLE_BYTES = procfs.PAGE_BYTES  # the kernel cuts an overwritten command line here
-MOST_PATH_ARGUMENTS = 16
 
 
 def read_uid(pid: int) -> int | None:
@@ -65,7 +58,7 @@ def read_identity(
     if cwd and cwd.endswith(procfs.DELETED_SUFFIX) and (folder_status := any_path.stat_link(f"{folder}/cwd")):
         cwd_is_deleted = folder_status.st_nlink == 0
         cwd = cwd.removesuffix(procfs.DELETED_SUFFIX) if cwd_is_deleted else cwd
-    environment = None if environ is None else _named_keys(environ, variables)
+    environment = None if environ is None else mask_variables(procfs.parse_environ(environ, _keys(variables)))
     former_names = _former_names(cwd, (environment or {}).get(FIRST_FOLDER, cwd)) if cwd and cwd_is_deleted else ()
     namespace_pids = procfs.numbers_after(status, b"NSpid")
     is_title_cut = len(raw_argv) == 1 and len(cmdline or b"") == LONGEST_TITLE_BYTES
@@ -83,7 +76,7 @@ def read_identity(
         is_namespace_init=namespace_pids[-1:] == [1],
         inner_pids=tuple(namespace_pids[1:]),
         environment=environment,
-        matches_protected_pattern=_is_protected(protected_patterns, (process.comm, exe or ""), raw_argv, cwd),
+        matches_protected_pattern=is_protected(protected_patterns, (process.comm, exe or ""), raw_argv, cwd),
         patterns_checked=checksum(protected_patterns) if argv_is_cut and not is_title_cut else None,
         run_id=read_marker(process.pid),
         has_own_network=cwd is not None and namespaces.is_apart(folder, "net"),
@@ -97,39 +90,6 @@ def _former_names(cwd: str, first_folder: str) -> set[str]:
     return {name for name in (cwd, first_folder) if os.path.dirname(name) == os.path.dirname(cwd)}
 
 
-def _is_protected(patterns: Sequence[str], names: Sequence[str], argv: Sequence[str], cwd: str | None) -> bool:
-    if protecting_pattern(patterns, (*names, " ".join(argv))):
-        return True
-    # /srv/bin/nightly also protects ./nightly started in /srv/bin, but a folder does not protect all that works in it.
-    paths = [pattern for pattern in patterns if "/" in pattern and not protecting_pattern([pattern], [f"{cwd}/"])]
-    words = argv[:MOST_PATH_ARGUMENTS] if cwd else ()
-    return bool(protecting_pattern(paths, (os.path.normpath(os.path.join(cwd or "", word)) for word in words)))
-
-
-def _named_keys(environ: bytes, variables: frozenset[str]) -> dict[str, str]:
-    found = procfs.parse_environ(environ, _keys(variables))
-    return {key: "" if key in SSH_VARIABLES else _masked(value) for key, value in found.items()}
-
-
 @cache
 def _keys(variables: frozenset[str]) -> frozenset[bytes]:
-    return frozenset(map(str.encode, variables | SUPERVISOR_VARIABLES | SSH_VARIABLES))
-
-
-_masked = lru_cache(1024)(redact_text)  # the processes of one launcher share their values
-
-
-def mask_and_cut(argv: Sequence[str]) -> tuple[tuple[str, ...], bool]:
-    """The arguments as they may be stored, and whether anything was cut."""
-    kept: list[str] = []
-    room, is_cut = LONGEST_COMMAND, False
-    for argument in redact_argv([argument[: LONGEST_ARGUMENT + SECRET_MARGIN] for argument in argv[:MOST_ARGUMENTS]]):
-        if room <= 0:
-            break
-        too_long = max(len(argument), len(argv[len(kept)])) > LONGEST_ARGUMENT
-        kept.append(argument[:LONGEST_ARGUMENT] + CUT_MARK if too_long else argument)
-        room -= len(kept[-1])
-        is_cut |= too_long
-    if len(kept) < len(argv):
-        return (*kept, CUT_MARK), True
-    return tuple(kept), is_cut
+    return frozenset(map(str.encode, variables | ALWAYS_READ))

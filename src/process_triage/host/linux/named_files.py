@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TypeVar
 
+from process_triage.host.file_ends import file_place
 from process_triage.host.linux import any_path, files, procfs
-from process_triage.host.linux.tails import file_place
 from process_triage.model.logs import OutputPlace
 from process_triage.model.snapshot import Process
 

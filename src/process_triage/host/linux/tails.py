@@ -1,6 +1,5 @@
 """Finds where a process's output ends up, and reads the end of it. Never reads a pipe, socket or terminal."""
 
-import os
 import re
 import stat
 from collections.abc import Mapping, Sequence
@@ -8,6 +7,7 @@ from functools import partial
 from typing import BinaryIO
 
 from process_triage.host.commands import HELPER_LINES, HELPER_TIMEOUT_S, TAIL_BYTES, run_bounded
+from process_triage.host.file_ends import excerpt, file_place, tail
 from process_triage.host.linux import any_path, procfs
 from process_triage.host.linux.descriptors import read_descriptors
 from process_triage.host.linux.files import as_seen_by, open_plain_file
@@ -17,7 +17,6 @@ from process_triage.model.logs import Excerpt, OutputPlace, RawOutput
 from process_triage.model.snapshot import Descriptor, Process
 from process_triage.redact import redact_text
 
-EXCERPT_BYTES = 4096
 TAIL_PATIENCE_S = 3.0  # megabytes, over a network
 TO_GET_A_TAIL = "To get a tail, start it with `> FILE 2>&1` or `2>&1 | tee FILE`, in tmux, or as a systemd service."
 
@@ -59,15 +58,6 @@ def locate_open_file(process: Process, fd: int) -> OutputPlace | None:
     return file_place(link, procfs.read_link(link), status) if status and stat.S_ISREG(status.st_mode) else None
 
 
-def file_place(link: str, path: str | None, status: os.stat_result) -> OutputPlace:
-    label = redact_text(f"file {path}")
-    return OutputPlace(file_key(status), "file", label, link, "", status.st_size, status.st_ino, status.st_mtime)
-
-
-def file_key(status: os.stat_result) -> tuple[object, ...]:
-    return "file", status.st_dev, status.st_ino, status.st_uid
-
-
 def read_excerpt(place: OutputPlace) -> Excerpt | None:
     try:
         return any_path.touch(f"{procfs.ROOT}/{place.link}", partial(_excerpt, place))
@@ -76,12 +66,7 @@ def read_excerpt(place: OutputPlace) -> Excerpt | None:
 
 
 def _excerpt(place: OutputPlace) -> Excerpt | None:
-    with _open(place) as file:
-        status = os.fstat(file.fileno())
-        if file_key(status) != place.key:
-            return None
-        end_at = max(0, status.st_size - EXCERPT_BYTES)
-        return Excerpt(os.pread(file.fileno(), EXCERPT_BYTES, 0), os.pread(file.fileno(), EXCERPT_BYTES, end_at))
+    return excerpt(place, _open(place))
 
 
 def read_output(place: OutputPlace, started_at: float) -> RawOutput:
@@ -118,13 +103,7 @@ def _read_file(place: OutputPlace) -> RawOutput:
 
 
 def _tail(place: OutputPlace) -> RawOutput:
-    with _open(place) as file:
-        status = os.fstat(file.fileno())
-        if file_key(status) != place.key:
-            return RawOutput(unavailable="Its output was redirected while pt looked. Try again.")
-        start = max(0, status.st_size - TAIL_BYTES)
-        data = os.pread(file.fileno(), status.st_size - start, start)
-    return RawOutput(data, place.label, None, status.st_mtime, status.st_size, is_cut=start > 0)
+    return tail(place, _open(place))
 
 
 def _tmux_server_above(process: Process, table: Mapping[int, Process]) -> int | None:

@@ -33,7 +33,7 @@ def stopped(seen: Observed) -> Draft:
     if process.state == "t":
         steps = ["Continue or detach the debugger."]
         return Draft(seen, "stopped", "medium", "is held by a debugger", evidence, steps, for_s=for_s)
-    if process.tty and process.foreground_pgid != process.pgid:
+    if process.tty and process.foreground_pgid not in (process.pgid, -1):
         evidence.append("Its process group is not its terminal's foreground group.")
         doing = "is stopped in the background: it was suspended, or it tried to read its terminal"
         has_job_control = any(Observed(seen.view, pid).is_personal for pid in seen.view.ancestors(seen.pid))
@@ -128,4 +128,6 @@ def _open_questions(seen: Observed, is_idle: bool) -> list[str]:
 def unknown(seen: Observed) -> Draft:
     unseen = ["What it has open, or what it waits for, cannot be read."]
     steps = ["Run pt as its owner, or as root."]
+    if seen.view.hides("waits") and seen.view.can_see(seen.pid):
+        unseen, steps = ["This system does not show what a process waits for."], [look_deeper(seen)]
     return Draft(seen, "unknown", "low", "is asleep, and pt cannot see why", [effort.measured(seen)], steps, unseen)

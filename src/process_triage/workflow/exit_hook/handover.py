@@ -15,7 +15,7 @@ from process_triage.host import HOST
 from process_triage.judge.markers import ANY_AGENT
 from process_triage.judge.programs import catalog_of
 from process_triage.model.errors import bad_argument
-from process_triage.model.runs import KEEPER_NAME
+from process_triage.model.runs import run_id_of
 from process_triage.model.settings import Config, Launcher, Signature
 from process_triage.model.snapshot import Process, start_id_of
 from process_triage.store import hook_files, locations, model_data
@@ -64,10 +64,10 @@ def hand_over(
 
 def _is_ended_by_a_run(agent: Process | None, table: Table) -> bool:
     """`pt run` will end all that the hook would, and need not wait for a waiter."""
-    if agent is None or agent.ppid not in table or table[agent.ppid].comm != KEEPER_NAME:
+    if agent is None or agent.ppid not in table:
         return False
-    commands = ((run.command_pid, run.command_start_stamp) for run in Context(Config()).runs() if run.ends_leftovers)
-    return (agent.pid, agent.start_stamp) in commands
+    its_run = run_id_of(agent.ppid, table[agent.ppid].start_stamp), agent.pid
+    return any((run.id, run.command_pid) == its_run for run in Context(Config()).runs() if run.ends_leftovers)
 
 
 def _parsed(raw_event: bytes) -> Event:

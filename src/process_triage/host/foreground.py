@@ -23,7 +23,11 @@ class Foreground:
 
     def follow(self, command_pid: int) -> bool:
         """Whether it handed the terminal over, and so continued the command."""
-        if os.getpgid(command_pid) != command_pid or not self._move(os.getpgrp(), command_pid):
+        try:
+            leads_a_group = os.getpgid(command_pid) == command_pid
+        except ProcessLookupError:  # macOS, once it has ended
+            return False
+        if not leads_a_group or not self._move(os.getpgrp(), command_pid):
             return False
         self._given_to = command_pid
         with suppress(OSError):
