@@ -1,9 +1,10 @@
 """File locks. The kernel drops them with their holder, so none outlives it."""
 
-import errno
 import fcntl
 import os
 import struct
+import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,24 +12,27 @@ from process_triage.model.errors import ErrorCode, TriageError
 from process_triage.store.events import make_private_folders
 from process_triage.store.paths import storage_error
 
+# A struct flock for the whole file: all but its type is 0. The type comes first on Linux, and late on macOS and BSD.
+WHOLE_FILE = struct.Struct("h30x" if os.uname().sysname == "Linux" else "20xh10x")
 
-@contextmanager
-def _opened(folder: str, name: str) -> Iterator[int]:
+# A process cannot see its own record lock, and drops it by closing any descriptor of the file. So threads share one.
+_descriptors: dict[str, int] = {}
+_holders: Counter[str] = Counter()
+_turn = threading.Lock()
+
+
+def _open(path: str) -> int:
     try:
-        descriptor = os.open(os.path.join(folder, name), os.O_RDWR | os.O_CREAT, 0o600)
+        return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
-        raise storage_error(folder, error) from error
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+        raise storage_error(os.path.dirname(path), error) from error
 
 
 @contextmanager
 def sole_apply(data_folder: str) -> Iterator[None]:
-    with _opened(data_folder, "apply.lock") as descriptor:
+    with open(_open(os.path.join(data_folder, "apply.lock")), "rb") as file:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise TriageError(
                 ErrorCode.LOCK_HELD, "Another apply is running.", "Wait for it, then try again."
@@ -36,37 +40,42 @@ def sole_apply(data_folder: str) -> Iterator[None]:
         yield
 
 
+def _mark_of(session_folder: str) -> str:
+    return os.path.join(os.path.realpath(session_folder), "running.lock")
+
+
 @contextmanager
 def running_on(session_folder: str) -> Iterator[None]:
-    """Marks the session as having a command at work on it."""
+    """Marks the session as having a command at work on it. Unlike flock, a record lock can be asked about."""
     try:
         make_private_folders(session_folder)
     except OSError as error:
         raise storage_error(session_folder, error) from error
-    with _opened(session_folder, "running.lock") as descriptor:
-        _ask(descriptor, fcntl.F_OFD_SETLK, fcntl.F_SETLK, fcntl.F_RDLCK)
+    path = _mark_of(session_folder)
+    with _turn:
+        if path not in _descriptors:
+            _descriptors[path] = _open(path)
+        _holders[path] += 1
+    try:
+        fcntl.lockf(_descriptors[path], fcntl.LOCK_SH | fcntl.LOCK_NB)
         yield
+    finally:
+        with _turn:
+            _holders[path] -= 1
+            if not _holders[path]:
+                del _holders[path]
+                os.close(_descriptors.pop(path))
 
 
 def is_running(session_folder: str) -> bool:
     """Asks without taking the lock, or two askers would see each other."""
-    try:
-        with open(os.path.join(session_folder, "running.lock"), "rb") as file:
-            blocker = _ask(file.fileno(), fcntl.F_OFD_GETLK, fcntl.F_GETLK, fcntl.F_WRLCK)
-    except OSError:
-        return False
-    return bool(struct.unpack_from("h", blocker)[0] != fcntl.F_UNLCK)
-
-
-def _ask(descriptor: int, command: int, older_command: int, lock_type: int) -> bytes:
-    """Some kernels have only the older kind of lock, which its own process cannot see."""
-    try:
-        return fcntl.fcntl(descriptor, command, _whole_file(lock_type))
-    except OSError as error:
-        if error.errno != errno.EINVAL:
-            raise
-        return fcntl.fcntl(descriptor, older_command, _whole_file(lock_type))
-
-
-def _whole_file(lock_type: int) -> bytes:
-    return struct.pack("h30x", lock_type)  # a struct flock whose other fields are 0
+    path = _mark_of(session_folder)
+    with _turn:
+        if path in _descriptors:
+            return True
+        try:
+            with open(path, "rb") as file:
+                (blocker,) = WHOLE_FILE.unpack(fcntl.fcntl(file, fcntl.F_GETLK, WHOLE_FILE.pack(fcntl.F_WRLCK)))
+        except OSError:
+            return False
+    return bool(blocker != fcntl.F_UNLCK)
