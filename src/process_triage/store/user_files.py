@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import sys
 import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
@@ -115,9 +116,10 @@ def _take_after(original: str, draft: str) -> None:
     status = os.stat(original)
     os.chown(draft, status.st_uid, status.st_gid)
     os.chmod(draft, stat.S_IMODE(status.st_mode))
-    with suppress(OSError, AttributeError):  # an access list or a security label, where the system has them
-        for name in os.listxattr(original):
-            os.setxattr(draft, name, os.getxattr(original, name))
+    if sys.platform == "linux":  # Python reads extended attributes nowhere else
+        with suppress(OSError):  # an access list or a security label, where the file system has them
+            for name in os.listxattr(original):
+                os.setxattr(draft, name, os.getxattr(original, name))
 
 
 def _take_after_folder(path: str) -> None:
