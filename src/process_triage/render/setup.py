@@ -40,7 +40,7 @@ def outcome_text(reply: SetupReply, page: Page) -> str:
 
 
 def _target_text(target: SetupTarget, reply: SetupReply, page: Page) -> str:
-    missing = " (no systemd)" if target.name == "timer" else " (not found on this machine)"
+    missing = " (no systemd or launchd)" if target.name == "timer" else " (not found on this machine)"
     lines = [page.heading(TITLES[target.name] + missing * (not target.found and not reply.undo))]
     for step in target.steps:
         lines += _step_lines(step, target, page)

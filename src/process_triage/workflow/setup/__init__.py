@@ -14,18 +14,16 @@ from process_triage.model.setup import CHANGES, SetupName, SetupReply, SetupStep
 from process_triage.options import valid_text
 from process_triage.store import locations, receipts, user_files
 from process_triage.workflow.own_command import locating_variables, own_path
-from process_triage.workflow.setup import catalog, edits, user_manager
+from process_triage.workflow.setup import catalog, edits, launchd, systemd, user_manager
 from process_triage.workflow.setup.catalog import Installation
 from process_triage.workflow.setup.edits import Edit
-from process_triage.workflow.setup.user_manager import DISABLE, ENABLE, RELOAD, Command
+from process_triage.workflow.setup.user_manager import Command, Orders
 
 
 class Task(Struct, frozen=True):
     target: SetupTarget
     edit: Edit | None = None
-    run_before: tuple[Command, ...] = ()
-    run_after: tuple[Command, ...] = ()
-    stale_link: str | None = None  # by which systemd would start a timer that is gone
+    orders: Orders = Orders()
 
 
 class Proposal(Struct, frozen=True):
@@ -102,36 +100,19 @@ def _task(name: SetupName, ours: Installation, known: receipts.Receipts, undo: b
         return Task(SetupTarget(name, found, "failed", error=error.problem))
     task = Task(SetupTarget(name, found, "unchanged", edit.steps), edit)
     if name == "timer":
-        task = _with_manager(task, edit, ours, may_enable=is_named)
+        task = _with_manager(task, edit, ours, may_start=is_named)
     is_pending = any(step.action in CHANGES for step in task.target.steps)
     return replace(task, target=replace(task.target, state="pending")) if is_pending else task
 
 
-def _with_manager(task: Task, edit: Edit, ours: Installation, *, may_enable: bool) -> Task:
-    """Adds what systemd must be told, or says what to tell it where it does not answer."""
+def _with_manager(task: Task, edit: Edit, ours: Installation, *, may_start: bool) -> Task:
     if edit.undoes and not edit.rewrites:
         return task
-    is_on, notes = user_manager.timer_is_on(), []
-    if edit.undoes:
-        is_removed = any(step.what == "timer" and step.action == "remove" for step in edit.steps)
-        link = os.path.join(catalog.units_folder(ours), "timers.target.wants", catalog.TIMER_NAME)
-        task = replace(task, stale_link=link) if is_removed else task
-        if is_on is not None:
-            task = replace(task, run_before=(DISABLE,) * is_removed, run_after=(RELOAD,))
-        elif is_removed:
-            notes = [
-                f"No systemd user manager answers. If one runs the timer: systemctl --user stop {catalog.TIMER_NAME}"
-            ]
-    elif is_on is None:
-        commands = f"{shlex.join(RELOAD)} && {shlex.join(ENABLE)}"
-        notes = [f"No systemd user manager answers, so pt cannot start the timer. In a login session, run: {commands}"]
-    elif is_on or not may_enable:
-        task = replace(task, run_after=(RELOAD,) * bool(edit.rewrites))
-        notes = [] if is_on else ["The timer is off. To start it: pt setup timer"]
-    else:
-        task = replace(task, run_after=(RELOAD, ENABLE))
-    steps = (*map(_step_of, task.run_before), *edit.steps, *map(_step_of, task.run_after))
-    return replace(task, target=replace(task.target, steps=steps, notes=tuple(notes)))
+    manager = launchd if catalog.HAS_LAUNCHD else systemd
+    orders: Orders = manager.to_undo(edit, ours) if edit.undoes else manager.to_set_up(edit, ours, may_start=may_start)
+    steps = (*map(_step_of, orders.before), *edit.steps, *map(_step_of, orders.after))
+    notes = (orders.note,) if orders.note else ()
+    return Task(replace(task.target, steps=steps, notes=notes), edit, orders)
 
 
 def _step_of(command: Command) -> SetupStep:
@@ -142,13 +123,13 @@ def _carried_out(task: Task, receipts_path: str) -> SetupTarget:
     if task.edit is None or task.target.state != "pending":
         return task.target
     try:
-        for command in task.run_before:
-            user_manager.run(command)
-        if task.stale_link:
-            user_files.remove_link(task.stale_link)
+        for command in task.orders.before:
+            user_manager.run(command, task.orders.remedy)
+        if task.orders.stale_link:
+            user_files.remove_link(task.orders.stale_link)
         edits.carry_out(task.edit, receipts_path)
-        for command in task.run_after:
-            user_manager.run(command)
+        for command in task.orders.after:
+            user_manager.run(command, task.orders.remedy)
     except TriageError as error:
         return replace(task.target, state="failed", error=error.problem)
     return replace(task.target, state="changed")

@@ -1,8 +1,9 @@
-"""Where each agent and systemd keep their settings, and what setup puts there."""
+"""Where each agent and the service manager keep their settings, and what setup puts there."""
 
 import os
 import shlex
 import shutil
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +17,17 @@ from process_triage.store.documents import Unusable
 from process_triage.store.documents.json_text import Json
 from process_triage.store.documents.toml_text import Toml
 from process_triage.store.locations import Environment
-from process_triage.workflow.setup.entries import ALLOW_APPLY, Entry, ExitHook, Server, Unit, unit_program, unit_word
+from process_triage.workflow.setup.entries import (
+    ALLOW_APPLY,
+    Entry,
+    ExitHook,
+    LaunchAgent,
+    Server,
+    Unit,
+    plist_text,
+    unit_program,
+    unit_word,
+)
 
 SERVER, HOOK = "MCP server", "exit hook"
 EMPTY_OBJECT = "{}\n"
@@ -46,6 +57,10 @@ RandomizedDelaySec=30s
 [Install]
 WantedBy=timers.target
 """
+HAS_LAUNCHD = sys.platform == "darwin"
+AGENT_LABEL = "local.process-triage.watch"
+# launchd's own PATH lacks the first two, where supervisors' commands are installed.
+AGENT_SEARCH_PATH = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 
 
 class Installation(Struct, frozen=True):
@@ -121,13 +136,37 @@ def units_folder(ours: Installation) -> str:
     return os.path.join(ours.config_home, "systemd/user")
 
 
-def _timer(ours: Installation) -> list[Entry]:
+def _units(ours: Installation) -> list[Entry]:
     lines = "".join(f"Environment={unit_word(f'{name}={value}')}\n" for name, value in ours.variables.items())
     service = SERVICE.format(program=unit_program(ours.pt), environment=lines)
     return [
         Unit("service", os.path.join(units_folder(ours), "pt-watch.service"), "", service),
         Unit("timer", os.path.join(units_folder(ours), TIMER_NAME), "", TIMER),
     ]
+
+
+def agent_path(ours: Installation) -> str:
+    return os.path.abspath(os.path.join(ours.environment["HOME"], "Library/LaunchAgents", f"{AGENT_LABEL}.plist"))
+
+
+def launch_agent(ours: Installation) -> Entry:
+    """launchd ends the job's process group with it, which suits: a round leaves nothing that should stay."""
+    log = os.path.join(ours.environment["HOME"], "Library/Logs/pt-watch.log")
+    job = {
+        "Label": AGENT_LABEL,
+        # launchd has no time limit, and starts no round while the last one runs.
+        "ProgramArguments": [ours.pt, "watch", "--once", "--apply", "--timeout", "240"],
+        "EnvironmentVariables": {"PATH": AGENT_SEARCH_PATH, **ours.variables},
+        "StartInterval": 300,
+        "Nice": 10,
+        "StandardOutPath": log,
+        "StandardErrorPath": log,
+    }
+    return LaunchAgent("launchd agent", agent_path(ours), "", plist_text(job), AGENT_LABEL)
+
+
+def _timer(ours: Installation) -> list[Entry]:
+    return [launch_agent(ours)] if HAS_LAUNCHD else _units(ours)
 
 
 ENTRIES: dict[SetupName, Callable[[Installation], list[Entry]]] = {
@@ -140,5 +179,6 @@ ENTRIES: dict[SetupName, Callable[[Installation], list[Entry]]] = {
 
 
 def is_found(name: SetupName, ours: Installation, entries: list[Entry]) -> bool:
-    program = shutil.which("systemctl" if name == "timer" else name, path=ours.environment.get("PATH", ""))
+    manager = "launchctl" if HAS_LAUNCHD else "systemctl"
+    program = shutil.which(manager if name == "timer" else name, path=ours.environment.get("PATH", ""))
     return bool(program) or any(os.path.lexists(entry.path) for entry in entries)

@@ -1,13 +1,17 @@
-"""The kinds of thing that setup writes: an MCP server, an exit hook and a systemd unit. Each is text in, text out."""
+"""The kinds of thing that setup writes: an MCP server, an exit hook and a timer's file. Each is text in, text out."""
 
+import html
 import os
+import plistlib
 import re
 import shlex
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from xml.parsers.expat import ExpatError
 
+from process_triage.model.errors import bad_argument
 from process_triage.store import documents
 from process_triage.store.documents import Keys, Syntax, Unusable
 from process_triage.workflow.own_command import NAMES
@@ -174,3 +178,38 @@ class Unit(Entry):
 
     def with_pt(self, value: Any, pt: str) -> Any:
         return self.PROGRAM.sub(lambda _: unit_program(pt), value, count=1)
+
+
+def plist_text(job: dict[str, Any]) -> str:
+    with suppress(ValueError, ExpatError):
+        data = plistlib.dumps(job, sort_keys=False).expandtabs(2)  # the preview would show each tab escaped
+        if plistlib.loads(data) == job:
+            return data.decode()
+    raise bad_argument("A path of pt, its config or its state holds a control character.", "Rename it for launchd.")
+
+
+@dataclass(frozen=True)
+class LaunchAgent(Unit):
+    """A property list. It is changed as text, which keeps its comments."""
+
+    label: str
+
+    def read(self, text: str) -> Any:
+        if text and self._job(text).get("Label") != self.label:
+            raise Unusable(f"its Label is not {self.label}")
+        return text or None
+
+    def pt_in(self, value: Any) -> str | None:
+        words = self._job(value).get("ProgramArguments")
+        return words[0] if isinstance(words, list) and words and _is_pt(words[0]) else None
+
+    def with_pt(self, value: Any, pt: str) -> Any:
+        old, new = (f"<string>{html.escape(str(path), quote=False)}</string>" for path in (self.pt_in(value), pt))
+        return value.replace(old, new)
+
+    @staticmethod
+    def _job(text: str) -> dict[str, Any]:
+        with suppress(Exception):  # plistlib has no one error for a malformed file
+            if isinstance(job := plistlib.loads(text.encode(), fmt=plistlib.FMT_XML), dict):
+                return job
+        raise Unusable("it is not an XML property list")
