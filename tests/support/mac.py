@@ -11,6 +11,7 @@ import functools
 import os
 import re
 import sys
+import time
 import types
 from collections import namedtuple
 
@@ -63,6 +64,8 @@ OPEN_TO_ALL = (
     "oneshot_enter",
     "oneshot_exit",
 )
+HIDES_ITS_ENVIRONMENT = ("sh", "bash", "zsh", "sleep", "cat")  # Apple's own programs
+BOOTED_AT = "PRETENDED_BOOT_TIME"
 NEEDS_THE_TASK_PORT = ("memory_full_info", "threads")
 PASSES_PATHS_ON = {__name__, "os", "posixpath", "genericpath", "pathlib", "glob", "shutil"}
 
@@ -84,6 +87,7 @@ def pretend():
         for name, text in (("sitecustomize", SITECUSTOMIZE), ("pretended_mac", this_file.read())):
             with open(f"{SITE}/{name}.py", "w") as copy:
                 copy.write(text)
+    os.environ[BOOTED_AT] = f"{time.time() - time.clock_gettime(time.CLOCK_BOOTTIME):.2f}"
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (SITE, os.environ.get("PYTHONPATH"))))
 
 
@@ -186,6 +190,10 @@ def _narrow_psutil(psutil):
             return functools.partial(self._ask, call) if callable(found) else found
 
         def _ask(self, call, *arguments, **options):
+            if call == "create_time":  # from the epoch, also where psutil asks for one that the clock cannot move
+                return self._linux.create_time(monotonic=True) + float(os.environ[BOOTED_AT])
+            if call == "environ" and self._linux.name() in HIDES_ITS_ENVIRONMENT:
+                return {}
             if call not in OPEN_TO_ALL:
                 if self._linux.status() == psutil.STATUS_ZOMBIE:
                     raise psutil.ZombieProcess(self.pid)

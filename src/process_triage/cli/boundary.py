@@ -38,7 +38,9 @@ def run(arguments: list[str]) -> int:
 
                 log_to_standard_error()
             from process_triage.cli.tree import dispatch
+            from process_triage.host import check_choice
 
+            check_choice()
             dispatch(invocation)
         finally:
             _ignore_signals()

@@ -15,6 +15,13 @@ HOST_VARIABLE = "PT_HOST"
 IS_PORTABLE = sys.platform != "linux" or os.environ.get(HOST_VARIABLE) == "portable"
 
 
+def check_choice() -> None:
+    if os.environ.get(HOST_VARIABLE, "") not in ("", "portable"):
+        from process_triage.model.errors import bad_argument
+
+        raise bad_argument(f"{HOST_VARIABLE} has a value that pt does not know.", "Set it to portable, or unset it.")
+
+
 def _load() -> "Host":
     if IS_PORTABLE:
         from process_triage.host.portable.host import PortableHost

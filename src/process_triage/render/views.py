@@ -179,7 +179,7 @@ def _kept(kept: Kept, page: Page) -> str:
 
 
 def _capabilities(reply: Capabilities, page: Page) -> str:
-    title = f"pt {reply.version}, Python {reply.python}, Linux {reply.kernel}, uid {reply.uid}"
+    title = f"pt {reply.version}, Python {reply.python}, kernel {reply.kernel}, uid {reply.uid}"
     columns = (Column("STATUS"), Column("CHECK"), Column("DETAIL"))
     rows = [(Status(each.status, CAPABILITY_KINDS[each.status]), each.name, each.detail) for each in reply.capabilities]
     remedies = [f"{each.name}: {each.remedy}" for each in reply.capabilities if each.remedy]

@@ -82,7 +82,7 @@ class _DumpReader:
             if not self.left_s():
                 break
         is_root = self._view.snapshot.machine.observer_uid == 0
-        return _failed("py-spy", pid, failure) + ("" if is_root else " Where Yama restricts ptrace, run pt as root.")
+        return _failed("py-spy", pid, failure) + ("" if is_root else " On macOS, or under Yama, run pt as root.")
 
     def _java(self, process: Process, runtime: Runtime) -> tuple[ThreadDump, ...] | str:
         pid = process.pid

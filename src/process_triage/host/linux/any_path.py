@@ -86,7 +86,7 @@ def _kind_at(path: str) -> Literal["folder", "file", "missing"]:
 
 
 def _errand(place: str, call: Callable[[], Value], patience_s: float) -> Value:
-    from process_triage.host import errands  # noqa: PLC0415 - slow to import, and most machines never need it
+    from process_triage.host.linux import errands  # noqa: PLC0415 - slow to import, and most machines never need it
 
     return errands.run(place, call, patience_s)
 

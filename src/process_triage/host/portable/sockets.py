@@ -86,13 +86,12 @@ class SocketTable:
     def describe(self, held: Sequence[Socket]) -> Iterator[Descriptor]:
         by_path = defaultdict(list)
         for each in held:
-            known = Descriptor(each.fd, each.kind, readable=True, writable=True)
             if each.kind == "unix" and each.local[0]:
                 by_path[each.local[0]].append(each)
             elif each.is_bound or each.remote[1]:
                 yield self._on_a_port(each)
             else:
-                yield known
+                yield Descriptor(each.fd, each.kind, each.inode, readable=True, writable=True)
         for path, (first, *others) in by_path.items():
             yield from _on_a_path(redact_text(path), first, others)
 
@@ -127,7 +126,7 @@ def _on_a_path(path: str, first: Socket, others: Sequence[Socket]) -> Iterator[D
     """Nothing says which one listens. Accepted connections bear the listener's path, and were opened after it."""
     clients = (0,) * len(others)
     yield Descriptor(first.fd, "unix", first.inode, path, True, True, listening=True, client_inodes=clients)
-    yield from (Descriptor(each.fd, "unix", 0, path, True, True, was_accepted=True) for each in others)
+    yield from (Descriptor(each.fd, "unix", each.inode, path, True, True, was_accepted=True) for each in others)
 
 
 def find_listeners(port: int, seen_by: int | None = None) -> list[int] | None:
