@@ -4,12 +4,14 @@ from functools import cached_property
 
 from process_triage.context import Context
 from process_triage.host import HOST
+from process_triage.host.interface import Scan
 from process_triage.judge import containers
 from process_triage.judge.view import View
 from process_triage.look.afterwards import with_containers
 from process_triage.look.engines import warn_of_silent_engines
 from process_triage.model.containers import SHORT_ID_CHARS, Container
 from process_triage.model.patterns import match_spans
+from process_triage.model.settings import Policy
 
 # These hold a published port for the engine. `comm` is cut at 15 bytes, and "exe" is a program that ran itself again.
 FORWARDERS = frozenset(
@@ -17,15 +19,20 @@ FORWARDERS = frozenset(
 )
 
 
-class ContainerIndex:
-    """It reads the machine and asks the engines once, and only when it is first used."""
+def naming_policy(context: Context) -> Policy:
+    """Pins have no bearing on what a process is called, so this needs no state folder."""
+    return context.policy(pinned=frozenset())
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
+
+class ContainerIndex:
+    """It asks the engines once, when it is first used. It scans the machine then too, unless it is given a scan."""
+
+    def __init__(self, context: Context, scan: Scan | None = None) -> None:
+        self._context, self._scan = context, scan
 
     @cached_property
     def _view(self) -> View:
-        scan, policy = HOST.scan((), frozenset()), self._context.policy(self._context.config.selection)
+        scan, policy = self._scan or HOST.scan((), frozenset()), naming_policy(self._context)
         scan.read_identities(entries := containers.under_shims(View(scan.snapshot(), policy)))
         view = with_containers(View(scan.snapshot(), policy), entries)
         warn_of_silent_engines(self._context, view, entries)

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from process_triage.context import Context
 from process_triage.host import HOST
+from process_triage.host.interface import Scan
 from process_triage.judge.selection import bears_name
 from process_triage.judge.view import View
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
@@ -13,7 +14,7 @@ from process_triage.model.introspection import Holding
 from process_triage.model.patterns import longest_literal
 from process_triage.model.settings import Policy
 from process_triage.redact import redact_text
-from process_triage.workflow.container_index import ContainerIndex, are_forwarders
+from process_triage.workflow.container_index import ContainerIndex, are_forwarders, naming_policy
 
 AS_ROOT = "Other users' descriptors are hidden: try it with sudo."
 SEE_PORTS = "See what is running, with its ports: pt ps"
@@ -68,21 +69,26 @@ def _listeners_in(context: Context, ports: range, is_to_end: bool) -> list[Holdi
     return found
 
 
-def containers_named(context: Context, name: str) -> list[Holding]:
-    mains = ContainerIndex(context).named(name)
-    return [Holding(pid, f"is the main process of the container {its.label}") for pid, its in mains.items()]
-
-
-def bearers_of(name: str, policy: Policy) -> list[Holding]:
-    """Of any age. Orphans come first, and then the largest."""
+def bearers_of(context: Context, name: str) -> list[Holding]:
+    """The main processes of the containers with this name, and then the programs."""
     scan = HOST.scan((), frozenset())
+    programs = _programs_named(name, scan, naming_policy(context))
+    mains = ContainerIndex(context, scan).named(name)
+    return [
+        *(Holding(pid, f"is the main process of the container {its.label}") for pid, its in mains.items()),
+        *(Holding(pid, f"is named {redact_text(name)}") for pid in programs if pid not in mains),
+    ]
+
+
+def _programs_named(name: str, scan: Scan, policy: Policy) -> list[int]:
+    """Of any age. Orphans come first, and then the largest."""
     scan.seek_words([longest_literal(name.lower()).rpartition(" ")[2]])
     view = View(scan.snapshot(), policy)
     others = view.snapshot.identities.keys() - {view.snapshot.machine.observer_pid}
     named = {pid for pid in others if bears_name(view.program(pid).label, view.program(pid).names, [name])}
     tops = [pid for pid in named if view.table[pid].ppid not in named or view.table[pid].ppid in view.rows.reapers]
     tops.sort(key=lambda pid: (view.table[pid].ppid not in view.rows.reapers, -view.table[pid].rss_bytes, pid))
-    return [Holding(pid, f"is named {redact_text(name)}") for pid in tops]
+    return tops
 
 
 def _listeners(port: int, index: ContainerIndex, is_to_end: bool) -> list[Holding]:

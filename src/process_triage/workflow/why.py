@@ -12,14 +12,14 @@ from process_triage.options import Selection
 from process_triage.workflow.explain import judge_each
 from process_triage.workflow.introspect import SAMPLE_S
 from process_triage.workflow.introspector import Introspector
-from process_triage.workflow.locate import Subject, bearers_of, containers_named, holders_of, topmost
+from process_triage.workflow.locate import Subject, bearers_of, holders_of, topmost
 from process_triage.workflow.pressure import shortages_through
 
 MOST_EXPLAINED = 5
 
 
 def why(context: Context, subject: Subject, selection: Selection, *, lines: int = 50) -> Why:
-    holders = _holders(context, subject, selection)
+    holders = _holders(context, subject)
     pids = [subject.pid] if subject.pid else [holder.pid for holder in holders]
     pids = (topmost(pids) if subject.ports else pids)[:MOST_EXPLAINED]
     look = begin_look(context, selection, pids)
@@ -42,14 +42,9 @@ def why(context: Context, subject: Subject, selection: Selection, *, lines: int 
     )
 
 
-def _holders(context: Context, subject: Subject, selection: Selection) -> list[Holding]:
+def _holders(context: Context, subject: Subject) -> list[Holding]:
     """A word that could be either names a path if some process uses that, and else a container or a program."""
     if subject.name and subject.path and HOST.kind_at(subject.path) != "missing":
         with suppress(TriageError):
             return holders_of(context, subject)
-    name = subject.name
-    named = (*containers_named(context, name), *bearers_of(name, context.policy(selection))) if name else ()
-    first_of: dict[int, Holding] = {}
-    for holder in named:
-        first_of.setdefault(holder.pid, holder)
-    return list(first_of.values()) or holders_of(context, subject)
+    return (bearers_of(context, subject.name) if subject.name else []) or holders_of(context, subject)
