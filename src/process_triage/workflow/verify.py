@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from process_triage.context import Context, stamp
 from process_triage.host import HOST
+from process_triage.judge.gates import ENDING_ACTIONS
 from process_triage.model.candidate import Member, target_of
 from process_triage.model.errors import ErrorCode, TriageError, problem
 from process_triage.model.outcomes import (
@@ -20,22 +21,21 @@ from process_triage.model.replies import iso_time
 from process_triage.model.snapshot import Identity, Process, start_id_of
 from process_triage.store import locks
 from process_triage.store.journal import Entry
+from process_triage.workflow.apply.cut_short import resume_command
+from process_triage.workflow.apply.jobs import REMOVING_ACTIONS
 
 POLL_S = 0.1
 START_TIME_PRECISION_S = 0.01
 GOOD_OUTCOMES = ("confirmed_dead", "confirmed_stopped", "confirmed", "pid_reused")
-REMOVING_ACTIONS = ("kill", "stop", "reap")
 
 
-def verify(context: Context, session_id: str, *, settle_s: float = 2.0) -> Verified:
+def verify(context: Context, session_id: str, *, settle_s: float) -> Verified:
     store, requested_at = context.store, time.time()
     store.sessions.require(session_id)
     HOST.machine()
     entries = _latest_attempts(store.journal.session_entries(session_id))
     with locks.running_on(store.sessions.folder(session_id)):
-        comebacks = _watch_for_comebacks(
-            [entry for entry in entries if entry.order.action in ("kill", "stop")], settle_s
-        )
+        comebacks = _watch_for_comebacks([entry for entry in entries if entry.order.action in ENDING_ACTIONS], settle_s)
         held_ports = (
             HOST.listening_ports() if any(entry.order.candidate.evidence.host_ports for entry in entries) else ()
         )
@@ -138,7 +138,7 @@ def _judge_survivors(context: Context, entry: Entry, left: list[Member]) -> tupl
         if (each.name, each.result) == ("KILL", "sent")
     }
     is_dying = (start_id in killed or ((row := HOST.find(start_id)) and row.is_exiting) for start_id in start_ids)
-    if action in ("kill", "stop") and all(is_dying):
+    if action in ENDING_ACTIONS and all(is_dying):
         return "timeout", f"Still dying: PID {pids}."
     return "still_running", f"Still there: PID {pids}."
 
@@ -163,7 +163,7 @@ def _sum_up(
         first = f"PID {bad[0].target.pid}: {bad[0].outcome}. {bad[0].note}"
         message = f"{len(bad)} of {len(outcomes)} actions did not work. {first}"
         is_unfinished = any(entry.result is None for entry in entries)
-        remedy = f"Finish it: pt agent apply --session {session_id} --resume" if is_unfinished else "Make a new plan."
+        remedy = f"Finish it: {resume_command(context, session_id)}" if is_unfinished else "Make a new plan."
         error = problem(ErrorCode.ACTION_FAILED, message, remedy)
     expected = [member for entry in entries if entry.order.action in REMOVING_ACTIONS for member in _members(entry)]
     return Verified(

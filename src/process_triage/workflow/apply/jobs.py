@@ -21,6 +21,7 @@ from process_triage.model.snapshot import Process
 from process_triage.store.journal import Entry, Journal
 
 SHORTEST_POLL_S, LONGEST_POLL_S = 0.005, 0.1
+REMOVING_ACTIONS = (*ENDING_ACTIONS, "reap")
 
 
 @dataclass(eq=False)
@@ -56,7 +57,7 @@ class Job:
 
     def result(self, duration_s: float) -> Result:
         action = self.order.action
-        ends = action in (*ENDING_ACTIONS, "reap")
+        ends = action in REMOVING_ACTIONS
         ended = [member for member in self.members if not HOST.is_alive(member.start_id)] if ends else []
         has_exited = not self.failure if action == "reap" else len(ended) == len(self.members)
         return Result(
