@@ -18,7 +18,7 @@ from process_triage.look import observe
 from process_triage.look.afterwards import shares_kb, with_containers, with_identities
 from process_triage.model.pressure import NEARLY_FULL, Pressure, ResourceUse
 from process_triage.model.replies import Coverage, Plan
-from process_triage.model.snapshot import Process
+from process_triage.model.snapshot import Process, Snapshot
 from process_triage.options import Selection
 from process_triage.render.resources import holder_sentence, shortage_sentence
 from process_triage.workflow.plan import plan_of
@@ -70,9 +70,9 @@ def shortages_through(view: View, members: Collection[int]) -> tuple[str, ...]:
     return tuple(holder_sentence(judging.use_of(pool, [(pid, amount, None)], labels)) for pool, pid, amount in parts)
 
 
-def resources_now() -> list[ResourceUse]:
+def resources_of(snapshot: Snapshot) -> list[ResourceUse]:
     """Without their holders."""
-    table = {pid: row for pid in HOST.pids() if (row := HOST.process(pid))}
+    table = {row.pid: row for row in snapshot.processes}
     return [judging.use_of(pool, [], {}) for pool in _pools_of(table, table).headlines()]
 
 

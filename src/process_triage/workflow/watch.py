@@ -2,27 +2,30 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from process_triage.context import Context, open_context, stamp, this_moment
 from process_triage.interruption import Interrupted
+from process_triage.look import observe
 from process_triage.model.candidate import target_of
 from process_triage.model.errors import ErrorCode, ExitCode, Problem, TriageError
 from process_triage.model.outcomes import Applied, ApplyRequest
+from process_triage.model.pressure import ResourceUse
 from process_triage.model.replies import Plan
 from process_triage.model.units import format_size
 from process_triage.model.watch import Change, SeenCandidate, Tally, WatchMemory, WatchRound
-from process_triage.options import Given, Limits, Selection, laid_over, limits_for_call
+from process_triage.options import Given, Selection, laid_over, limits_for_call
 from process_triage.render.metrics import metrics_text
 from process_triage.render.text import blind_spots
 from process_triage.store import watch_files
 from process_triage.workflow.apply import apply
-from process_triage.workflow.plan import make_plan
-from process_triage.workflow.pressure import resources_now
+from process_triage.workflow.plan import plan_of
+from process_triage.workflow.pressure import resources_of
 
 # A refusal is free, and may lift. A failure can cost budget and a stored session, so it is not tried again.
 FAILED = "failed"
@@ -34,9 +37,14 @@ class WatchRequest(Struct, frozen=True):
     applies: bool
     metrics_path: str | None
 
-    def settings(self, context: Context) -> tuple[Selection, Limits | None]:
-        limits = limits_for_call(context.config.limits, self.given) if self.applies else None
-        return laid_over(context.config.selection, self.given), limits
+    def selection(self, context: Context) -> Selection:
+        return laid_over(context.config.selection, self.given)
+
+
+class _Round(NamedTuple):
+    reply: WatchRound
+    memory: WatchMemory  # for the next one
+    resources: Sequence[ResourceUse] = ()  # read only for the metrics
 
 
 def keep_watching(request: WatchRequest, interval_s: float) -> Iterator[WatchRound]:
@@ -46,10 +54,10 @@ def keep_watching(request: WatchRequest, interval_s: float) -> Iterator[WatchRou
         try:
             # Opened afresh, so that a protection added to the config holds at once.
             with open_context(request.config_path) as context:
-                round_, memory = _round(context, *request.settings(context), memory)
+                reply, memory, resources = _round(context, request, memory)
         except TriageError as failure:
-            round_ = _failed_round(failure.problem, memory.kills_total)
-        round_ = _publish(round_, request.metrics_path)
+            reply, resources = _failed_round(failure.problem, memory.kills_total), ()
+        round_ = _publish(reply, resources, request.metrics_path)
         if last is None:
             # Blind spots are said once, or a watch that sees only its own container would be silent for ever.
             yield replace(round_, warnings=(*round_.warnings, *(blind_spots(round_.summary) if round_.summary else ())))
@@ -67,10 +75,10 @@ def watch_once(request: WatchRequest) -> WatchRound:
     """A round whose predecessor is the last such call with the same selection."""
     try:
         with open_context(request.config_path) as context:
-            round_ = _remembered_round(context, *request.settings(context))
+            reply, _, resources = _remembered_round(context, request)
     except TriageError as failure:
-        round_ = _failed_round(failure.problem, kills_total=None)
-    return _publish(round_, request.metrics_path)
+        reply, resources = _failed_round(failure.problem, kills_total=None), ()
+    return _publish(reply, resources, request.metrics_path)
 
 
 def _without_repeats(round_: WatchRound, last: WatchRound) -> WatchRound:
@@ -79,11 +87,16 @@ def _without_repeats(round_: WatchRound, last: WatchRound) -> WatchRound:
     return replace(round_, warnings=warnings, error=None if is_repeat else round_.error)
 
 
-def _round(
-    context: Context, selection: Selection, limits: Limits | None, memory: WatchMemory
-) -> tuple[WatchRound, WatchMemory]:
-    """With `limits` None it only looks. Hand the memory that it returns to the next round."""
-    plan = make_plan(context, selection, save="never")
+def _look(context: Context, request: WatchRequest) -> tuple[Plan, Sequence[ResourceUse]]:
+    selection = request.selection(context)
+    snapshot, policy = observe(context, selection)
+    return plan_of(context, snapshot, policy, selection, "never"), resources_of(
+        snapshot
+    ) if request.metrics_path else ()
+
+
+def _round(context: Context, request: WatchRequest, memory: WatchMemory) -> _Round:
+    plan, resources = _look(context, request)
     marks = {
         each.start_id: SeenCandidate(target_of(each), each.classification, each.recommended_action)
         for each in plan.candidates
@@ -93,9 +106,9 @@ def _round(
     marks |= {key: memory.marks[key] for key in confirmed}
     due = frozenset(key for key in confirmed if marks[key].obstacle != FAILED)
     session_id = error = None
-    if limits is not None and due:
+    if request.applies and due:
         try:
-            applied = _kill(context, selection, limits, due)
+            applied = _kill(context, request, due)
         except TriageError as failure:
             error = failure.problem
         else:
@@ -114,18 +127,21 @@ def _round(
         warnings=tuple(context.warnings),
         error=error,
     )
-    return round_, WatchMemory(marks, kills_total)
+    return _Round(round_, WatchMemory(marks, kills_total), resources)
 
 
-def _remembered_round(context: Context, selection: Selection, limits: Limits | None) -> WatchRound:
-    round_, memory = _round(context, selection, limits, watch_files.load_memory(selection))
+def _remembered_round(context: Context, request: WatchRequest) -> _Round:
+    selection = request.selection(context)
+    done = _round(context, request, watch_files.load_memory(selection))
     try:
-        watch_files.save_memory(selection, memory, context.config.retention_days)
+        watch_files.save_memory(selection, done.memory, context.config.retention_days)
     except TriageError as failure:
-        if limits is not None:
-            return replace(round_, error=round_.error or failure.problem)
-        return replace(round_, warnings=(*round_.warnings, f"The next run will not know of this one. {failure}"))
-    return round_
+        reply = done.reply
+        if request.applies:
+            return done._replace(reply=replace(reply, error=reply.error or failure.problem))
+        warning = f"The next run will not know of this one. {failure}"
+        return done._replace(reply=replace(reply, warnings=(*reply.warnings, warning)))
+    return done
 
 
 def _failed_round(error: Problem, kills_total: int | None) -> WatchRound:
@@ -140,11 +156,10 @@ def _failed_round(error: Problem, kills_total: int | None) -> WatchRound:
     )
 
 
-def _publish(round_: WatchRound, metrics_path: str | None) -> WatchRound:
+def _publish(round_: WatchRound, resources: Sequence[ResourceUse], metrics_path: str | None) -> WatchRound:
     """Writes the metrics. Failing to becomes the round's error, so that its changes are still logged."""
     try:
         if metrics_path:
-            resources = resources_now() if round_.summary else ()
             watch_files.write_metrics(metrics_path, metrics_text(round_, time.time(), resources))
     except TriageError as failure:
         return replace(round_, error=round_.error or failure.problem)
@@ -169,9 +184,10 @@ def _differences(before: Mapping[str, SeenCandidate], plan: Plan) -> Iterator[Ch
             yield Change("resolved", mark.target, mark.recommended_action, "no longer a candidate")
 
 
-def _kill(context: Context, selection: Selection, limits: Limits, due: frozenset[str]) -> Applied:
+def _kill(context: Context, watch: WatchRequest, due: frozenset[str]) -> Applied:
     """Keeps the session only if an action began in it, or a lasting refusal would fill the disk."""
-    request = ApplyRequest(selection=selection, recommended=True, only_start_ids=due, limits=limits)
+    limits = limits_for_call(context.config.limits, watch.given)
+    request = ApplyRequest(selection=watch.selection(context), recommended=True, only_start_ids=due, limits=limits)
     try:
         applied = apply(context, request)
     except TriageError as failure:
