@@ -17,13 +17,7 @@ from process_triage.model.candidate import Candidate
 from process_triage.model.errors import bad_argument
 from process_triage.model.outcomes import Applied
 from process_triage.model.settings import Action
-from process_triage.options import (
-    LIMIT_FLAGS,
-    SELECTION_FLAGS,
-    parse_pid,
-    parse_ports,
-    valid_text,
-)
+from process_triage.options import LIMIT_FLAGS, SELECTION_FLAGS, parse_pid, parse_ports, valid_text
 from process_triage.render.table import consent_list, consent_question, plan_text
 from process_triage.workflow import cleanup, locate
 from process_triage.workflow.apply import apply, apply_request
@@ -54,7 +48,7 @@ def clean(yes: bool, dry_run: bool, after_pid: int | None, settle_s: float) -> N
     if after_pid:
         configured().close()  # a broken config is reported now, and an edit made during the wait still counts
         with progress(f"Waiting for PID {after_pid} to end"):
-            locate.wait_for_end(after_pid)
+            cleanup.wait_for_end(after_pid)
     with configured() as context:
         with progress(LOOKING):
             plan = make_plan(context, chosen_selection(context))

@@ -11,10 +11,9 @@ from process_triage.cli.tree import CommandGroup, command
 from process_triage.model.bundle import ReportFormat, SessionRecord
 from process_triage.model.errors import bad_argument
 from process_triage.model.units import count_of
-from process_triage.options import (
-    SELECTION_FLAGS,
-)
-from process_triage.workflow import report as workflow
+from process_triage.options import SELECTION_FLAGS
+from process_triage.workflow import bundles
+from process_triage.workflow import report as reports
 
 
 @command(
@@ -44,8 +43,8 @@ def report(session_id: str | None, bundle: str | None, out: str | None, named_fo
     prints_document = out == "-" or (out is None and kind == "md")
     with progress("Writing the report"):
         record = _record(session_id, bundle)
-        document = workflow.render_report(record, kind) if prints_document else b""
-        reply = None if prints_document else workflow.write_report(record, kind, out)
+        document = reports.render_report(record, kind) if prints_document else b""
+        reply = None if prints_document else reports.write_report(record, kind, out)
     if reply is None:
         streams.write_bytes(document)
         return
@@ -71,13 +70,13 @@ def _record(session_id: str | None, bundle: str | None) -> SessionRecord:
     if invocation.given and (session_id is not None or bundle is not None):
         raise bad_argument("A report shows its whole session.", "Leave out the selection flags, or the session.")
     if bundle is not None:
-        return workflow.record_of_bundle(bundle)
+        return reports.record_of_bundle(bundle)
     if session_id is None and invocation.is_for_programs:
         raise bad_argument("report needs --session or --bundle.", "List the sessions with: pt agent sessions")
     with configured() as context:
         if session_id is not None:
-            return workflow.record_of_session(context, session_id)
-        return workflow.newest_record(context, chosen_selection(context), afresh=bool(invocation.given))
+            return reports.record_of_session(context, session_id)
+        return reports.newest_record(context, chosen_selection(context), afresh=bool(invocation.given))
 
 
 @command("pt export --session SESSION --out session.tar.gz")
@@ -89,7 +88,7 @@ def export(session_id: str, out: str) -> None:
     It holds the snapshot, plan, results, verification and events. The reply says whether it holds host or user names.
     """
     with configured() as context, progress("Packing"):
-        reply = workflow.export(context, session_id, out)
+        reply = bundles.export(context, session_id, out)
     emit(reply)
 
 
@@ -98,7 +97,7 @@ def export(session_id: str, out: str) -> None:
 def inspect(file: str) -> None:
     """Check a bundle's checksums, and summarise it. Writes no file."""
     with progress("Checking"):
-        reply = workflow.inspect(file)
+        reply = bundles.inspect(file)
     emit(reply)
 
 

@@ -62,6 +62,10 @@ class Envelope(Struct, frozen=True, kw_only=True):
         return self.error.exit_code if self.error else ExitCode.OK_CLEAN
 
 
+STAMP_FIELDS, ENVELOPE_FIELDS = tuple(Stamp.__annotations__), Envelope.__struct_fields__
+Document = dict[str, Any]  # a reply in plain JSON types
+
+
 class Summary(Struct, frozen=True):
     total_scanned: int
     candidates_found: int
@@ -251,7 +255,7 @@ class BudgetBalance(Struct, frozen=True):
     capacity: float
     refill_per_day: float
     min_charge: float
-    kills_left: int | None  # at the lowest charge; None when that is 0
+    kills_left: int | None  # at the lowest charge
 
 
 class Capabilities(Envelope, frozen=True, kw_only=True):

@@ -11,9 +11,9 @@ import msgspec
 from msgspec import inspect
 
 from process_triage.model.candidate import Candidate
-from process_triage.model.replies import Envelope, Extras
+from process_triage.model.replies import ENVELOPE_FIELDS, STAMP_FIELDS, Envelope, Extras
 from process_triage.model.version import SCHEMA_VERSION
-from process_triage.render.shaping import ENVELOPE_FIELDS, STAMP_FIELDS, VERBOSE_FIELDS
+from process_triage.render.shaping import VERBOSE_FIELDS
 
 Schema = dict[str, Any]
 

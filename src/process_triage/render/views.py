@@ -8,8 +8,10 @@ from process_triage.model.introspection import IntrospectReply, InvestigateReply
 from process_triage.model.outcomes import Applied, Cleaned, Verified
 from process_triage.model.pressure import Pressure
 from process_triage.model.replies import (
+    ENVELOPE_FIELDS,
     Capabilities,
     Diff,
+    Document,
     Envelope,
     Event,
     Explanation,
@@ -24,19 +26,12 @@ from process_triage.model.setup import SetupReply
 from process_triage.model.units import count_of
 from process_triage.render import diagnosis, explanation, prose
 from process_triage.render.columns import Column
-from process_triage.render.outcomes import (
-    Status,
-    StatusKind,
-    event_texts,
-    status_of,
-    status_row,
-    verified_row,
-)
+from process_triage.render.outcomes import Status, StatusKind, event_texts, status_of, status_row, verified_row
 from process_triage.render.page import Page, blocks
 from process_triage.render.pressure import pressure_text
 from process_triage.render.running import running_text
 from process_triage.render.setup import setup_text
-from process_triage.render.shaping import BYTES_PER_TOKEN, ENVELOPE_FIELDS, Document, Shape, row_lists, to_document
+from process_triage.render.shaping import BYTES_PER_TOKEN, Shape, row_lists, to_document
 from process_triage.render.table import PID, WHAT, candidates_table, plan_text
 from process_triage.render.text import HIDDEN_USERS, SANDBOX
 

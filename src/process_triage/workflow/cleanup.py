@@ -1,37 +1,25 @@
-"""What `pt clean` and `pt kill` add to `apply`: finding the named families, and verifying in the same breath."""
+"""What `pt clean` and `pt kill` add to `apply`: finding the targets, a preview, and verifying afterwards."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Sequence
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from process_triage.context import Context
 from process_triage.host import HOST
-from process_triage.judge.selection import (
-    NO_FILTER,
-    answers_to,
-    holds_roots_process,
-    is_old_enough,
-    is_zombie,
-    rows_named,
-    select,
-)
+from process_triage.judge.selection import NO_FILTER
 from process_triage.look import not_there
-from process_triage.model.candidate import Candidate, target_of
-from process_triage.model.errors import ErrorCode, TriageError, bad_argument, problem
+from process_triage.model.candidate import Candidate
+from process_triage.model.errors import ErrorCode, bad_argument, problem
 from process_triage.model.outcomes import Applied, ApplyRequest, Cleaned, Result
-from process_triage.model.replies import Plan
-from process_triage.model.settings import Action
-from process_triage.model.units import count_of, format_duration
-from process_triage.options import Selection
-from process_triage.render.text import scope
 from process_triage.store.paths import StorageError
 from process_triage.workflow.apply import apply, results
 from process_triage.workflow.apply.pipeline import OnEvent
-from process_triage.workflow.apply.results import untouched
 from process_triage.workflow.apply.targets import orders_for
 from process_triage.workflow.explain import explain
 from process_triage.workflow.locate import Subject, holders_of, topmost
+from process_triage.workflow.named_rows import find_rows, reason_to_pass_over
 from process_triage.workflow.plan import make_plan, plan_session
 from process_triage.workflow.verify import verify
 
@@ -40,6 +28,14 @@ class Aim(Struct, frozen=True):
     request: ApplyRequest
     families: Sequence[Candidate]  # that the request will reach
     passed_over: Sequence[Result] = ()  # rows that matched a name or a launcher, and are left alone
+
+
+def wait_for_end(pid: int) -> None:
+    """Returns at once if there is no such process."""
+    HOST.machine()
+    if pid in (1, os.getpid()):
+        raise bad_argument(f"pt cannot outlive PID {pid}.", "Give the PID of the program to clean up after.")
+    HOST.wait_for_end(pid)
 
 
 def aim(context: Context, request: ApplyRequest, subjects: Sequence[Subject]) -> Aim:
@@ -70,10 +66,10 @@ def aim(context: Context, request: ApplyRequest, subjects: Sequence[Subject]) ->
     else:
         plan = make_plan(context, selection, named=(*pids, *listeners))
     session_id = str(plan.session_id)
-    copies = []
+    without_siblings = []
     for family in explain(context, pids=listeners, session_id=session_id).candidates if listeners else ():
-        own = [] if family.pid in pids else _copies_with(family, listeners)
-        copies += own
+        own = [] if family.pid in pids else _separable_roots(family, listeners)
+        without_siblings += own
         pids += own or [family.pid]
     passed_over, typed = [], set(pids)
     include_root = request.includes_root(plan.selection)
@@ -82,18 +78,22 @@ def aim(context: Context, request: ApplyRequest, subjects: Sequence[Subject]) ->
             passed_over.append(result)
         else:
             pids.append(row.pid)
-    aimed = replace(request, session_id=session_id, pids=tuple(dict.fromkeys(pids)), without_siblings=tuple(copies))
+    aimed = replace(
+        request, session_id=session_id, pids=tuple(dict.fromkeys(pids)), without_siblings=tuple(without_siblings)
+    )
     return Aim(aimed, [order.candidate for order in orders_for(context, aimed, plan)[0]], passed_over)
 
 
-def _copies_with(family: Candidate, listeners: Sequence[int]) -> list[int]:
-    """In a pile, a port names only the copy that listens on it. Empty for any other family."""
-    if all(fact.name != "pile" for fact in family.evidence.observations) or family.evidence.owner != "present":
-        return []
+def _separable_roots(family: Candidate, pids: Sequence[int]) -> list[int]:
+    """The roots above these members, if the family's other roots can go on without them.
+
+    Orphans are siblings in one family because pipes tie them. Siblings with a living parent only share a row.
+    """
     root_of: dict[int, int] = {}
     for member in family.members:
         root_of[member.pid] = root_of.get(member.ppid, member.pid)
-    return [root_of[pid] for pid in listeners if pid in root_of]
+    is_separable = family.evidence.owner == "present" and len(set(root_of.values())) > 1
+    return [root_of[pid] for pid in pids if pid in root_of] if is_separable else []
 
 
 def act(context: Context, aimed: Aim, on_event: OnEvent = None) -> Applied:
@@ -139,56 +139,3 @@ def verified(context: Context, applied: Applied, settle_s: float) -> Cleaned:
         action_outcomes=found.action_outcomes,
         resource_summary=found.resource_summary,
     )
-
-
-ANY_AGE = "To reach younger ones, add --min-age 0."
-
-
-def find_rows(plan: Plan, names: Sequence[str], narrow: Selection, warn: Callable[[str], None]) -> list[Candidate]:
-    """Raises if a name, or the selection alone, finds none: a typo must not pass for a clean-up."""
-    of_any_age = select(plan.candidates, replace(narrow, min_age_s=0, max_candidates=None))
-    listed = [row for row in of_any_age if is_old_enough(row, narrow)]
-    for name in names or (None,):
-        if not rows_named(listed, [name] if name else ()):
-            raise _no_match(plan, of_any_age, name, narrow)
-    rows = rows_named(listed, names)
-    if young := len(rows_named(of_any_age, names)) - len(rows):
-        warn(f"Left alone: {count_of(young, 'more family', 'more families')}, {_youth(narrow)}. {ANY_AGE}")
-    return rows[: narrow.max_candidates]
-
-
-def _youth(narrow: Selection) -> str:
-    return f"under {format_duration(narrow.min_age_s)} old"
-
-
-def _no_match(plan: Plan, rows: Sequence[Candidate], name: str | None, narrow: Selection) -> TriageError:
-    launcher, names = narrow.started_by, [name] if name else []
-    wanted = " and ".join(filter(None, (name and f"is named {name!r}", launcher and f"was started by {launcher!r}")))
-    if rows_named(rows, names):
-        return bad_argument(f"Everything that {wanted} is {_youth(narrow)}, so pt does not list it yet.", ANY_AGE)
-    if spared := next((row for row in rows if not name or answers_to(row, names)), None):
-        message = f"Everything that {wanted} is spared, such as PID {spared.pid} ({spared.reason})."
-        return bad_argument(message, f"See why: pt why {spared.pid}")
-    seen = f" (it sees {scope(plan.summary)})" if scope(plan.summary) else ""
-    message = f"Nothing that pt lists {wanted}{seen}."
-    if name and (similar := rows_named(rows, [f"*{name}*"])):
-        return bad_argument(message, f"A name must be a whole word. Did you mean {similar[0].cmd_short!r}?")
-    if plan.summary.too_young:  # only a stored plan has left any out
-        return bad_argument(message, "This session's plan leaves out young processes. Drop --session, add --min-age 0.")
-    return bad_argument(message, "See the list: pt --min-age 0. To end what is not on it, give a PID or :PORT.")
-
-
-def reason_to_pass_over(row: Candidate, action: Action, *, include_root: bool) -> Result | None:
-    """A name matches rows that nobody picked one by one, so one that the action does not fit is no failure."""
-    target = target_of(row)
-    if is_zombie(row) and action != "reap":
-        note = f"It is a zombie, which has ended already. To have it reaped: pt kill {row.pid} --action reap"
-        return untouched(target, action, warnings=[note])
-    if action == "reap" and not is_zombie(row):
-        return untouched(target, action, warnings=["It is not a zombie."])
-    # The gate takes a target's PID as leave to end root's process, and here nobody typed one.
-    if holds_roots_process(row) and not include_root and action != "resume":
-        message = f"PID {row.pid} is protected: it is root's, and --include-root was not given."
-        refusal = problem(ErrorCode.PROTECTED_PROCESS, message, "Add that flag, or give its PID.")
-        return untouched(target, action, gate="not_protected", error=refusal)
-    return None

@@ -115,11 +115,3 @@ def topmost(pids: list[int]) -> list[int]:
     """Without those whose parent is among them, such as a server's workers, which inherit its socket."""
     among = set(pids)
     return [pid for pid in dict.fromkeys(pids) if not ((process := HOST.process(pid)) and process.ppid in among)]
-
-
-def wait_for_end(pid: int) -> None:
-    """Returns at once if there is no such process."""
-    HOST.machine()
-    if pid in (1, os.getpid()):
-        raise bad_argument(f"pt cannot outlive PID {pid}.", "Give the PID of the program to clean up after.")
-    HOST.wait_for_end(pid)

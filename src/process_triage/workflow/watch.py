@@ -19,7 +19,7 @@ from process_triage.model.pressure import ResourceUse
 from process_triage.model.replies import Plan
 from process_triage.model.units import format_size
 from process_triage.model.watch import Change, SeenCandidate, Tally, WatchMemory, WatchRound
-from process_triage.options import Given, Selection, laid_over, limits_for_call
+from process_triage.options import Given, Limits, Selection, laid_over, limits_for_call
 from process_triage.render.metrics import metrics_text
 from process_triage.render.text import blind_spots
 from process_triage.store import watch_files
@@ -37,8 +37,9 @@ class WatchRequest(Struct, frozen=True):
     applies: bool
     metrics_path: str | None
 
-    def selection(self, context: Context) -> Selection:
-        return laid_over(context.config.selection, self.given)
+    def settings(self, context: Context) -> tuple[Selection, Limits | None]:
+        limits = limits_for_call(context.config.limits, self.given) if self.applies else None
+        return laid_over(context.config.selection, self.given), limits
 
 
 class _Round(NamedTuple):
@@ -54,7 +55,9 @@ def keep_watching(request: WatchRequest, interval_s: float) -> Iterator[WatchRou
         try:
             # Opened afresh, so that a protection added to the config holds at once.
             with open_context(request.config_path) as context:
-                reply, memory, resources = _round(context, request, memory)
+                reply, memory, resources = _round(
+                    context, *request.settings(context), memory, with_resources=bool(request.metrics_path)
+                )
         except TriageError as failure:
             reply, resources = _failed_round(failure.problem, memory.kills_total), ()
         round_ = _publish(reply, resources, request.metrics_path)
@@ -87,16 +90,13 @@ def _without_repeats(round_: WatchRound, last: WatchRound) -> WatchRound:
     return replace(round_, warnings=warnings, error=None if is_repeat else round_.error)
 
 
-def _look(context: Context, request: WatchRequest) -> tuple[Plan, Sequence[ResourceUse]]:
-    selection = request.selection(context)
+def _round(
+    context: Context, selection: Selection, limits: Limits | None, memory: WatchMemory, *, with_resources: bool
+) -> _Round:
+    """With `limits` None it only looks."""
     snapshot, policy = observe(context, selection)
-    return plan_of(context, snapshot, policy, selection, "never"), resources_of(
-        snapshot
-    ) if request.metrics_path else ()
-
-
-def _round(context: Context, request: WatchRequest, memory: WatchMemory) -> _Round:
-    plan, resources = _look(context, request)
+    plan = plan_of(context, snapshot, policy, selection, "never")
+    resources = resources_of(snapshot) if with_resources else ()
     marks = {
         each.start_id: SeenCandidate(target_of(each), each.classification, each.recommended_action)
         for each in plan.candidates
@@ -106,9 +106,9 @@ def _round(context: Context, request: WatchRequest, memory: WatchMemory) -> _Rou
     marks |= {key: memory.marks[key] for key in confirmed}
     due = frozenset(key for key in confirmed if marks[key].obstacle != FAILED)
     session_id = error = None
-    if request.applies and due:
+    if limits is not None and due:
         try:
-            applied = _kill(context, request, due)
+            applied = _kill(context, selection, limits, due)
         except TriageError as failure:
             error = failure.problem
         else:
@@ -131,8 +131,10 @@ def _round(context: Context, request: WatchRequest, memory: WatchMemory) -> _Rou
 
 
 def _remembered_round(context: Context, request: WatchRequest) -> _Round:
-    selection = request.selection(context)
-    done = _round(context, request, watch_files.load_memory(selection))
+    selection, limits = request.settings(context)
+    done = _round(
+        context, selection, limits, watch_files.load_memory(selection), with_resources=bool(request.metrics_path)
+    )
     try:
         watch_files.save_memory(selection, done.memory, context.config.retention_days)
     except TriageError as failure:
@@ -184,10 +186,9 @@ def _differences(before: Mapping[str, SeenCandidate], plan: Plan) -> Iterator[Ch
             yield Change("resolved", mark.target, mark.recommended_action, "no longer a candidate")
 
 
-def _kill(context: Context, watch: WatchRequest, due: frozenset[str]) -> Applied:
+def _kill(context: Context, selection: Selection, limits: Limits, due: frozenset[str]) -> Applied:
     """Keeps the session only if an action began in it, or a lasting refusal would fill the disk."""
-    limits = limits_for_call(context.config.limits, watch.given)
-    request = ApplyRequest(selection=watch.selection(context), recommended=True, only_start_ids=due, limits=limits)
+    request = ApplyRequest(selection=selection, recommended=True, only_start_ids=due, limits=limits)
     try:
         applied = apply(context, request)
     except TriageError as failure:

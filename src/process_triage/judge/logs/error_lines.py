@@ -178,25 +178,10 @@ _DELAY = re.compile(
 _AMOUNT = re.compile(r"([\d.]++) ?(ms|mil|[smh])")
 _SECONDS_IN = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600}
 
-_TRACE_HEAD = re.compile(
-    r"Traceback \(most recent call last\)|^panic: |^fatal error: (?!too many errors)|\bpanic serving "
-    r"|thread '[^']{0,200}'(?: \(\d++\))? panicked at"
-)
-_FRAME = re.compile(
-    r"\s++at (?:[\w$.<>/]++\(|[^\n]{0,400}?:\d++:\d++\)?(?: \{)?$|[^\n]{0,200}?\((?:<anonymous>|native)\))"
-)
-# A whole trace inside one JSON or logfmt string.
-_QUOTED_TRACE = re.compile(
-    r"Traceback \(most recent call last\):\\n|\\n(?: ++|\\t)at [^\\]{1,400}?:\d|(?:\"|\\n)goroutine \d++ \[running\]"
-)
-_SERVICE_PREFIX = re.compile(r"^[\w.-]++ ++\| ")  # Compose, foreman
-_INSIDE_TRACES = ("Caused by:", "stack backtrace:", "Emitted 'error' event")
-_JOINS_TRACES = ("During handling of the above exception", "The above exception was the direct cause")
-
 
 def error_kinds(line: str) -> set[str]:
     """The kinds that this line reports, apart from `traceback`, which takes a `TraceCounter`."""
-    if _only_quotes(line):
+    if only_quotes(line):
         return set()
     kinds = _kinds_in(own_words(line))
     return kinds | {"tool_failure"} if _AGENT_RECORD.search(line) else kinds
@@ -208,8 +193,8 @@ def own_words(line: str) -> str:
     return _AFTER_ACCESS_RECORD.sub(r"\1", _PATH.sub("/", text)) if "/" in text else text
 
 
-def _only_quotes(line: str) -> bool:
-    # Read as text, because a long record has lost its middle and no longer parses.
+def only_quotes(line: str) -> bool:
+    """An agent's record that reports no failure. It is read as text, since a long one has lost its middle."""
     return bool(_AGENT_RECORD.search(line)) and not _CALL_FAILED.search(line)
 
 
@@ -246,37 +231,6 @@ def announced_delay_s(line: str) -> float | None:
     if found["number"]:
         return float(found["number"]) / (1000 if found["unit"] == "ms" else 1)
     return sum(float(amount) * _SECONDS_IN[unit] for amount, unit in _AMOUNT.findall(found["amounts"]))
-
-
-class TraceCounter:
-    """Fed a log's lines in order, says at which of them a stack trace starts. A chain of causes is one trace."""
-
-    def __init__(self) -> None:
-        self._continues = False
-        self._in_frames = False
-        self._in_rust_trace = False
-
-    def starts_trace(self, line: str) -> bool:
-        if "\\n" in line and _QUOTED_TRACE.search(line):
-            return not _only_quotes(line)
-        if "| " in line:
-            if line.startswith("  ") and line.lstrip().startswith("| "):  # a member of a Python exception group
-                return False
-            line = _SERVICE_PREFIX.sub("", line)
-        stripped = line.strip()
-        if stripped.startswith(_JOINS_TRACES):
-            self._continues = True
-        elif ("Traceback" in line or "panic" in line or "fatal" in line) and _TRACE_HEAD.search(line):
-            continued, self._continues = self._continues, False
-            self._in_rust_trace = "panicked at" in line
-            return not continued and not _only_quotes(line)
-        elif stripped.startswith("at ") and _FRAME.match(line):
-            started, self._in_frames = not self._in_frames and not self._in_rust_trace, True
-            return started
-        elif stripped and not line[0].isspace() and not stripped.startswith(_INSIDE_TRACES):
-            self._in_frames = False
-            self._in_rust_trace &= "Error" not in line and "Exception" not in line
-        return False
 
 
 def _flattened(line: str) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from process_triage.judge.logs.cleaning import clean_line, last_raw_lines, quoted
-from process_triage.judge.logs.error_lines import TraceCounter, error_kinds
+from process_triage.judge.logs.error_lines import error_kinds
 from process_triage.judge.logs.timestamps import find_stamp, likeliest_offset_s
+from process_triage.judge.logs.traces import TraceCounter
 from process_triage.model.logs import RawOutput, Writer
 from process_triage.redact import MASK
 
