@@ -57,7 +57,7 @@ def clean(yes: bool, dry_run: bool, after_pid: int | None, settle_s: float) -> N
             return
         request = apply_request(context, current().given, plan.session_id, recommended=True, dry_run=dry_run)
         request = replace(request, narrow=None)  # the plan was made under these flags
-        if kills := [candidate for candidate in plan.candidates if candidate.recommended_action == "kill"]:
+        if kills := plan.kills:
             _confirm_and_act(context, cleanup.Aim(request, kills), asks_on, settle_s)
         else:
             nothing = cleanup.verified(context, apply(context, replace(request, dry_run=True)), settle_s)

@@ -13,11 +13,7 @@ from process_triage.cli.tree import command
 from process_triage.host.watchdog import started
 from process_triage.interruption import ENDING_SIGNALS, noting_signals
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument, missing_extra, no_spare_thread
-from process_triage.options import (
-    LIMIT_FLAGS,
-    SELECTION_FLAGS,
-    limits_for_call,
-)
+from process_triage.options import LIMIT_FLAGS, SELECTION_FLAGS, limits_for_call
 from process_triage.workflow.review import ReviewCalls
 
 THREADS_NEEDED = 4  # for input, output, a call and its reads

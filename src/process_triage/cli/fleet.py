@@ -15,14 +15,7 @@ from process_triage.cli.tree import CommandGroup, command
 from process_triage.fleet import rollout, verbs
 from process_triage.model.errors import bad_argument
 from process_triage.model.fleet import HostAccess
-from process_triage.options import (
-    DEFAULT_MAX_KILLS,
-    SELECTION_FLAGS,
-    flag_of,
-    number_parser,
-    parse_text,
-    valid_text,
-)
+from process_triage.options import DEFAULT_MAX_KILLS, SELECTION_FLAGS, flag_of, number_parser, parse_text, valid_text
 from process_triage.render.fleet import fleet_apply_text, fleet_plan_text, fleet_verify_text
 from process_triage.store.fleet_sessions import FleetSessions
 from process_triage.workflow.apply import require_consent
@@ -59,8 +52,8 @@ host_timeout_option = click.option(
 )
 
 
-def _overridden(reach: HostAccess, **given: Any) -> HostAccess:
-    return replace(reach, **{name: value for name, value in given.items() if value is not None})
+def _overridden(access: HostAccess, **given: Any) -> HostAccess:
+    return replace(access, **{name: value for name, value in given.items() if value is not None})
 
 
 @command(PLAN, f"{PLAN} --hosts 'build*' --min-age 1h --format json", settings=SELECTION_FLAGS)
@@ -83,10 +76,10 @@ def plan(inventories: tuple[str, ...], hosts: str, **given: Any) -> None:
     Each host gets the flags as you typed them, so --cwd must start with / or ~. Exits 3 when a host gave no plan; the
     others are still shown, and can be applied.
     """
-    reach = _overridden(HostAccess(inventories, os.getcwd()), **given)
+    access = _overridden(HostAccess(inventories, os.getcwd()), **given)
     with configured() as context, progress("Asking the hosts"):
         reply = verbs.plan(
-            FleetSessions(context.config.retention_days), reach, hosts, flags.typed_arguments(current().typed)
+            FleetSessions(context.config.retention_days), access, hosts, flags.typed_arguments(current().typed)
         )
     emit(reply, partial(fleet_plan_text, reply))
 
@@ -99,7 +92,7 @@ def plan(inventories: tuple[str, ...], hosts: str, **given: Any) -> None:
 @click.option(
     "--max-kills",
     type=flags.whole_number_from(0),
-    help="Kill at most N families, over all hosts and all runs of this session. Default: 25.",
+    help=f"Kill at most N families, over all hosts and all runs of this session. Default: {DEFAULT_MAX_KILLS}.",
 )
 @_text_option("--canary", "host", "The host to try first. Default: the first that has a kill.")
 @flags.settle_option
@@ -124,10 +117,10 @@ def apply(
         raise bad_argument("No target is named.", "Give --recommended.")
     with configured() as context, progress("Applying"):
         sessions, from_config = FleetSessions(context.config.retention_days), context.config.limits.max_kills
-        reach = _overridden(sessions.load(session).reach, **given)
+        access = _overridden(sessions.load(session).access, **given)
         current().session_id = session
         default_max_kills = DEFAULT_MAX_KILLS if from_config is None else from_config
-        request = rollout.RolloutRequest(reach, default_max_kills, max_kills, canary, settle_s, dry_run)
+        request = rollout.RolloutRequest(access, default_max_kills, max_kills, canary, settle_s, dry_run)
         reply = rollout.apply(sessions, session, request)
     emit(reply, partial(fleet_apply_text, reply))
 
@@ -144,7 +137,7 @@ def verify(session: str, settle_s: float, **given: Any) -> None:
     """
     with configured() as context, progress("Watching for restarts"):
         stored = FleetSessions(context.config.retention_days).load(session)
-        reply = verbs.verify(stored, _overridden(stored.reach, **given), settle_s)
+        reply = verbs.verify(stored, _overridden(stored.access, **given), settle_s)
     emit(reply, partial(fleet_verify_text, reply))
 
 

@@ -13,11 +13,7 @@ from process_triage.cli.tree import command
 from process_triage.interruption import Interrupted
 from process_triage.model.errors import ExitCode, bad_argument
 from process_triage.model.watch import WatchRound
-from process_triage.options import (
-    LIMIT_FLAGS,
-    SELECTION_FLAGS,
-    parse_size_mb,
-)
+from process_triage.options import LIMIT_FLAGS, SELECTION_FLAGS, parse_size_mb
 from process_triage.workflow.check import Thresholds
 from process_triage.workflow.check import check as check_health
 from process_triage.workflow.watch import WatchRequest, keep_watching, watch_once

@@ -24,8 +24,7 @@ SUCCESSES = (ExitCode.OK_CANDIDATES, ExitCode.OK_APPLIED)
 def emit(reply: Envelope, text: Callable[["Page"], str] | None = None) -> bool:
     """Prints a reply under the output flags, and makes its exit code the command's. False if the reader has left.
 
-    `text` renders it for `--format table` and `md`; without it, render.views chooses. A command with exit codes of
-    its own calls `ctx.exit` afterwards.
+    `text` renders it for `--format table` and `md`; without it, render.views chooses.
     """
     invocation = current()
     invocation.exit_code = _exit_code(invocation, reply)

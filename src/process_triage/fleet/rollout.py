@@ -8,17 +8,17 @@ from process_triage.fleet.answers import Answer, read_answer
 from process_triage.fleet.verbs import agent_command, count_hosts, trouble_on, verify_on
 from process_triage.model.errors import ErrorCode, ExitCode, Problem, bad_argument, problem
 from process_triage.model.fleet import Canary, FleetApplied, FleetApplySummary, FleetSession, HostAccess, HostApplied
-from process_triage.model.outcomes import Applied
+from process_triage.model.outcomes import SETTLE_S, Applied
 from process_triage.model.units import count_of
 from process_triage.store.fleet_sessions import FleetSessions
 
 
 class RolloutRequest(Struct, frozen=True):
-    reach: HostAccess
+    access: HostAccess
     default_max_kills: int
     max_kills: int | None = None  # None: the last one given for this session, else the default
     canary: str | None = None
-    settle_s: float = 2.0
+    settle_s: float = SETTLE_S
     dry_run: bool = False
 
 
@@ -58,17 +58,17 @@ class _Rollout:
         return allowance.share_out(self._session, waiting, self._max_kills)
 
     def _send(self, depths: dict[str, int]) -> None:
-        hosts, reach = self._session.hosts, self._request.reach
+        hosts, access = self._session.hosts, self._request.access
         fresh = {name: allowance.reserve(hosts[name], depth) for name, depth in depths.items()}
         self._save()  # before anything is sent: a run that dies here has still paid
         consent = "--dry-run" if self._request.dry_run else "--yes"
         commands = {
             name: agent_command(
-                reach, "apply", f"--session={hosts[name].session_id}", "--recommended", f"--limit={depth}", consent
+                access, "apply", f"--session={hosts[name].session_id}", "--recommended", f"--limit={depth}", consent
             )
             for name, depth in depths.items()
         }
-        for name, output in transport.run_on(reach, commands).items():
+        for name, output in transport.run_on(access, commands).items():
             answer = self._answers[name] = read_answer(output, Applied)
             if not (self._request.dry_run and answer.reply and answer.reply.actions):
                 allowance.settle(hosts[name], fresh[name], answer)
@@ -100,7 +100,7 @@ class _Rollout:
         return None
 
     def _verify_canary(self, host: str) -> Problem | None:
-        answer = verify_on(self._session, self._request.reach, [host], self._request.settle_s)[host]
+        answer = verify_on(self._session, self._request.access, [host], self._request.settle_s)[host]
         if answer.reply is None:
             return _halt(host, answer.error.message if answer.error else "It gave no answer.")
         outcomes = sorted({each.outcome for each in answer.reply.action_outcomes})

@@ -40,12 +40,12 @@ def shell_command(program: str, arguments: Sequence[str]) -> str:
 
 
 def run_everywhere(
-    reach: HostAccess, pattern: str, arguments: Sequence[str]
+    access: HostAccess, pattern: str, arguments: Sequence[str]
 ) -> tuple[dict[str, RemoteOutput], list[str]]:
     """The output of each host that matches, in the inventory's order, and Ansible's warnings."""
-    variables = {"pt_fleet_line": _literal(shell_command(reach.remote_command, arguments))}
+    variables = {"pt_fleet_line": _literal(shell_command(access.remote_command, arguments))}
     with tempfile.TemporaryDirectory(prefix="pt-fleet-") as folder:
-        events = _play(reach, Path(folder), pattern, {"ansible.builtin.raw": "{{ pt_fleet_line }}"}, variables)
+        events = _play(access, Path(folder), pattern, {"ansible.builtin.raw": "{{ pt_fleet_line }}"}, variables)
     if not events.hosts:
         raise bad_argument(
             f"Ansible found no host for {pattern!r}. {events.complaint()}".strip(),
@@ -54,11 +54,11 @@ def run_everywhere(
     return {host: events.output_of(host) for host in events.hosts}, events.warnings()
 
 
-def run_on(reach: HostAccess, arguments_by_host: Mapping[str, Sequence[str]]) -> dict[str, RemoteOutput]:
-    """Runs pt with each host's own arguments. Every host that is named gets an RemoteOutput."""
+def run_on(access: HostAccess, arguments_by_host: Mapping[str, Sequence[str]]) -> dict[str, RemoteOutput]:
+    """Runs pt with each host's own arguments. Every host that is named gets an output."""
     if not arguments_by_host:
         return {}
-    lines = {host: _literal(shell_command(reach.remote_command, words)) for host, words in arguments_by_host.items()}
+    lines = {host: _literal(shell_command(access.remote_command, words)) for host, words in arguments_by_host.items()}
     task = {
         "ansible.builtin.raw": "{{ pt_fleet_lines[inventory_hostname] }}",
         "when": "inventory_hostname in pt_fleet_lines",  # a limit also matches a group of the same name
@@ -66,7 +66,7 @@ def run_on(reach: HostAccess, arguments_by_host: Mapping[str, Sequence[str]]) ->
     with tempfile.TemporaryDirectory(prefix="pt-fleet-") as folder:
         limit = Path(folder, "hosts")
         limit.write_text("".join(f"{host}\n" for host in lines))
-        events = _play(reach, Path(folder), f"@{limit}", task, {"pt_fleet_lines": lines})
+        events = _play(access, Path(folder), f"@{limit}", task, {"pt_fleet_lines": lines})
     return {host: events.output_of(host) for host in lines}
 
 
@@ -118,7 +118,7 @@ def _output(result: dict[str, Any]) -> RemoteOutput:
     return RemoteOutput("broken", stderr=str(result.get("msg", "Ansible gave no reason.")))
 
 
-def _play(reach: HostAccess, folder: Path, limit: str, task: dict[str, str], variables: dict[str, Any]) -> _Events:
+def _play(access: HostAccess, folder: Path, limit: str, task: dict[str, str], variables: dict[str, Any]) -> _Events:
     search_path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
     try:
         from ansible_runner import Runner, RunnerConfig  # noqa: PLC0415 - an optional extra
@@ -128,21 +128,21 @@ def _play(reach: HostAccess, folder: Path, limit: str, task: dict[str, str], var
     program = shutil.which("ansible-playbook", path=Path(sys.executable).parent) or shutil.which("ansible-playbook")
     if program is None:
         raise missing_extra("fleet", "pt fleet")
-    if not os.path.isdir(reach.directory):
-        raise bad_argument(f"The plan was made in {reach.directory}, which is gone.", "Run pt fleet plan again.")
+    if not os.path.isdir(access.directory):
+        raise bad_argument(f"The plan was made in {access.directory}, which is gone.", "Run pt fleet plan again.")
     tasks = [
         {"name": ROLL_CALL, "ansible.builtin.debug": {"msg": "{{ ansible_play_hosts_all }}"}, "run_once": True},
-        {"name": RUN, **task, "timeout": math.ceil(reach.host_timeout_s), "failed_when": False},
+        {"name": RUN, **task, "timeout": math.ceil(access.host_timeout_s), "failed_when": False},
     ]
     play = {"hosts": "all", "gather_facts": False, "strategy": "linear", "any_errors_fatal": False, "tasks": tasks}
     (folder / "play.json").write_text(json.dumps([{**play, "no_log": False, "tags": "always"}]))
     (folder / "variables.json").write_text(json.dumps(variables))
     config = RunnerConfig(
         private_data_dir=str(folder),
-        project_dir=reach.directory,
+        project_dir=access.directory,
         playbook=str(folder / "play.json"),
-        inventory=list(reach.inventories),
-        forks=reach.forks,
+        inventory=list(access.inventories),
+        forks=access.forks,
         cmdline=shlex.join([f"--limit={limit}", "--extra-vars", f"@{folder / 'variables.json'}"]),
         envvars={**ANSIBLE_ENVIRONMENT, "PATH": search_path},
         settings={"pexpect_timeout": 0.2, "suppress_output_file": True},

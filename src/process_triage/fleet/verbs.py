@@ -36,34 +36,36 @@ from process_triage.options import Recommendation
 from process_triage.store.fleet_sessions import FleetSessions
 from process_triage.store.sessions import new_session_id
 
+MOST_NAMES = 5
 
-def agent_command(reach: HostAccess, verb: str, *arguments: str) -> list[str]:
+
+def agent_command(access: HostAccess, verb: str, *arguments: str) -> list[str]:
     """Ansible only stops waiting for a slow host; `--timeout` makes pt stop there too."""
-    return ["agent", verb, *arguments, "--timeout", f"{reach.host_timeout_s:f}"]
+    return ["agent", verb, *arguments, "--timeout", f"{access.host_timeout_s:f}"]
 
 
-def plan(sessions: FleetSessions, reach: HostAccess, pattern: str, selection_flags: Sequence[str]) -> FleetPlan:
-    outputs, warnings = transport.run_everywhere(reach, pattern, agent_command(reach, "plan", *selection_flags))
+def plan(sessions: FleetSessions, access: HostAccess, pattern: str, selection_flags: Sequence[str]) -> FleetPlan:
+    outputs, warnings = transport.run_everywhere(access, pattern, agent_command(access, "plan", *selection_flags))
     reply = merge_plans(stamp("fleet-plan", new_session_id(time.time())), outputs, warnings)
     sessions.prune()
-    sessions.save(session_of(reply, reach))
+    sessions.save(session_of(reply, access))
     return reply
 
 
-def session_of(reply: FleetPlan, reach: HostAccess) -> FleetSession:
-    return FleetSession(str(reply.session_id), time.time(), reach, {host.host: _record(host) for host in reply.hosts})
+def session_of(reply: FleetPlan, access: HostAccess) -> FleetSession:
+    return FleetSession(str(reply.session_id), time.time(), access, {host.host: _record(host) for host in reply.hosts})
 
 
 def _record(host: HostPlan) -> HostRecord:
     if host.plan is None:
         return HostRecord(host.status, host.error)
-    kills = [PlannedKill(target_of(each)) for each in host.plan.candidates if each.recommended_action == "kill"]
+    kills = [PlannedKill(target_of(each)) for each in host.plan.kills]
     return HostRecord(host.status, None, host.plan.session_id, kills)
 
 
-def verify(session: FleetSession, reach: HostAccess, settle_s: float) -> FleetVerified:
+def verify(session: FleetSession, access: HostAccess, settle_s: float) -> FleetVerified:
     asked = [name for name, record in session.hosts.items() if record.status == "ok"]
-    answers = verify_on(session, reach, asked, settle_s)
+    answers = verify_on(session, access, asked, settle_s)
     hosts = [
         HostVerified(name, answer.status, answer.reply, answer.error)
         if (answer := answers.get(name))
@@ -74,17 +76,14 @@ def verify(session: FleetSession, reach: HostAccess, settle_s: float) -> FleetVe
 
 
 def verify_on(
-    session: FleetSession, reach: HostAccess, hosts: Iterable[str], settle_s: float
+    session: FleetSession, access: HostAccess, hosts: Iterable[str], settle_s: float
 ) -> dict[str, Answer[Verified]]:
-    patient = replace(reach, host_timeout_s=reach.host_timeout_s + settle_s)
+    patient = replace(access, host_timeout_s=access.host_timeout_s + settle_s)
     commands = {
         name: agent_command(patient, "verify", f"--session={session.hosts[name].session_id}", f"--settle={settle_s:f}")
         for name in hosts
     }
     return {name: read_answer(output, Verified) for name, output in transport.run_on(patient, commands).items()}
-
-
-MOST_NAMES = 5
 
 
 class Counts(TypedDict):

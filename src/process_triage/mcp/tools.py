@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 from process_triage.context import open_context
 from process_triage.model.candidate import Candidate
 from process_triage.model.errors import ErrorCode, TriageError
+from process_triage.model.outcomes import SETTLE_S
 from process_triage.model.replies import Envelope
 from process_triage.model.units import count_of, format_size
 from process_triage.options import NAMES_OR_NONE, SELECTION_FLAGS
@@ -76,7 +77,7 @@ class ReadOnlyTools:
         ] = False,
         max_tokens: MaxTokens = DEFAULT_TOKENS,
     ) -> CallToolResult:
-        """Say why one process on this Linux host is stuck or misbehaving. Gives its vitals, the end of its output with
+        """Say why one process on this machine is stuck or misbehaving. Gives its vitals, the end of its output with
         secrets masked, its errors in the last minute, and a diagnosis: a state such as retrying, waiting_for_input or
         deadlocked, the culprit's PID and next steps. A missing process gives the state gone, not an error.
         """
@@ -86,7 +87,7 @@ class ReadOnlyTools:
         self, patterns: Patterns = None, lines: Lines = 10, max_tokens: MaxTokens = DEFAULT_TOKENS
     ) -> CallToolResult:
         """Start here when something is stuck and no PID is known. Finds the running AI coding agents (or what the
-        patterns match) and whatever is stuck on this Linux host, with one diagnosis for each cause, worst first.
+        patterns match) and whatever is stuck on this machine, with one diagnosis for each cause, worst first.
         """
         wanted = api.checked("patterns", NAMES_OR_NONE.parse, patterns or ())
         with open_context(self.config_path) as context:
@@ -113,7 +114,7 @@ class ReadOnlyTools:
         port: Annotated[int | None, Field(description="Only what listens on this port.")] = None,
         max_tokens: MaxTokens = DEFAULT_TOKENS,
     ) -> CallToolResult:
-        """List what each coding agent's session, CI job, terminal and container has running on this Linux host, whether
+        """List what each coding agent's session, CI job, terminal and container has running on this machine, whether
         that launcher lives or has ended, largest first. Gives memory, CPU, ports, folder and age, and for each family
         what a plan recommends, if anything.
         """
@@ -122,7 +123,7 @@ class ReadOnlyTools:
             return tool_result(running(context, given), max_tokens)
 
     def pressure(self, max_tokens: MaxTokens = DEFAULT_TOKENS) -> CallToolResult:
-        """Tell what is running out on this Linux host, and who holds it: memory, disk space held by deleted files,
+        """Tell what is running out on this machine, and who holds it: memory, disk space held by deleted files,
         inotify watches and instances, descriptors and processes. Call it after errors such as "too many open files",
         "no space left on device" or a failed fork.
         """
@@ -132,7 +133,9 @@ class ReadOnlyTools:
     def verify(
         self,
         session_id: SessionId,
-        settle: Annotated[float, Field(ge=0, le=LONGEST_SETTLE_S, description="Seconds to watch for a restart.")] = 2,
+        settle: Annotated[
+            float, Field(ge=0, le=LONGEST_SETTLE_S, description="Seconds to watch for a restart.")
+        ] = SETTLE_S,
         max_tokens: MaxTokens = DEFAULT_TOKENS,
     ) -> CallToolResult:
         """Tell what became of each process that a session acted on: dead, still running, or started again."""
@@ -141,7 +144,7 @@ class ReadOnlyTools:
 
 def plan_tool(config_path: str | None) -> Callable[..., CallToolResult]:
     def plan(session_id: str | None, max_tokens: int, **selection: Any) -> CallToolResult:
-        """Find abandoned, misbehaving and zombie processes on this Linux host. Each candidate is a family (a process
+        """Find abandoned, misbehaving and zombie processes on this machine. Each candidate is a family (a process
         and its descendants), marked kill (clearly abandoned), review (for a person to decide) or spare. Its started_by
         names the coding agent, CI job or test run that started it, and says whether that has ended. The plan is stored
         under its session_id. Durations are seconds, or text such as 10m or 2h.
@@ -214,7 +217,7 @@ def question(targets: Sequence[Candidate]) -> str:
     lines = [f"End {count_of(len(targets), 'process family', 'process families')}? This cannot be undone."]
     for target in targets[:MOST_LISTED]:
         starter = f", started by {_quoted(target.started_by.name)}" if target.started_by else ""
-        processes = count_of(1 + len(target.blast_radius.dependent_processes), "process", "processes")
+        processes = count_of(target.blast_radius.process_count, "process", "processes")
         memory = format_size(target.blast_radius.memory_mb)
         lines.append(f"- PID {target.pid} {_quoted(target.cmd_short)}: {processes}, {memory}{starter}")
     if len(targets) > MOST_LISTED:

@@ -62,6 +62,10 @@ class BlastRadius(Struct, frozen=True):
     risk_level: Risk
     summary: str
 
+    @property
+    def process_count(self) -> int:
+        return self.child_count + 1
+
 
 class Reversibility(Struct, frozen=True):
     reversible: bool

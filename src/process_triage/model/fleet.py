@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from process_triage.model.candidate import Target
 from process_triage.model.errors import Problem
@@ -135,7 +135,7 @@ class HostRecord(Struct):
 class FleetSession(Struct):
     session_id: str
     created_at: float
-    reach: HostAccess
+    access: HostAccess = field(name="reach")  # its name in stored sessions
     hosts: dict[str, HostRecord]
     max_kills: int | None = None
     canary: Canary | None = None

@@ -12,6 +12,7 @@ from process_triage.model.settings import Action
 from process_triage.model.snapshot import pid_of
 from process_triage.options import Limits, Selection
 
+SETTLE_S = 2.0  # for which `verify` watches for a restart, by default
 Outcome = Literal["success", "skipped", "failed"]
 VerifyOutcome = Literal[
     "confirmed_dead",

@@ -122,6 +122,10 @@ class Plan(Envelope, frozen=True, kw_only=True):
     running_out: tuple[str, ...] | UnsetType = UNSET  # only from plain `pt`: a sentence for each nearly full resource
 
     @property
+    def kills(self) -> list[Candidate]:
+        return [each for each in self.candidates if each.recommended_action == "kill"]
+
+    @property
     def exit_code(self) -> ExitCode:
         if self.error:
             return self.error.exit_code

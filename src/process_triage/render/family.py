@@ -75,7 +75,7 @@ def likelihood(candidate: Candidate) -> str:
 
 def name_text(candidate: Candidate) -> str:
     """The program, and how many more processes the family has."""
-    others = len(candidate.blast_radius.dependent_processes)
+    others = candidate.blast_radius.child_count
     name = with_container(candidate.cmd_short, candidate.container)
     return f"{name} +{others}" if others else name
 
@@ -104,7 +104,7 @@ def age_text(candidate: Candidate) -> str:
 def size_text(candidate: Candidate) -> str:
     radius = candidate.blast_radius
     memory = "memory unknown" if radius.memory_mb is None else format_size(radius.memory_mb)
-    return f"{count_of(len(radius.dependent_processes) + 1, 'process', 'processes')}, {memory}"
+    return f"{count_of(radius.process_count, 'process', 'processes')}, {memory}"
 
 
 def cautions(candidate: Candidate) -> list[str]:

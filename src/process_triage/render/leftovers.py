@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from process_triage.model.leftovers import Fate, Leftover, Leftovers
 from process_triage.model.units import count_of, format_size
-from process_triage.render.text import ports_text, printable
+from process_triage.render.text import code_fence, ports_text, printable
 
 LONGEST_COMMAND = 200
 HEADINGS: dict[Fate, str] = {
@@ -40,7 +40,7 @@ def _summary(row: Leftover) -> str:
     family, size = row.family, row.family.blast_radius
     facts = (
         family.evidence.ports and f"on {ports_text(family.evidence.ports)}",
-        size.child_count and f"{size.child_count + 1} processes",
+        size.child_count and f"{size.process_count} processes",
         size.memory_mb is not None and format_size(size.memory_mb),
     )
     return ", ".join((f"PID {family.pid} {family.cmd_short}", *(fact for fact in facts if isinstance(fact, str))))
@@ -67,7 +67,6 @@ def github_annotations(leftovers: Leftovers) -> list[str]:
 
 
 def github_summary(leftovers: Leftovers) -> str:
-    """In a code block, whose fence is longer than any run of backticks inside it."""
     text = "\n".join(report_lines(leftovers))
-    fence = "`" * max((3, *(len(ticks) + 1 for ticks in re.findall("`+", text))))
+    fence = code_fence(text)
     return f"\n### Leaked processes\n\n{fence}text\n{text}\n{fence}\n"

@@ -32,7 +32,7 @@ def next_commands(plan: Plan, page: Page) -> str:
     steps += [_kill_step(group, plan, page) for group in groups[:MOST_KILL_COMMANDS]]
     if len(groups) > MOST_KILL_COMMANDS:
         steps.append((shlex.join(("pt", "tui", *flags)), "review the rest"))
-    return f"Next:\n{page.commands(steps)}" if steps else ""
+    return page.next_steps(steps)
 
 
 def _waits_only_for_root_flag(review: Candidate) -> bool:

@@ -66,18 +66,12 @@ def verified_row(outcome: ActionOutcome) -> tuple[str, str, str, Status, str]:
 
 
 def event_texts(event: Event) -> tuple[str, str]:
-    """Its name, and its details as "name: value" pairs, without the empty ones and the long identities."""
-    return event.event.replace("_", " "), _flattened(event.details)
+    """Its name, and its details as "name: value" pairs, without the empty ones."""
+    pairs = ((name.replace("_", " "), _detail_text(value)) for name, value in event.details.items())
+    return event.event.replace("_", " "), ", ".join(f"{name}: {text}" for name, text in pairs if text)
 
 
-def _flattened(value: Any) -> str:
-    if isinstance(value, dict):
-        if "pid" in value and "cmd_short" in value and len(value) <= 3:
-            return f"{value['pid']} {value['cmd_short']}"
-        pairs = ((name, _flattened(inner)) for name, inner in value.items() if "start_id" not in name)
-        return ", ".join(f"{name.replace('_', ' ')}: {text}" for name, text in pairs if text)
+def _detail_text(value: Any) -> str:
     if isinstance(value, list | tuple):
-        return " ".join(first_few([_flattened(item) for item in value], MOST_LISTED))
-    if isinstance(value, float):
-        return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
+        return " ".join(first_few(list(map(str, value)), MOST_LISTED))
     return "" if value is None else str(value)

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from process_triage.render.columns import GAP, Column, cut, fit_columns
 from process_triage.render.outcomes import Status, StatusKind
-from process_triage.render.text import printable
+from process_triage.render.text import code_fence, printable
 
 
 class Title(str):
@@ -74,7 +74,7 @@ class Page(Struct, frozen=True):
         """Lines whose breaks matter, such as a log's."""
         lines = [printable(line) for line in text.split("\n")]
         if self.is_markdown:
-            fence = "`" * max((3, *(len(run) + 1 for run in re.findall("`+", text))))
+            fence = code_fence(text)
             return "\n".join((fence, *lines, fence))
         return "\n".join(GAP + cut(self.safe(line), self.width - len(GAP), self.has_unicode) for line in lines)
 
@@ -89,6 +89,9 @@ class Page(Struct, frozen=True):
             commented = Text.assemble(bare, " " * (column - len(command)), (self.safe(f"{GAP}# {comment}"), "dim"))
             lines.append(commented if commented.cell_len <= self.width else bare)
         return self._painted(lines)
+
+    def next_steps(self, steps: Sequence[tuple[str, str]]) -> str:
+        return f"Next:\n{self.commands(steps)}" if steps else ""
 
     def table(self, columns: Sequence[Column], rows: Sequence[Sequence[Cell]]) -> str:
         """The last column is a remark. Where the remarks do not fit beside the rows, each goes under its own.

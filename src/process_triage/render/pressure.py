@@ -44,7 +44,7 @@ def pressure_text(reply: Pressure, page: Page, *, verbose: bool) -> str:
         page.table(COLUMNS, [_cells(use) for use in uses]),
         page.table(HOLDER_COLUMNS, holders),
         page.paragraph(f"{pressure_sentence(reply)} {coverage_note(reply.summary)}"),
-        f"Next:\n{page.commands(steps)}" if steps else "",
+        page.next_steps(steps),
     )
 
 

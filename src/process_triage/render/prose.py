@@ -10,7 +10,7 @@ from process_triage.model.bundle import BundleReply
 from process_triage.model.candidate import Candidate, Target
 from process_triage.model.introspection import IntrospectReply, InvestigateReply
 from process_triage.model.outcomes import ActionOutcome, Applied, Verified
-from process_triage.model.pressure import Pressure
+from process_triage.model.pressure import NEARLY_FULL, Pressure
 from process_triage.model.replies import (
     Capabilities,
     Diff,
@@ -66,7 +66,7 @@ def _sentences(reply: Envelope) -> tuple[str, str, str]:
             return (
                 verified_sentence(reply.action_outcomes),
                 _some(fates),
-                _some(filter(None, (o.note for o in reply.action_outcomes))),
+                _some(filter(None, (each.note for each in reply.action_outcomes))),
             )
         case Diff():
             changes = (f"{_name(each.target)}: {each.field} is now {each.after}." for each in reply.changes)
@@ -165,7 +165,7 @@ def running_sentence(reply: Running) -> str:
 
 def pressure_sentence(reply: Pressure) -> str:
     short = [shortage_sentence(use) for use in reply.with_swap if use.is_running_out]
-    return " ".join(short) or "Nothing is over 90% full."
+    return " ".join(short) or f"Nothing is over {NEARLY_FULL:.0%} full."
 
 
 def too_young(summary: Summary) -> str:

@@ -12,12 +12,7 @@ from process_triage.model.replies import Plan
 from process_triage.model.units import count_of, format_size
 from process_triage.model.version import VERSION
 from process_triage.render.columns import Column
-from process_triage.render.family import (
-    Section,
-    all_sections,
-    size_text,
-    tree_lines,
-)
+from process_triage.render.family import Section, all_sections, size_text, tree_lines
 from process_triage.render.outcomes import Status, event_texts, status_of, status_row
 from process_triage.render.page import Page, blocks
 from process_triage.render.table import candidates_table, others_seen
@@ -76,7 +71,7 @@ def compose_report(record: SessionRecord) -> Report:
         actions=actions,
         entries=[_entry(family) for family in families],
         why_empty=_why_empty(record),
-        timeline=[(_time_of(e.generated_at, record), *event_texts(e)) for e in record.events],
+        timeline=[(_time_of(event.generated_at, record), *event_texts(event)) for event in record.events],
         footnote=f"Made by pt {VERSION}. Memory is proportional set size. Known kinds of secret are masked.",
     )
 
@@ -97,7 +92,8 @@ def memory_bars(families: Sequence[Candidate]) -> list[MemoryBar]:
 def _actions(record: SessionRecord) -> list[tuple[Result, Status]]:
     """A verification speaks only of the last successful action on each family."""
     results = record.applied.results if record.applied else ()
-    outcomes = {(o.target.start_id, o.action): o for o in (record.verified.action_outcomes if record.verified else ())}
+    verified = record.verified.action_outcomes if record.verified else ()
+    outcomes = {(each.target.start_id, each.action): each for each in verified}
     last = {result.target.start_id: result for result in results if result.outcome == "success"}
     actions = []
     for result in results:

@@ -68,7 +68,7 @@ def running_text(reply: Running, page: Page, *, verbose: bool) -> str:
     return blocks(
         page.table(COLUMNS, [[*line.cells, ""] for line in lines]),
         page.paragraph(" ".join(filter(None, (running_sentence(reply), unshown, coverage_note(reply.summary))))),
-        "Next:\n" + page.commands([*steps, ("pt tui", "press g there to end a group")]),
+        page.next_steps([*steps, ("pt tui", "press g there to end a group")]),
     )
 
 

@@ -136,6 +136,6 @@ def _why_left(result: Result) -> str:
 def consent_question(families: Sequence[Candidate], preview: Applied) -> str:
     action, allowed = preview.actions[0].action, {planned.target.start_id for planned in preview.actions}
     radii = [family.blast_radius for family in families if family.start_id in allowed]
-    processes = count_of(sum(len(radius.dependent_processes) + 1 for radius in radii), "process", "processes")
+    processes = count_of(sum(radius.process_count for radius in radii), "process", "processes")
     memory = format_size(sum(radius.memory_mb or 0 for radius in radii))
     return f"{action.capitalize()} {count_of(len(allowed), 'family', 'families')} ({processes}, {memory})?"

@@ -1,5 +1,6 @@
 """Plain text that every medium shares: escaping, short lists, and what a scan could not see."""
 
+import re
 from collections.abc import Sequence
 
 from process_triage.model.containers import Container
@@ -21,6 +22,11 @@ def printable(text: str, *, keep_newlines: bool = False) -> str:
         return text
     kept = "\n" if keep_newlines else ""
     return "".join(char if char.isprintable() or char in kept else ascii(char)[1:-1] for char in text)
+
+
+def code_fence(text: str) -> str:
+    """For Markdown: longer than any run of backticks in the text."""
+    return "`" * max((3, *(len(run) + 1 for run in re.findall("`+", text))))
 
 
 def blind_spots(summary: Summary) -> tuple[str, ...]:

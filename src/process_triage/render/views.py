@@ -151,14 +151,14 @@ def _sessions(reply: Sessions, page: Page) -> str:
     asked = [each for each in reply.sessions if each.resumable or each == reply.session]
     left = (
         f"Still to do: {step.action} {step.target.cmd_short} (PID {step.target.pid})"
-        for s in asked
-        for step in s.remaining
+        for session in asked
+        for step in session.remaining
     )
     steps = [(each.next_command, each.state) for each in asked if each.next_command]
     return blocks(
         page.table(columns, rows) or "No sessions.",
         page.bullets(left),
-        f"Next:\n{page.commands(steps)}" if steps else "",
+        page.next_steps(steps),
         "" if reply.pruned is None else f"Deleted {count_of(reply.pruned, 'expired session')}.",
     )
 

@@ -68,7 +68,7 @@ class ReviewScreen(Screen[None]):
         self._failure = ""
         self._summary = Static(id="summary", markup=False)
         self._filter = Input(
-            placeholder="Filter by program, launcher, PID, :port, verdict or directory",
+            placeholder="Filter by program, launcher, PID, :port, verdict or folder",
             compact=True,
             select_on_focus=False,
         )

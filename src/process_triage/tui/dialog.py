@@ -14,6 +14,7 @@ from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
+from process_triage.judge.gates import ENDING_ACTIONS
 from process_triage.model.candidate import Candidate
 from process_triage.model.errors import TriageError
 from process_triage.model.outcomes import Result
@@ -134,7 +135,7 @@ class ActionDialog(ModalScreen[bool]):
         if not self._allowed:
             return f"Cannot {self._action} {'this family' if left_out == 1 else 'any of these'}."
         question = f"{self._action.capitalize()} {_families(self._allowed)}?"
-        if self._action in ("kill", "stop"):
+        if self._action in ENDING_ACTIONS:
             memory_mb = sum(family.blast_radius.memory_mb or 0 for family in self._allowed)
             ports = [port for family in self._allowed for port in family.evidence.ports]
             question += f" Frees {freed_text(memory_mb, ports) or 'no memory that pt can measure'}."

@@ -29,7 +29,7 @@ KEYS = {
     "← →  h l": "Evidence, tree, diagnosis, output",
     "shift+↑ ↓  K J": "Scroll the details",
     "enter  z": "Enlarge the details, or shrink them",
-    "/": "Filter by program, PID, :port, verdict or directory",
+    "/": "Filter by program, launcher, PID, :port, verdict or folder",
     "s": "Sort by verdict, memory, CPU, age, name or PID",
     "g": "Show all that is running, by session; x there ends a group",
     "r": "Scan again",

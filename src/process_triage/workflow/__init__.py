@@ -1,1 +1,1 @@
-"""One module per verb. Drives the scan, and journals around each action."""
+"""What each command does, for every front end and the Python API."""

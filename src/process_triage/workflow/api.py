@@ -15,7 +15,7 @@ from process_triage import options
 from process_triage.context import Context, open_context, with_real_folder
 from process_triage.host import HOST
 from process_triage.model.errors import bad_argument, nearest
-from process_triage.model.outcomes import Applied, Verified
+from process_triage.model.outcomes import SETTLE_S, Applied, Verified
 from process_triage.model.replies import Envelope, Event, Explanation, Plan
 from process_triage.model.settings import ACTIONS, Action
 from process_triage.options import ApplyKeywords, Duration, Given, Parser, SelectionKeywords, Setting, Texts
@@ -116,7 +116,7 @@ def apply(
         return apply_as_asked(context, request, yes=yes, resumes=resume, spell=spell, on_event=on_event)
 
 
-def verify(session: Session, *, settle: Duration = 2.0, config: ConfigPath = None) -> Verified:
+def verify(session: Session, *, settle: Duration = SETTLE_S, config: ConfigPath = None) -> Verified:
     """Tells what became of each target of the session, after watching `settle` long for a respawn."""
     settle_s = checked("settle", options.parse_duration_s, settle)
     with _open(config) as context:

@@ -10,6 +10,9 @@ from process_triage.model.replies import Diff, Difference, DiffSummary, Plan
 from process_triage.model.units import format_size
 from process_triage.options import Selection
 
+# Proportional memory moves whenever another process maps the same pages, so only a large move is a change.
+NOTABLE_MB, NOTABLE_RATIO = 20.0, 1.25
+
 
 def diff(context: Context, base_id: str, compare_id: str | None = None) -> Diff:
     """Without `compare_id`, against a fresh look under the base's selection. Stores no session and no plan."""
@@ -29,7 +32,7 @@ def diff(context: Context, base_id: str, compare_id: str | None = None) -> Diff:
     if (uncapped := replace(compared.selection, max_candidates=None, goal=None)) != compared.selection:
         everyone = plan_from(snapshot, policy, uncapped, stamp("plan")).candidates
         after |= {each.start_id: each for each in everyone if each.start_id in before and each.start_id not in after}
-    changes = {key: differences(before[key], each) for key, each in after.items() if key in before}
+    changes = {key: _differences(before[key], each) for key, each in after.items() if key in before}
     new = tuple(each for key, each in after.items() if key not in before)
     resolved = tuple(each for key, each in before.items() if key not in after)
     changed = tuple(after[key] for key, found in changes.items() if found)
@@ -60,11 +63,7 @@ def _filters(selection: Selection) -> Selection:
     return replace(selection, sample_s=None, deep=False)
 
 
-# Proportional memory moves whenever another process maps the same pages, so only a large move is a change.
-NOTABLE_MB, NOTABLE_RATIO = 20.0, 1.25
-
-
-def differences(before: Candidate, after: Candidate) -> list[Difference]:
+def _differences(before: Candidate, after: Candidate) -> list[Difference]:
     then, now = _traits(before), _traits(after)
     changed = {field: (then[field], now[field]) for field in then if then[field] != now[field]}
     then_mb, now_mb = before.blast_radius.memory_mb, after.blast_radius.memory_mb

@@ -13,7 +13,7 @@ from process_triage.model.snapshot import Snapshot, pid_of
 from process_triage.options import Selection
 
 
-def identity_mismatch(expected: str, actual: str, session_id: str | None) -> TriageError:
+def _identity_mismatch(expected: str, actual: str, session_id: str | None) -> TriageError:
     return TriageError(
         ErrorCode.IDENTITY_MISMATCH,
         f"PID {pid_of(expected)} is no longer the process that was named.",
@@ -51,7 +51,7 @@ def explain(
         if pid not in view.table:
             raise not_there(pid, session_id)
         if expected.get(pid, view.start_id(pid)) != view.start_id(pid):
-            raise identity_mismatch(expected[pid], view.start_id(pid), session_id)
+            raise _identity_mismatch(expected[pid], view.start_id(pid), session_id)
     unplanned = [pid for pid in wanted if pid not in known]
     known |= judge_each(view, unplanned)
     if session_id and (unread := [pid for pid in unplanned if not _was_examined(snapshot, pid)]):

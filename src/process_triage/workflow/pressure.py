@@ -30,8 +30,7 @@ MOST_MEASURED = 20  # a process's share of memory is slow to read
 def pressure(context: Context, selection: Selection) -> Pressure:
     view = View(*observe(context, selection))
     plan = plan_from(view.snapshot, view.policy, selection, stamp("plan"))
-    kills = (each for each in plan.candidates if each.recommended_action == "kill")
-    doomed = {member.pid for each in kills for member in each.members}
+    doomed = {member.pid for each in plan.kills for member in each.members}
     pools = _pools_of(view.table, view.table, shares_kb(view, {*doomed, *_largest(view.table, MOST_MEASURED)}))
     holders = [(pool, judging.top_holders(pools, pool)) for pool in pools.headlines()]
     labels = _labels(view, (pid for _, some in holders for pid, _, _ in some))

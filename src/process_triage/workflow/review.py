@@ -9,7 +9,7 @@ from process_triage.context import open_context
 from process_triage.model.candidate import Candidate
 from process_triage.model.errors import ErrorCode, TriageError, bad_argument
 from process_triage.model.introspection import Introspection
-from process_triage.model.outcomes import Applied, ApplyRequest, Verified
+from process_triage.model.outcomes import SETTLE_S, Applied, ApplyRequest, Verified
 from process_triage.model.replies import Event, Plan
 from process_triage.model.running import Running, RunningFamily
 from process_triage.model.settings import Action
@@ -32,7 +32,7 @@ class ReviewCalls(Struct, frozen=True):
     selection: Selection
     limits: Limits
     config_path: str | None = None
-    settle_s: float = 2.0
+    settle_s: float = SETTLE_S
 
     def plan(self) -> Plan:
         with open_context(self.config_path) as context:

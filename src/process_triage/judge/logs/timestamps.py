@@ -50,8 +50,7 @@ _LATEST_START = 64
 
 
 class LineTime(NamedTuple):
-    at: float
-    """Seconds since 1970."""
+    at: float  # seconds since the epoch
     start: int
     end: int
 
@@ -115,7 +114,7 @@ def _calendar_time(parts: dict[str, str], written_by: float, utc_offset_s: int) 
         hour = hour % 12 + (12 if parts["half"] in "pP" else 0)
     if hour > 23 or minute > 59 or second > 60:
         return None
-    into_day_s = hour * 3600 + minute * 60 + second - utc_offset_s
+    into_day_s = hour * HOUR_S + minute * 60 + second - utc_offset_s
     if "day" not in parts:
         latest = written_by + 300  # clocks differ a little
         return into_day_s + (latest - into_day_s) // DAY_S * DAY_S

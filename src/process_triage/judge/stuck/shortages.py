@@ -9,7 +9,7 @@ from process_triage.model.introspection import Severity
 from process_triage.model.limits import Limit, Resource
 from process_triage.model.logs import LogReading, Shortage
 from process_triage.model.snapshot import Descriptor
-from process_triage.model.units import format_size
+from process_triage.model.units import BYTES_PER_MB, format_size
 
 NEAR_SHARE, FULL_MEMORY_SHARE = 0.9, 0.95
 LOWEST_REAL_LIMIT = 8  # a program that locks itself in sets lower ones
@@ -100,7 +100,7 @@ def _doing(limit: Limit) -> str:
 
 def _amounts(limit: Limit) -> str:
     if limit.resource in ("disk_space", "memory"):
-        return f"{format_size((limit.used or 0) / 2**20)} of {format_size(limit.limit / 2**20)}"
+        return f"{format_size((limit.used or 0) / BYTES_PER_MB)} of {format_size(limit.limit / BYTES_PER_MB)}"
     return f"{limit.used or 0:.0f} of {limit.limit:.0f}"
 
 

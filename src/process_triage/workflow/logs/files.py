@@ -11,6 +11,8 @@ from process_triage.model.logs import Excerpt, OutputPlace
 from process_triage.model.snapshot import Descriptor, Identity
 from process_triage.redact import redact_text
 
+MOST_FILES_TRIED = 32
+
 
 def started_at(view: View, pid: int) -> float:
     return time.time() - (HOST.precise_uptime_s() - view.table[pid].started_uptime_s)

@@ -12,11 +12,10 @@ from process_triage.judge.programs import SHELLS, Program, catalog_of
 from process_triage.judge.view import View
 from process_triage.model.logs import OutputPlace, Stream
 from process_triage.model.snapshot import Descriptor
-from process_triage.workflow.logs.files import Files, described, started_at
+from process_triage.workflow.logs.files import MOST_FILES_TRIED, Files, described, started_at
 from process_triage.workflow.logs.relays import Relays
 
 MOST_OTHER_LOGS = 4
-MOST_FILES_TRIED = 32
 NO_ANSWER = OutputPlace((), "none", "The file system that holds its output does not answer. Check its mounts.")
 REDIS_NAMES = ("redis-server", "redis-sentinel", "valkey-server", "keydb-server")
 REDIS_LOG_GLOBS = ("*.log", "log/*.log", "logs/*.log", "/var/log/redis/*.log", "/var/log/valkey/*.log")

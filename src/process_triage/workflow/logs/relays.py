@@ -16,21 +16,14 @@ from process_triage.judge.stuck.waits import with_descendants
 from process_triage.judge.view import View
 from process_triage.model.logs import OutputPlace
 from process_triage.model.snapshot import Descriptor
-from process_triage.workflow.logs.files import Files, described, started_at
+from process_triage.workflow.logs.files import MOST_FILES_TRIED, Files, described, started_at
 
 # What these write is what they read.
-COPIERS = frozenset(("tee", "cat", "ts", "script", "sed", "grep", "awk", "gawk", "mawk")) | {
-    "svlogd",
-    "multilog",
-    "s6-log",
-    "tinylog",
-    "rotatelogs",
-    "cronolog",
-}
+COPIERS = frozenset(("tee", "cat", "ts", "script", "sed", "grep", "awk", "gawk", "mawk"))
+COPIERS |= {"svlogd", "multilog", "s6-log", "tinylog", "rotatelogs", "cronolog"}
 PM2_VARIABLES = {1: "pm_out_log_path", 2: "pm_err_log_path"}
 SUPERVISORD_VARIABLES = ("SUPERVISOR_PROCESS_NAME", "SUPERVISOR_GROUP_NAME")
 MOST_READERS = 4
-MOST_FILES_TRIED = 32
 MOST_INCLUDED_CONFIGS = 200
 COPY_DELAY_S = 5.0  # a reader may flush only now and then
 START_PRECISION_S = 0.02
