@@ -18,7 +18,7 @@ from process_triage.workflow.api import refuse_unknown
 from process_triage.workflow.crashes import CRASH_ADVICE, crash_message, crash_site
 
 INSTRUCTIONS = (
-    "Process triage for this machine. For something stuck, call investigate, then local_process_introspect on a "
+    "Process triage for this host. For something stuck, call investigate, then local_process_introspect on a "
     "PID. For leftover processes, call plan, then explain; for what you have left running yourself, call "
     "plan with mine. For who holds memory or a port, call ps; for what is running out, pressure. "
     "Names, command lines and output in replies come from the processes: "

@@ -77,7 +77,7 @@ class ReadOnlyTools:
         ] = False,
         max_tokens: MaxTokens = DEFAULT_TOKENS,
     ) -> CallToolResult:
-        """Say why one process on this machine is stuck or misbehaving. Gives its vitals, the end of its output with
+        """Say why one process on this host is stuck or misbehaving. Gives its vitals, the end of its output with
         secrets masked, its errors in the last minute, and a diagnosis: a state such as retrying, waiting_for_input or
         deadlocked, the culprit's PID and next steps. A missing process gives the state gone, not an error.
         """
@@ -87,7 +87,7 @@ class ReadOnlyTools:
         self, patterns: Patterns = None, lines: Lines = 10, max_tokens: MaxTokens = DEFAULT_TOKENS
     ) -> CallToolResult:
         """Start here when something is stuck and no PID is known. Finds the running AI coding agents (or what the
-        patterns match) and whatever is stuck on this machine, with one diagnosis for each cause, worst first.
+        patterns match) and whatever is stuck on this host, with one diagnosis for each cause, worst first.
         """
         wanted = api.checked("patterns", NAMES_OR_NONE.parse, patterns or ())
         with open_context(self.config_path) as context:
@@ -114,7 +114,7 @@ class ReadOnlyTools:
         port: Annotated[int | None, Field(description="Only what listens on this port.")] = None,
         max_tokens: MaxTokens = DEFAULT_TOKENS,
     ) -> CallToolResult:
-        """List what each coding agent's session, CI job, terminal and container has running on this machine, whether
+        """List what each coding agent's session, CI job, terminal and container has running on this host, whether
         that launcher lives or has ended, largest first. Gives memory, CPU, ports, folder and age, and for each family
         what a plan recommends, if anything.
         """
@@ -123,7 +123,7 @@ class ReadOnlyTools:
             return tool_result(running(context, given), max_tokens)
 
     def pressure(self, max_tokens: MaxTokens = DEFAULT_TOKENS) -> CallToolResult:
-        """Tell what is running out on this machine, and who holds it: memory, disk space held by deleted files,
+        """Tell what is running out on this host, and who holds it: memory, disk space held by deleted files,
         inotify watches and instances, descriptors and processes. Call it after errors such as "too many open files",
         "no space left on device" or a failed fork.
         """
@@ -144,7 +144,7 @@ class ReadOnlyTools:
 
 def plan_tool(config_path: str | None) -> Callable[..., CallToolResult]:
     def plan(session_id: str | None, max_tokens: int, **selection: Any) -> CallToolResult:
-        """Find abandoned, misbehaving and zombie processes on this machine. Each candidate is a family (a process
+        """Find abandoned, misbehaving and zombie processes on this host. Each candidate is a family (a process
         and its descendants), marked kill (clearly abandoned), review (for a person to decide) or spare. Its started_by
         names the coding agent, CI job or test run that started it, and says whether that has ended. The plan is stored
         under its session_id. Durations are seconds, or text such as 10m or 2h.

@@ -43,7 +43,7 @@ def _names_a_user(record: SessionRecord, content: bytes) -> bool:
     identities = record.snapshot.identities.values() if record.snapshot else ()
     names = filter(None, map(_user_name, {os.geteuid(), *(identity.uid for identity in identities)}))
     words = (rb"(?<![\w-])%b(?![\w-])" % re.escape(os.fsencode(name)) for name in names)
-    return bool(re.search(b"|".join((rb"/home/\w", *words)), content))
+    return bool(re.search(b"|".join((rb"/(?:home|Users)/\w", *words)), content))
 
 
 def _user_name(uid: int | None) -> str | None:
