@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 from process_triage.context import open_context
 from process_triage.model.candidate import Candidate
 from process_triage.model.errors import ErrorCode, TriageError
+from process_triage.model.outcomes import SETTLE_S
 from process_triage.model.replies import Envelope
 from process_triage.model.units import count_of, format_size
 from process_triage.options import NAMES_OR_NONE, SELECTION_FLAGS
@@ -132,7 +133,9 @@ class ReadOnlyTools:
     def verify(
         self,
         session_id: SessionId,
-        settle: Annotated[float, Field(ge=0, le=LONGEST_SETTLE_S, description="Seconds to watch for a restart.")] = 2,
+        settle: Annotated[
+            float, Field(ge=0, le=LONGEST_SETTLE_S, description="Seconds to watch for a restart.")
+        ] = SETTLE_S,
         max_tokens: MaxTokens = DEFAULT_TOKENS,
     ) -> CallToolResult:
         """Tell what became of each process that a session acted on: dead, still running, or started again."""
@@ -214,7 +217,7 @@ def question(targets: Sequence[Candidate]) -> str:
     lines = [f"End {count_of(len(targets), 'process family', 'process families')}? This cannot be undone."]
     for target in targets[:MOST_LISTED]:
         starter = f", started by {_quoted(target.started_by.name)}" if target.started_by else ""
-        processes = count_of(1 + len(target.blast_radius.dependent_processes), "process", "processes")
+        processes = count_of(target.blast_radius.process_count, "process", "processes")
         memory = format_size(target.blast_radius.memory_mb)
         lines.append(f"- PID {target.pid} {_quoted(target.cmd_short)}: {processes}, {memory}{starter}")
     if len(targets) > MOST_LISTED:

@@ -10,11 +10,12 @@ from process_triage.look import Look
 from process_triage.model.errors import bad_argument
 from process_triage.model.introspection import Introspection, IntrospectReply
 from process_triage.model.settings import Policy
+from process_triage.options import Selection
 from process_triage.store import model_data
 from process_triage.workflow.introspector import MOST_LINES, Introspector
 
 SAMPLE_S = 0.25
-DEEP_SAMPLE_S = 3.0
+DEEP_SAMPLE_S = Selection(deep=True).wait_s
 HIGHEST_PID = 2**31 - 1
 
 TOOL_DESCRIPTOR: dict[str, Any] = {
