@@ -5,12 +5,12 @@ import functools
 import sys
 import time
 
-from tests.agents import diagnosis_scenes, labels, recordings, run_scenes, scenes, setup_scenes
+from tests.agents import diagnosis_scenes, labels, portable_scenes, recordings, run_scenes, scenes, setup_scenes
 from tests.agents.agents import AGENTS
 from tests.agents.observer import Observer
 from tests.support import sandbox, snapshots
 
-SCENES = scenes.SCENES | run_scenes.SCENES | setup_scenes.SCENES | diagnosis_scenes.SCENES
+SCENES = scenes.SCENES | run_scenes.SCENES | setup_scenes.SCENES | diagnosis_scenes.SCENES | portable_scenes.SCENES
 HEADER = (
     "| Agent | Leaks | `kill` | `review` | Not listed | With its launcher | Detached on purpose | of those, `review` "
     "| Wanted | of those, `kill` |\n|---|---|---|---|---|---|---|---|---|---|"

@@ -151,8 +151,11 @@ def test_a_run_ends_what_it_left_but_not_what_an_outsider_uses(host):
     hosts.use(host)
     accepts = "peer = listener.accept(); open('accepted', 'w'); signal.pause()"
     local = "listener = socket.socket(socket.AF_UNIX); listener.bind('/tmp/socket'); listener.listen()"
+    calls_itself = f"""{local.replace("/socket", "/own")}
+if not os.fork(): listener.close(); caller = socket.socket(socket.AF_UNIX); caller.connect("/tmp/own"); signal.pause()
+peer = listener.accept()"""
     run = runs.Run(
-        runs.background("plain"),
+        runs.background("plain", runs.job("plain", calls_itself)),
         runs.background("detached", through="setsid nohup"),
         runs.background("wrapped", f"({runs.job('wrapped')}; echo done)"),
         runs.background("used", runs.server("used", 5004)),

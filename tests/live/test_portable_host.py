@@ -1,5 +1,6 @@
 """What the portable host does about all that it cannot see."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -33,6 +34,18 @@ def test_what_linux_proves_a_leak_is_only_review_and_clean_leaves_it(host):
     assert "does not show" in planned.candidate(clear[1])["action_rationale"]
     pt("clean", "--yes", *QUICK)
     assert all(map(alive, clear))
+
+
+@pytest.mark.needs("node")
+def test_a_wrapper_with_a_title_and_an_agents_shell_with_a_hidden_environment_are_known():
+    hosts.use("mac")
+    server = json.dumps(program("mcp-server-notes", PAUSES))
+    script = f"process.title = 'npm exec notes'; [c, ...a] = {server}; child_process.spawn(c, a, {{stdio: 'inherit'}})"
+    wrapper = leak(command=["node", "-e", script])
+    wrapped = "true && eval 'echo; sleep 600' < /dev/null && pwd -P >| /tmp/cwd"
+    shell = leak(command=["bash", "-c", wrapped], env=ended_claude("over"), start_new_session=True)
+    planned = plan()
+    assert planned.candidate(wrapper)["signature"] and planned.candidate(shell)["started_by"]["name"] == "claude"
 
 
 @hosts.ON_THE_PORTABLE_HOST

@@ -95,10 +95,9 @@ class _Conclusion(NamedTuple):
 def started_by(markers: Markers, mark: Mark, members: Sequence[int]) -> StartedBy:
     state, pid, why = _state(markers, mark, members)
     environment = markers.view.identity(mark.bearer).environment or {}
-    marker = next(iter(markers_in(environment, mark.launcher)))
-    return StartedBy(
-        mark.launcher.name, mark.launcher.kind, mark.id, pid, state, f"it has {marker} in its environment, and {why}"
-    )
+    marker = next(iter(markers_in(environment, mark.launcher)), None)
+    sign = f"it has {marker} in its environment" if marker else f"its command is wrapped as {mark.launcher.name}'s are"
+    return StartedBy(mark.launcher.name, mark.launcher.kind, mark.id, pid, state, f"{sign}, and {why}")
 
 
 def needs_a_search(view: View, mark: Mark) -> bool:

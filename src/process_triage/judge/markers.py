@@ -8,6 +8,7 @@ from signal import SIGHUP
 
 from msgspec import Struct
 
+from process_triage.judge import scripts
 from process_triage.judge.programs import catalog_of
 from process_triage.judge.view import View
 from process_triage.model.runs import RUN_VARIABLE, TERMINAL_VARIABLES
@@ -56,6 +57,7 @@ class Markers:
         self._living: dict[tuple[str, ...], list[int]] = {}
 
     def on(self, pid: int) -> tuple[Mark, ...]:
+        """Where a shell's environment is hidden, the lines that an agent wraps its commands in stand for a marker."""
         if pid not in self._marks:
             environment = self.view.identity(pid).environment or {}
             could_be = () if self._variables.isdisjoint(environment) else self.launchers
@@ -63,6 +65,8 @@ class Markers:
             name = re.split(r"[^a-z0-9-]", environment.get(ANY_AGENT, "").lower())[0][:LONGEST_NAME]
             if environment.get(ANY_AGENT) and not any(name.startswith(each.name) for each in found):
                 found.insert(0, Launcher(name or "agent", (ANY_AGENT,)))
+            if self.view.identity(pid).environment is None and (text := self.view.program(pid).inline_text):
+                found = [each for each in self.launchers if scripts.unwrapped(text, [each]) is not None]
             self._marks[pid] = tuple(_mark(pid, launcher, environment) for launcher in found)
         return self._marks[pid]
 

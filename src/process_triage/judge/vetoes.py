@@ -22,18 +22,16 @@ LASTING_ROLES = ("kernel", "multiplexer", "interactive", "terminal")
 
 def find_signs(view: View, family: Family, living: list[int], ties: Ties, origin: Origin) -> list[Sign]:
     """The most telling first."""
-    signs = [
-        *_hidden_by_the_system(view, family.top),
-        *ties.signs,
-        *_from_launchers(family.top, origin),
-        *_work(view, living, ties),
-    ]
+    signs = [*ties.signs, *_from_launchers(family.top, origin), *_work(view, living, ties)]
     roots = frozenset(family.roots)
     for pid in living:
         signs += [*_intent(view, pid, ties, is_root=pid in roots), *_duties(view, pid), *_gaps(view, pid, pid in roots)]
     # A launcher that was started over ssh passes the connection's variables on.
     if not origin.marks and any(owners.is_ssh_command(view, root) for root in family.roots):
         signs.append(Sign("detached", family.top, "it was run over ssh without a terminal"))
+    if view.hides("pipes"):  # then every process has gaps, and one sentence says why
+        signs = [sign for sign in signs if sign.kind != "hidden" or not view.can_see(sign.pid)]
+    signs += _hidden_by_the_system(view, family.top)
     if family.owner is None:
         signs.append(Sign("hidden", family.top, "its parent cannot be seen from here"))
     return sorted(signs, key=lambda sign: WEIGHT[sign.kind])

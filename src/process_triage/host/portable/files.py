@@ -36,7 +36,7 @@ def read_descriptors(pid: int, socket_table: sockets.SocketTable) -> tuple[Descr
     if paths is None or held is None:
         return None
     found = {fd: Descriptor(fd, "unknown") for fd in (0, 1, 2)}
-    found |= {each.fd: each for each in socket_table.describe(held)}
+    found |= {each.fd: each for each in socket_table.describe(pid, held)}
     for fd, path in paths.items():
         if status := or_none(lambda: os.stat(path)):  # noqa: B023 - called at once
             found[fd] = Descriptor(

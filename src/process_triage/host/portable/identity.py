@@ -52,7 +52,7 @@ def read_identities(
 def read_identity(process: Process, protected_patterns: Sequence[str], variables: frozenset[str]) -> Identity:
     """This can block: use the watchdog."""
     pid = process.pid
-    words = ask(pid, lambda handle: [text(word) for word in handle.cmdline()])
+    words = ask(pid, _arguments)
     exe, cwd = ask(pid, lambda handle: text(handle.exe())), ask(pid, psutil.Process.cwd)
     argv, argv_is_cut = mask_and_cut(words or ())
     environment = read_environment(pid, variables | ALWAYS_READ | {RUN_VARIABLE})
@@ -70,6 +70,12 @@ def read_identity(process: Process, protected_patterns: Sequence[str], variables
         patterns_checked=checksum(protected_patterns) if argv_is_cut else None,
         run_id=run_id[0] if run_id else None,
     )
+
+
+def _arguments(handle: psutil.Process) -> list[str]:
+    """A program that writes a title over its arguments leaves empty ones behind it."""
+    joined = text("\0".join(handle.cmdline())).rstrip("\0")
+    return joined.split("\0") if joined else []
 
 
 def _is_missing(path: str) -> bool:

@@ -83,7 +83,7 @@ class SocketTable:
                     clients[each.remote[1]].append(each.inode)
         return clients
 
-    def describe(self, held: Sequence[Socket]) -> Iterator[Descriptor]:
+    def describe(self, pid: int, held: Sequence[Socket]) -> Iterator[Descriptor]:
         by_path = defaultdict(list)
         for each in held:
             if each.kind == "unix" and each.local[0]:
@@ -92,8 +92,15 @@ class SocketTable:
                 yield self._on_a_port(each)
             else:
                 yield Descriptor(each.fd, each.kind, each.inode, readable=True, writable=True)
-        for path, (first, *others) in by_path.items():
-            yield from _on_a_path(redact_text(path), first, others)
+        for path, (first, *accepted) in by_path.items():
+            outsiders = max(0, len(accepted) - self._count_local_callers(pid)) if accepted else 0
+            yield from _on_a_path(redact_text(path), first, accepted, outsiders)
+
+    def _count_local_callers(self, pid: int) -> int:
+        """The most connections to it that its descendants can hold. A caller's socket has no path of its own."""
+        below = ask(pid, lambda handle: handle.children(recursive=True)) or ()
+        held = (each for child in below for each in self.by_pid.get(child.pid, ()))
+        return sum(each.kind == "unix" and not each.local[0] and each.fd > 2 for each in held)
 
     def _on_a_port(self, each: Socket) -> Descriptor:
         port = each.local[1]
@@ -122,11 +129,10 @@ class SocketTable:
         return {inode: tuple(holders) for inode, holders in found.items()}
 
 
-def _on_a_path(path: str, first: Socket, others: Sequence[Socket]) -> Iterator[Descriptor]:
+def _on_a_path(path: str, first: Socket, accepted: Sequence[Socket], outsiders: int) -> Iterator[Descriptor]:
     """Nothing says which one listens. Accepted connections bear the listener's path, and were opened after it."""
-    clients = (0,) * len(others)
-    yield Descriptor(first.fd, "unix", first.inode, path, True, True, listening=True, client_inodes=clients)
-    yield from (Descriptor(each.fd, "unix", each.inode, path, True, True, was_accepted=True) for each in others)
+    yield Descriptor(first.fd, "unix", first.inode, path, True, True, listening=True, client_inodes=(0,) * outsiders)
+    yield from (Descriptor(each.fd, "unix", each.inode, path, True, True, was_accepted=True) for each in accepted)
 
 
 def find_listeners(port: int, seen_by: int | None = None) -> list[int] | None:
