@@ -5,13 +5,16 @@ BIN := $(DEV_ENV)/bin
 # Live tests spend much of their time waiting for a sample, so two more than the cores.
 WORKERS ?= $(shell expr $$(nproc) + 2)
 
-.PHONY: run test test-agents test-machine guest machine-programs lint programs accuracy incidents zoo record-zoo fit bench generated compiled
+.PHONY: run test test-installers test-agents test-machine guest machine-programs lint programs accuracy incidents zoo record-zoo fit bench generated release-data compiled
 
 run: $(RUN_ENV)/.installed
 	@$(RUN_ENV)/bin/pt $(ARGS)
 
 test: compiled
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
+
+test-installers: compiled
+	$(BIN)/pytest tests/installers.py $(ARGS)
 
 # The agents are large, so only this installs them. The umask lets the sandbox's user run them.
 test-agents: compiled
@@ -27,10 +30,12 @@ guest: machine-programs $(DEV_ENV)/.installed
 machine-programs:
 	@.ci/install-programs machine
 
+# For macOS, mypy reports on every file but those of host/linux/, whose types it still reads.
 lint: $(DEV_ENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform darwin --exclude /host/linux/ --follow-imports silent --cache-dir .mypy_cache/darwin
 	$(BIN)/lint-imports
 
 programs:
@@ -53,7 +58,11 @@ fit: compiled
 	$(BIN)/python -m scripts.fit_model
 
 generated: $(DEV_ENV)/.installed
-	$(BIN)/python scripts/generate.py
+	$(BIN)/python -m scripts.generate
+
+release-data: compiled
+	$(BIN)/python -m scripts.generate --baseline
+	$(BIN)/python -m scripts.record_state
 
 bench: compiled
 	$(BIN)/python -m benchmarks.plan $(ARGS)

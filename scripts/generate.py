@@ -1,81 +1,32 @@
-"""Rewrites schemas/ and docs/commands.md from the code. Run it with `make generated`.
+"""Rewrites schemas/, the command reference and the man page from the code. Run it with `make generated`.
 
-With --baseline it also freezes today's fields as those that no later version may remove or retype. Do that only at a
-release.
+With --baseline it also freezes the fields that this version adds, so that no later one may remove or retype them.
+`make release-data` does that.
 """
 
 import json
+import re
 import sys
 from pathlib import Path
 
-import click
-
-from process_triage.cli.flags import COMMON_OPTIONS, SETTING_OPTIONS
-from process_triage.cli.tree import root
-from process_triage.model.version import SCHEMA_VERSION
-from process_triage.options import LIMIT_FLAGS, SELECTION_FLAGS
+from process_triage.model.version import VERSION
 from process_triage.render.schema import REPLY_TYPES, schema_of
+from scripts.command_reference import command_reference
+from scripts.man_page import man_page
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-BASELINE = CHECKOUT / f"tests/data/schema-{SCHEMA_VERSION}.txt"
-SHARED_FLAGS = {
-    "Selection flags": [SETTING_OPTIONS[setting.field] for setting in SELECTION_FLAGS],
-    "Limit flags": [SETTING_OPTIONS[setting.field] for setting in LIMIT_FLAGS],
-    "Common flags": [option for option in COMMON_OPTIONS if not option.for_programs],
-    "Flags for programs": [option for option in COMMON_OPTIONS if option.for_programs],
-}
-INTRODUCTION = """# Command reference
-
-Generated from the command tree by `make generated`. Every command takes the [common flags](#common-flags) and the
-[flags for programs](#flags-for-programs), before or after its name. `--help` shows the latter only under `pt agent`.
-
-Durations are bare seconds, or `90s`, `10m`, `2h`, `1d`, `1h30m`. Sizes are bare MB, or `512MB`, `1GB`, `1.5 GiB`, `2g`,
-in powers of 1024."""
+BASELINE = CHECKOUT / f"tests/data/schema-{VERSION}.txt"
 
 
 def generated_files():
     schemas = {f"schemas/{name}.json": json.dumps(schema_of(name), indent=1) + "\n" for name in REPLY_TYPES}
-    return schemas | {"docs/commands.md": command_reference()}
+    return schemas | {"docs/commands.md": command_reference(), "deploy/man/pt.1": man_page(release_date())}
 
 
-def contexts(context=None):
-    """A context for each command, parents first."""
-    context = context or click.Context(root, info_name="pt", **root.context_settings)
-    yield context
-    if isinstance(context.command, click.Group) and context.info_name != "robot":
-        for name in context.command.list_commands(context):
-            yield from contexts(click.Context(context.command.get_command(context, name), context, name))
-
-
-def command_reference():
-    sections, first_seen = [INTRODUCTION], {}
-    for context in contexts():
-        first = first_seen.setdefault(context.command, context.command_path)
-        same = [f"Takes the same flags as [`{first}`](#{first.replace(' ', '-')})."]
-        sections += [f"## {context.command_path}", *(describe(context) if first == context.command_path else same)]
-    for title, options in SHARED_FLAGS.items():
-        sections += [f"## {title}", flag_table(options, click.Context(root))]
-    return "\n\n".join(sections) + "\n"
-
-
-def describe(context):
-    command = context.command
-    yield f"`{' '.join([context.command_path, *command.collect_usage_pieces(context)])}`"
-    yield from (" ".join(paragraph.replace("\b", "").split()) for paragraph in command.help.strip().split("\n\n"))
-    own = [param for param in command.params if isinstance(param, click.Option) and param not in COMMON_OPTIONS]
-    groups = {title: options for title, options in SHARED_FLAGS.items() if set(options) <= set(own)}
-    if own := [option for option in own if not any(option in options for options in groups.values())]:
-        yield flag_table(own, context)
-    if groups:
-        links = (f"[{title.lower()}](#{title.lower().replace(' ', '-')})" for title in groups)
-        yield f"Takes the {' and the '.join(links)}."
-    yield "\n".join(["```sh", *command.examples, "```"])
-
-
-def flag_table(options, context):
-    records = filter(None, (option.get_help_record(context) for option in options))
-    rows = ((f"`{flag}`".replace("|", "\\|"), meaning.replace("|", "\\|")) for flag, meaning in records)
-    return "\n".join(["| Flag | Meaning |", "|---|---|", *(f"| {flag} | {meaning} |" for flag, meaning in rows)])
+def release_date():
+    heading = re.search(rf"^## {re.escape(VERSION)} \((.+)\)$", (CHECKOUT / "CHANGELOG.md").read_text(), re.MULTILINE)
+    assert heading, f"CHANGELOG.md needs the heading: ## {VERSION} (YYYY-MM-DD)"
+    return heading[1]
 
 
 def promises(name):
@@ -111,13 +62,20 @@ def promises(name):
     return {*types(name, schema), *presence(name, schema["else"])}
 
 
+def promised():
+    """What the releases so far have frozen."""
+    return {line for path in BASELINE.parent.glob("schema-*.txt") for line in path.read_text().splitlines()}
+
+
 def main():
     files = generated_files()
     for stale in (CHECKOUT / "schemas").glob("*.json"):
         if f"schemas/{stale.name}" not in files:
             stale.unlink()
     if sys.argv[1:] == ["--baseline"]:
-        files[BASELINE] = "".join(f"{line}\n" for name in sorted(REPLY_TYPES) for line in sorted(promises(name)))
+        BASELINE.unlink(missing_ok=True)
+        added = {line for name in REPLY_TYPES for line in promises(name)} - promised()
+        files[BASELINE] = "".join(f"{line}\n" for line in sorted(added))
     for name, text in files.items():
         (CHECKOUT / name).parent.mkdir(parents=True, exist_ok=True)
         (CHECKOUT / name).write_text(text)

@@ -21,7 +21,7 @@ spec:
         - operator: Exists
       containers:
         - name: pt
-          image: process-triage:1.0.0 # build deploy/Dockerfile, push it, and name your copy here
+          image: process-triage:1.1.0 # build deploy/Dockerfile, push it, and name your copy here
           # This only reports. Add --apply to kill what two plans in a row mark as a clear leak.
           args: [watch, --interval, 5m, --min-age, 10m, --include-root, --metrics-file, /metrics/pt.prom]
           securityContext:

@@ -8,6 +8,7 @@ import pytest
 
 import process_triage
 from process_triage.model.version import VERSION
+from tests.support.sandbox import CHECKOUT
 
 
 def test_importing_the_package_loads_nothing_else():
@@ -39,3 +40,8 @@ def test_an_unknown_name_is_an_attribute_error():
 def test_no_module_has_a_public_name():
     """Importing it would put the module in that name's place."""
     assert {module.name for module in pkgutil.iter_modules(process_triage.__path__)}.isdisjoint(process_triage.__all__)
+
+
+@pytest.mark.parametrize("name", ["deploy/Dockerfile", "deploy/kubernetes/daemonset.yaml", "docs/unattended.md"])
+def test_the_image_is_tagged_with_this_version(name):
+    assert set(re.findall(r"process-triage:([\d.]+)", (CHECKOUT / name).read_text())) == {VERSION}
