@@ -8,11 +8,17 @@ import zlib
 from contextlib import closing
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from process_triage.model.errors import TriageError
 from process_triage.model.snapshot import Baseline, Snapshot
+from process_triage.options import Selection
+from process_triage.store import hook_files
 from process_triage.store.database import FORMAT_VERSION, pack, unpack
+from process_triage.store.fleet_sessions import FleetSessions
+from process_triage.store.runs import RunRecords
+from process_triage.store.watch_files import load_memory
 from tests.support import sandbox
 from tests.support.cli import apply, plan, pt
 from tests.support.processes import alive, leak
@@ -25,12 +31,30 @@ def test_each_format_has_a_folder():
     assert sorted(path.name for path in DATA.glob("state-*")) == [f"state-{n + 1}" for n in range(FORMAT_VERSION)]
 
 
+def use_a_copy_of(version):
+    """Gives the ids of its sessions."""
+    shutil.copytree(DATA / f"state-{version}", "stored")
+    os.environ.update(PT_DATA_DIR=os.path.abspath("stored/state"), PT_CONFIG=os.path.abspath("stored/config.toml"))
+    return json.loads(Path("stored/sessions.json").read_text())
+
+
+def holds(read, written):
+    """Whether all that was written is in what was read. A later version may add fields."""
+    if isinstance(written, dict):
+        return all(name in read and holds(read[name], value) for name, value in written.items())
+    if isinstance(written, list):
+        return len(read) >= len(written) and all(map(holds, read, written))
+    return read == written
+
+
+def assert_read_whole(record, path):
+    assert holds(json.loads(msgspec.json.encode(record)), json.loads(path.read_text())), path
+
+
 @pytest.mark.live
 @pytest.mark.parametrize(("version", "replayed_as"), [(1, "review"), (2, "kill")])  # format 1 lacks some evidence
 def test_each_format_opens_whole(version, replayed_as):
-    shutil.copytree(DATA / f"state-{version}", "stored")
-    os.environ.update(PT_DATA_DIR=os.path.abspath("stored/state"), PT_CONFIG=os.path.abspath("stored/config.toml"))
-    ids = json.loads(Path("stored/sessions.json").read_text())
+    ids = use_a_copy_of(version)
 
     states = {each["session_id"]: each["state"] for each in pt("agent", "sessions", expect=0)["sessions"]}
     assert states == {ids["applied"]: "verified", ids["snapshot_only"]: "snapshot", ids["interrupted"]: "interrupted"}
@@ -52,11 +76,31 @@ def test_each_format_opens_whole(version, replayed_as):
     summary = pt("bundle", "inspect", "stored/applied.bundle", "--format", "json", expect=0)["summary"]
     assert (summary["candidates"], summary["results"], summary["overall_status"]) == (2, 1, "success")
     assert "sleep 1001" in pt("report", "--bundle", "stored/applied.bundle", "--format", "md", expect=0).stdout
+    (watched,) = Path("stored/state/watch").iterdir()
+    assert_read_whole(load_memory(Selection(min_age_s=0.0, include_root=True)), watched)
     pt("watch", "--once", expect=0)
 
     pid = leak()
     apply(plan(), "--recommended", expect=2)
     assert not alive(pid)
+
+
+@pytest.mark.live
+def test_the_files_that_came_with_format_2_open_whole():
+    ids, state = use_a_copy_of(2), Path("stored/state")
+    assert_read_whole(FleetSessions(retention_days=36500).load(ids["fleet"]), *state.glob("fleet/*/session.json"))
+
+    (record,) = state.glob("runs/*.json")
+    (run,) = RunRecords(str(state), process_table_id=record.name.partition(".")[0]).all()
+    assert_read_whole(run, record)
+
+    (notes,) = (DATA / "state-2/state/hooks").iterdir()
+    assert_read_whole(*hook_files.take_notes(notes.name), notes)
+
+    shutil.copytree("stored/home", sandbox.HOME, dirs_exist_ok=True)
+    pt("setup", "--undo", "--yes", expect=0)  # only the receipts show that these entries are pt's
+    assert Path(".gemini/settings.json").read_text() == '{"theme": "mine"}\n'
+    assert not Path(".config/systemd").exists()
 
 
 def test_format_1s_ticks_pages_and_flags_keep_their_meaning():
