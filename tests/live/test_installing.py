@@ -1,9 +1,9 @@
 """What a newcomer does: install it, and follow the README."""
 
 import functools
-import json
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -14,8 +14,8 @@ import pytest
 
 from process_triage.model.version import VERSION
 from tests.support import sandbox
-from tests.support.cli import QUICK, plan, write_config
-from tests.support.processes import alive, leak
+from tests.support.cli import plan, write_config
+from tests.support.processes import alive, leak, output_of
 
 README = (sandbox.CHECKOUT / "README.md").read_text()
 
@@ -65,59 +65,45 @@ def test_links_between_the_docs_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 
-def copy_of_the_sources(folder):
-    folder.mkdir()
-    for name in ("pyproject.toml", "README.md", "Makefile"):
-        shutil.copy(sandbox.CHECKOUT / name, folder)
-    for name in ("src", "scripts"):
-        shutil.copytree(sandbox.CHECKOUT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    return folder
-
-
 @pytest.mark.live
-@pytest.mark.needs("git")
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_runs_when_installed_outside_the_checkout(source):
-    """The sandbox has no network, so the dependencies are this environment's."""
-    clone = copy_of_the_sources(Path.home() / "clone")
-    pip, offline = (
-        [sys.executable, "-m", "pip", "-q", "--no-cache-dir"],
-        ["--no-deps", "--no-index", "--no-build-isolation"],
-    )
-    if source == "wheel":
-        subprocess.run([*pip, "wheel", *offline, clone], check=True)
-        (requirement,) = Path().glob("*.whl")
-    else:
-        commit = "git init -q && git add . && git -c user.name=pt -c user.email=pt@localhost commit -qm sources"
-        subprocess.run(commit, shell=True, check=True, cwd=clone)
-        requirement = f"git+file://{clone}"
-    subprocess.run([*pip, "install", *offline, "--target", "site", requirement], check=True)
-    shutil.rmtree(clone)
+def test_the_wheel_runs_outside_the_checkout():
+    """With this environment's dependencies. `make test-installers` tries the real installers."""
+    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", sandbox.HOME]
+    subprocess.run(build, cwd=sandbox.CHECKOUT, check=True, capture_output=True)
+    (wheel,) = Path().glob("*.whl")
+    shutil.unpack_archive(wheel, "site", "zip")
+    assert Path(f"site/process_triage-{VERSION}.data/data/share/man/man1/pt.1").exists()
+    assert files_under(Path("site/process_triage")) == files_under(sandbox.CHECKOUT / "src/process_triage")
 
-    def run(*command):
-        environment = {**os.environ, "PYTHONPATH": str(Path.home() / "site")}
-        return subprocess.run(command, capture_output=True, text=True, env=environment).stdout.strip()
-
-    assert run(sys.executable, "-c", "import process_triage; print(process_triage.__file__)").startswith(
-        "/tmp/home/site"
-    )
-    assert run("site/bin/process-triage", "--version") == f"pt {VERSION}"
+    os.environ["PYTHONPATH"] = os.path.abspath("site")
+    loaded_from = output_of(sys.executable, "-c", "import process_triage; print(process_triage.__file__)")
+    assert loaded_from.startswith(os.environ["PYTHONPATH"])
     pid = leak()
-    planned = json.loads(run("site/bin/pt", "agent", "plan", *QUICK))
-    assert planned["recommended"]["preselected_pids"] == [pid]
-    run("site/bin/pt", "report", "--session", planned["session_id"], "--out", "report.html")
-    assert str(pid) in Path("report.html").read_text()
+    assert plan(expect=1)["recommended"]["preselected_pids"] == [pid]
 
 
-def test_make_run_sets_itself_up(tmp_path):
-    """Installs from the package index, outside the sandbox, and then runs inside it."""
-    if reason := sandbox.unavailable_reason():
-        pytest.skip(reason)
-    clone = copy_of_the_sources(tmp_path / "clone")
-    assert readme_commands("make").startswith("make run ")
-    subprocess.run(["make", "-C", clone, f"PYTHON={sys.executable}", ".venv-run/.installed"], check=True)
+def files_under(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*") if "__pycache__" not in path.parts}
 
-    def make_run():
-        return subprocess.check_output(["make", "--silent", "-C", clone, "run"], text=True)
 
-    assert len(sandbox.run(make_run, root=True, keep=[clone]).splitlines()) == 1
+def make_venv_under_python_3_9(monkeypatch, path):
+    main = runpy.run_path(str(sandbox.CHECKOUT / "scripts/make_venv.py"))["main"]
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", str(path))
+        patch.setattr(sys, "version_info", (3, 9, 18))
+        return main("folder", "requirement")
+
+
+def test_make_looks_for_a_newer_python_and_else_says_how_to_get_one(monkeypatch, tmp_path):
+    def add(name, script):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+
+    add("python3.11", "exit 127")  # as a pyenv shim of a version that is not selected
+    add("python3.11-config", "exit 0")
+    with pytest.raises(SystemExit, match=r"(?s)This one is 3\.9.*make PYTHON="):
+        make_venv_under_python_3_9(monkeypatch, tmp_path)
+
+    add("python3.12", f'echo "$2 $3" >{tmp_path}/arguments')
+    assert make_venv_under_python_3_9(monkeypatch, tmp_path) == 0
+    assert (tmp_path / "arguments").read_text() == "folder requirement\n"
