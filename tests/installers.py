@@ -21,7 +21,7 @@ from tests.support.processes import leak
 NEW_PYTHON = Path(sys.executable).resolve()
 NEW_NAME = f"python3.{sys.version_info.minor}"
 EXTRAS = {"tui", "mcp", "fleet", "stacks"}
-FROM_WHEEL, FROM_GIT = "{wheel}", "git+file://{clone}"
+FROM_WHEEL, FROM_GIT = "{wheel}", "process-triage @ git+file://{clone}"
 FROM_WHEEL_WITH_EXTRAS, FROM_GIT_WITH_EXTRAS = "{wheel}[all]", "process-triage[all] @ git+file://{clone}"
 
 
@@ -45,10 +45,11 @@ def sources(tmp_path_factory):
 
 @pytest.fixture
 def environment(tmp_path, tmp_path_factory):
-    """Keeps the installers to tmp_path. Their PATH has the tools that they call, but no Python yet."""
+    """Keeps the installers to tmp_path. Their PATH has the system's programs, but no Python yet."""
     (tmp_path / "path").mkdir()
-    for name in filter(shutil.which, ("git", "make", "touch", "uname", "pipx", "uv")):
-        (tmp_path / "path" / name).symlink_to(shutil.which(name))
+    for name in {*os.listdir("/usr/bin"), "pipx", "uv"}:
+        if not name.startswith("python") and (program := shutil.which(name)):
+            (tmp_path / "path" / name).symlink_to(program)
     folders = {
         "PATH": "path",
         "PIPX_HOME": "pipx",
@@ -80,12 +81,13 @@ def add_the_new_python(environment, name):
 
 def assert_pt_works(folder, extras):
     def try_it():
+        os.environ["PATH"] = "/usr/bin:/bin"  # without this environment's py-spy
         pt, pid = folder / "bin/pt", leak()
         assert run(folder / "bin/process-triage", "--version") == f"pt {VERSION}\n"
         planned = json.loads(run(pt, "agent", "plan", *QUICK, "--include-root", "--exit-zero"))
         assert planned["recommended"]["preselected_pids"] == [pid]
         run(pt, "report", "--session", planned["session_id"], "--out", "report.html")
-        return json.loads(run(pt, "agent", "capabilities"))["checks"]
+        return json.loads(run(pt, "agent", "capabilities"))["capabilities"]
 
     checks = sandbox.run(try_it, root=True, keep=[folder])
     usable = {check["name"].removeprefix("extra_") for check in checks if check["status"] == "ok"}
