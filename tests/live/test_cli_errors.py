@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from process_triage.model.version import VERSION
 from tests.support import sandbox
 from tests.support.cli import PT, QUICK, Reply, plan, pt, validate, write_config
 from tests.support.processes import PIPES, alive, leak, start, wait_channel, wait_until
@@ -251,7 +252,7 @@ def test_short_commands_import_little():
 
 def test_the_module_runs_as_the_command():
     done = subprocess.run([sys.executable, "-m", "process_triage", "--version"], capture_output=True, text=True)
-    assert done.stdout == pt("--version", expect=0).stdout == pt("--verbose", "--version").stdout == "pt 1.0.0\n"
+    assert done.stdout == pt("--version", expect=0).stdout == pt("--verbose", "--version").stdout == f"pt {VERSION}\n"
 
 
 def test_debugging_says_why_each_rule_fired():

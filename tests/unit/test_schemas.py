@@ -8,7 +8,7 @@ import pytest
 
 from process_triage.render.schema import REPLY_TYPES, schema_of
 from process_triage.render.shaping import Shape, render_json
-from scripts import generate
+from scripts import generate, manual
 from tests.support.cli import validate
 from tests.support.replies import make_candidate, make_plan
 
@@ -21,7 +21,7 @@ def test_generated_files_are_fresh():
 
 
 def test_no_field_of_the_baseline_is_removed_or_retyped():
-    promised = set(generate.BASELINE.read_text().splitlines())
+    promised = generate.promised()
     assert "plan.candidates[].blast_radius.memory_mb is null|number" in promised
     assert "apply.results[].target.start_id is present" in promised
     kept = {line for name in REPLY_TYPES for line in generate.promises(name)}
@@ -37,7 +37,7 @@ def test_each_schema_is_valid(name):
 
 
 def test_every_command_has_examples():
-    for context in generate.contexts():
+    for context in manual.contexts():
         assert "Examples:" in context.get_help(), context.command_path
 
 

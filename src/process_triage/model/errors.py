@@ -104,7 +104,7 @@ def missing_extra(extra: str, purpose: str) -> TriageError:
     return TriageError(
         ErrorCode.CAPABILITY_MISSING,
         f"{purpose} needs the '{extra}' extra.",
-        f"Install it from pt's checkout: pip install '.[{extra}]'",
+        f"In pt's checkout, run pip install '.[{extra}]', or for pipx: pipx install --force '.[all]'",
         extra=extra,
     )
 
