@@ -1,32 +1,38 @@
-/* Fills a PID namespace: crowd COUNT LEAK_EVERY. Each process holds ten descriptors; every LEAK_EVERY-th is a leak. */
+/* crowd COUNT own|leak: starts COUNT sleepers with ten descriptors each, as a coding agent starts commands.
+ * It stays as the owner of those that it owns. It exits after leaks, which are left with dead stdio and a pipe of their own. */
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
+#include <string.h>
 #include <unistd.h>
 
-static void live(void) {
-    for (int fd = 3; fd < 10; fd++) open(fd % 2 ? "/dev/null" : "/etc/passwd", O_RDONLY);
-    execlp("sleep", "sleep", "3600", NULL);
+static void sleep_with_files(int first_fd) {
+    for (int fd = first_fd; fd < 10; fd++) open(fd % 2 ? "/dev/null" : "/etc/passwd", O_RDONLY);
+    execlp("sleep", "sleep", "86400", NULL);
+    _exit(1);
 }
 
 static void leak(void) {
-    int input[2], output[2];
-    if (pipe(input) || pipe(output)) exit(1);
+    int input[2], output[2], own[2];
+    if (pipe(input) || pipe(output)) _exit(1);
     dup2(input[0], 0), dup2(output[1], 1), dup2(output[1], 2);
     close(input[0]), close(input[1]), close(output[0]), close(output[1]);
-    if (fork()) _exit(0);
-    live();
+    if (pipe(own)) _exit(1);
+    sleep_with_files(5);
 }
 
 int main(int argc, char **argv) {
     if (argc != 3) return 2;
-    for (int made = 1; made <= atoi(argv[1]); made++) {
-        int is_leak = made % atoi(argv[2]) == 0;
-        pid_t child = fork();
+    int leaks = strcmp(argv[2], "leak") == 0;
+    char pid[16];
+    snprintf(pid, sizeof pid, "%d", getpid());
+    if (getenv("CLAUDECODE")) setenv("CLAUDE_PID", pid, 1);
+    for (int made = 0; made < atoi(argv[1]); made++) {
+        pid_t child = vfork(); /* returns once the child has started its program */
         if (child < 0) return 1;
-        if (child == 0) is_leak ? leak() : live();
-        if (is_leak) waitpid(child, NULL, 0);
+        if (child == 0) leaks ? leak() : sleep_with_files(3);
     }
     if (write(1, "ready\n", 6) != 6) return 1;
-    for (;;) pause();
+    while (!leaks) pause();
+    return 0;
 }

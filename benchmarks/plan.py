@@ -1,18 +1,20 @@
-"""`pt agent plan` beside ps and psutil in a crowded PID namespace: python -m benchmarks.plan [--worst-case]"""
+"""`pt agent plan` beside ps and psutil in a crowded PID namespace: python -m benchmarks.plan"""
 
 import functools
 import json
 import os
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 from statistics import median
 
 from benchmarks.measuring import measure
 from tests.support import processes, sandbox
-from tests.support.cli import PT, write_config
+from tests.support.cli import PT
 
-RUNS, LEAK_EVERY, SAMPLE_S = 9, 50, 0.5
+RUNS, SAMPLE_S = 9, 0.5
+LEAK_EVERY, LEAKS_PER_AGENT, AGE_S = 50, 5, 6 * 3600
 # processes -> the most CPU against ps, the most against psutil, and the most memory in MB
 TARGETS = {1_000: (3.0, 0.95, 40), 10_000: (1.5, 0.5, 80)}
 MOST_INTERPRETER_STARTS, MOST_PLANS_FOR_PS = 6, 2
@@ -22,7 +24,7 @@ columns = ["pid", "ppid", "uids", "status", "create_time", "cpu_times", "memory_
 for process in psutil.process_iter(columns): print(process.info)
 """
 COMMANDS = {
-    "pt": [PT, "agent", "plan", "--min-age", "0"],
+    "pt": [PT, "agent", "plan"],
     "pt ps": [PT, "agent", "ps"],
     "pt pressure": [PT, "agent", "pressure"],
     "ps": ["ps", "-eo", "pid,ppid,uid,stat,etimes,time,rss,tty,args"],
@@ -32,18 +34,43 @@ POOL = "import concurrent.futures as f; p = f.ProcessPoolExecutor(2); p.submit(a
 DEAF = "signal.signal(signal.SIGTERM, signal.SIG_IGN); print('ready'); signal.pause()"
 
 
-def measure_crowd(count, worst_case):
-    subprocess.run(["gcc", "-O1", "-o", "crowd", Path(__file__).with_name("crowd.c")], check=True)
-    spawner = processes.start(["./crowd", str(count), str(LEAK_EVERY)], stdout=subprocess.PIPE)
-    processes.read_line(spawner.stdout, timeout_s=300)
-    if worst_case:  # every process is old enough to be stuck, and a pool's pipes must be traced through them all
-        write_config("stuck_after = 0")
-        processes.leak(POOL)
+def run_agent(name, count, fate):
+    session = str(uuid.uuid4())
+    markers = {
+        "claude": {"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": session},
+        "codex": {"CODEX_THREAD_ID": session},  # with no PID to go by, pt must search every command line
+    }
+    agent = processes.start([f"./{name}", str(count), fate], stdout=subprocess.PIPE, env=os.environ | markers[name])
+    processes.read_line(agent.stdout, timeout_s=300)
+    return agent
+
+
+def stage_crowd(count):
+    """A living agent's processes, what ended agents have left, and an orphaned pool. Returns the number of leaks."""
+    for name in ("claude", "codex"):
+        subprocess.run(["gcc", "-O1", "-o", name, Path(__file__).with_name("crowd.c")], check=True)
+    leaks = count // LEAK_EVERY
+    run_agent("claude", count - leaks, "own")
+    for number in range(leaks // LEAKS_PER_AGENT):
+        run_agent("codex" if number % 2 else "claude", LEAKS_PER_AGENT, "leak").wait()
+    processes.leak(POOL)
+    processes.age_everything(AGE_S)
+    return leaks + 1
+
+
+def check_plan(plan, leaks):
+    assert plan["summary"]["candidates_found"] == plan["summary"]["kill_recommended"] == leaks
+    launchers = {(each["name"], each["state"]) for row in plan["candidates"] if (each := row["started_by"])}
+    assert launchers == {("claude", "ended"), ("codex", "ended")}
+
+
+def measure_crowd(count):
+    leaks = stage_crowd(count)
     for command in COMMANDS.values():  # warms the kernel's caches and pt's state folder
         measure(command)
     rounds = [{name: measure(command) for name, command in COMMANDS.items()} for _ in range(RUNS)]
     for runs in rounds:
-        assert json.loads(runs["pt"].output)["summary"]["kill_recommended"] == count // LEAK_EVERY + worst_case
+        check_plan(json.loads(runs["pt"].output), leaks)
     return {name: [median(runs[name][column] for runs in rounds) for column in range(3)] for name in COMMANDS}
 
 
@@ -61,11 +88,10 @@ def seconds_to_end_50_deaf_families():
 
 
 def main():
-    worst_case = sys.argv[1:] == ["--worst-case"]
     print(f"Medians of {RUNS} runs, as an ordinary user, on {os.cpu_count()} CPUs at load {os.getloadavg()[0]:.1f}")
     misses = 0
     for count, targets in TARGETS.items():
-        rows = sandbox.run(functools.partial(measure_crowd, count, worst_case), timeout_s=900)
+        rows = sandbox.run(functools.partial(measure_crowd, count), timeout_s=900)
         print(f"\n{count:,} processes    CPU s   wall s less the sample   peak MB")
         for name, (wall_s, cpu_s, peak_mb) in rows.items():
             print(f"  {name:14} {cpu_s:8.3f} {wall_s - SAMPLE_S * name.startswith('pt'):14.3f} {peak_mb:19.0f}")
@@ -78,8 +104,6 @@ def main():
         plans = rows["pt ps"][1] / rows["pt"][1]
         print(f"  pt ps, CPU against a plan: {plans:.2f} (target {MOST_PLANS_FOR_PS} at 10,000)")
         misses += count == 10_000 and plans > MOST_PLANS_FOR_PS
-    if worst_case:
-        return 0
     starts = sandbox.run(interpreter_starts_per_version)
     print(f"\npt --version: {starts:.1f} bare interpreter starts (target {MOST_INTERPRETER_STARTS})")
     ending_s = sandbox.run(seconds_to_end_50_deaf_families)
