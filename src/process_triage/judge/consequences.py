@@ -1,12 +1,16 @@
 """What ending a family would cost, and how sure the judgement is."""
 
+from functools import lru_cache
+
 from process_triage.judge import posterior
 from process_triage.judge.assessment import Assessment
 from process_triage.model.candidate import (
     BlastRadius,
     Dependent,
     Derivation,
+    EvidenceTerm,
     Member,
+    Posterior,
     Relationship,
     Reversibility,
     Uncertainty,
@@ -14,7 +18,7 @@ from process_triage.model.candidate import (
 )
 from process_triage.model.settings import Level
 from process_triage.model.units import count_of, format_size
-from process_triage.options import Risk
+from process_triage.options import Recommendation, Risk
 
 
 def blast_radius(found: Assessment, members: tuple[Member, ...]) -> BlastRadius:
@@ -100,16 +104,18 @@ def uncertainty(found: Assessment, derivation: Derivation, confidence_level: flo
     if not found.is_zombie:
         note = f"activity was sampled for {found.view.snapshot.sample_s:.1f} s"
         drivers.append(UncertaintyDriver("sample_length", "medium" if found.trouble else "low", note))
-    return Uncertainty(round(confidence_level, 4), tuple(drivers), _robustness(derivation))
+    robustness = _robustness(derivation.prior, derivation.terms, derivation.decision.allowed)
+    return Uncertainty(round(confidence_level, 4), tuple(drivers), robustness)
 
 
-def _robustness(derivation: Derivation) -> Level:
+@lru_cache(256)  # the leaks of one launcher have the same evidence
+def _robustness(prior: Posterior, terms: tuple[EvidenceTerm, ...], allowed: tuple[Recommendation, ...]) -> Level:
     """How the class and the action stand up to leaving out each term in turn."""
-    terms, decision = derivation.terms, derivation.decision
-    believed = posterior.most_likely(posterior.combine(derivation.prior, terms))
+    belief = posterior.combine(prior, terms)
+    believed, action = posterior.most_likely(belief), posterior.decide(belief, allowed).action
     changes = 0
     for index in range(len(terms)):
-        without = posterior.combine(derivation.prior, terms[:index] + terms[index + 1 :])
-        same_action = posterior.decide(without, decision.allowed).action == decision.action
+        without = posterior.combine(prior, terms[:index] + terms[index + 1 :])
+        same_action = posterior.decide(without, allowed).action == action
         changes += not same_action or posterior.most_likely(without) != believed
     return "high" if changes == 0 else "medium" if changes == 1 else "low"

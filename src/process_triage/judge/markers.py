@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice, pairwise, takewhile
+from math import inf
 from signal import SIGHUP
 
 from msgspec import Struct
@@ -51,18 +52,19 @@ class Markers:
         self.view = view
         by_name = {launcher.name: launcher for launcher in reversed(view.policy.launchers)}  # the user's win
         self.launchers = [each for each in view.policy.launchers if by_name[each.name] is each]
-        self._variables = {marker.partition("=")[0] for each in self.launchers for marker in each.markers}
+        self._variables = [(each, {marker.partition("=")[0] for marker in each.markers}) for each in self.launchers]
         self._marks: dict[int, tuple[Mark, ...]] = {}
         self._living: dict[tuple[str, ...], list[int]] = {}
 
     def on(self, pid: int) -> tuple[Mark, ...]:
         if pid not in self._marks:
             environment = self.view.identity(pid).environment or {}
-            could_be = () if self._variables.isdisjoint(environment) else self.launchers
+            could_be = [each for each, variables in self._variables if not variables.isdisjoint(environment)]
             found = [each for each in could_be if markers_in(environment, each)]
-            name = re.split(r"[^a-z0-9-]", environment.get(ANY_AGENT, "").lower())[0][:LONGEST_NAME]
-            if environment.get(ANY_AGENT) and not any(name.startswith(each.name) for each in found):
-                found.insert(0, Launcher(name or "agent", (ANY_AGENT,)))
+            if agent := environment.get(ANY_AGENT):
+                name = re.split(r"[^a-z0-9-]", agent.lower())[0][:LONGEST_NAME]
+                if not any(name.startswith(each.name) for each in found):
+                    found.insert(0, Launcher(name or "agent", (ANY_AGENT,)))
             self._marks[pid] = tuple(_mark(pid, launcher, environment) for launcher in found)
         return self._marks[pid]
 
@@ -139,10 +141,11 @@ def terminal_variables(view: View, pid: int) -> dict[str, str]:
     return {name: value for name, value in signs.items() if (name, value) != ("TERM_PROGRAM", "tmux")}
 
 
-def elders_of(view: View, pid: int) -> Iterator[int]:
+def elders_of(view: View, pid: int, older_by_s: float = -inf) -> Iterator[int]:
     """The programs that may have started it, through a shell that has since exited."""
     group = islice(view.groups.get(view.table[pid].pgid, ()), MOST_ELDERS)
-    elders = takewhile(lambda other: view.seniority(other) < view.seniority(pid), group)
+    seniority, age_s = view.seniority(pid), view.age_s(pid)
+    elders = takewhile(lambda one: view.seniority(one) < seniority and view.age_s(one) - age_s > older_by_s, group)
     return (elder for elder in elders if view.program(elder).role is None or view.program(elder).script)
 
 
@@ -154,10 +157,8 @@ def _came_from_a_daemon(markers: Markers, mark: Mark) -> bool:
     """One that the launcher detached, and that started this much later."""
     view = markers.view
     return not mark.launcher.ends_leftovers and any(
-        (view.table[elder].leads_session or view.table[elder].ignores(SIGHUP))
-        and view.age_s(elder) - view.age_s(mark.bearer) > ONE_COMMAND_S
-        and markers.bears(elder, mark)
-        for elder in elders_of(view, mark.bearer)
+        (view.table[elder].leads_session or view.table[elder].ignores(SIGHUP)) and markers.bears(elder, mark)
+        for elder in elders_of(view, mark.bearer, older_by_s=ONE_COMMAND_S)
     )
 
 

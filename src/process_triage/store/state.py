@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -12,8 +13,10 @@ from process_triage.model.settings import Config
 from process_triage.model.snapshot import Baseline
 from process_triage.options import Budget
 from process_triage.store.database import Database, pack, unpack
-from process_triage.store.journal import Journal
 from process_triage.store.sessions import DAY_S, SessionStore
+
+if TYPE_CHECKING:
+    from process_triage.store.journal import Journal
 
 
 class Moment(NamedTuple):
@@ -90,9 +93,14 @@ class Store:
         self.folder = folder
         self.database = Database(folder)
         self.sessions = SessionStore(self.database, config.retention_days)
-        self.journal = Journal(self.database)
         self.ledger = Ledger(self.database, config.budget)
         self.pins = Pins(self.database)
+
+    @cached_property
+    def journal(self) -> "Journal":
+        from process_triage.store.journal import Journal  # noqa: PLC0415 - a plan does not need it
+
+        return Journal(self.database)
 
     def baselines(self, boot_id: str) -> dict[int, Baseline]:
         """What the last scan of this boot saw. They only sharpen a bound, so damaged ones count as none."""

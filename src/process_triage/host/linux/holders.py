@@ -3,10 +3,12 @@
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 
 from process_triage.host.linux import procfs, sockets
 from process_triage.model.snapshot import Holder
+
+LOW_DESCRIPTORS = [b"%d" % fd for fd in range(256)]
 
 
 def find_listeners(port: int, seen_by: int | None = None) -> list[int] | None:
@@ -56,9 +58,14 @@ def other_pids() -> list[int]:
     return [pid for pid in procfs.list_pids() if pid != os.getpid()]
 
 
-def find_holders(pids: Iterable[int], inodes: Collection[int]) -> dict[int, tuple[Holder, ...]]:
-    """Which of these processes hold these pipes and sockets. Finding none proves nothing: some cannot be read."""
-    wanted = {f"{kind}:[{inode}]": inode for inode in inodes for kind in ("pipe", "socket")}
+def find_holders(
+    pids: Iterable[int], inodes: Collection[int], has_rested: Callable[[int], bool] | None = None
+) -> dict[int, tuple[Holder, ...]]:
+    """Which of these processes hold these pipes and sockets. Finding none proves nothing: some cannot be read.
+
+    `has_rested` tells whether a process has not run since before this call, which makes it quicker to read.
+    """
+    wanted = {f"{kind}:[{inode}]".encode(): inode for inode in inodes for kind in ("pipe", "socket")}
     holders: dict[int, list[Holder]] = defaultdict(list)
     for pid in pids:
         try:
@@ -66,23 +73,40 @@ def find_holders(pids: Iterable[int], inodes: Collection[int]) -> dict[int, tupl
         except OSError:
             continue
         try:
-            for name in _list_or_nothing(folder):
-                try:
-                    if (inode := wanted.get(os.readlink(name, dir_fd=folder))) is not None:
-                        mode = os.lstat(name, dir_fd=folder).st_mode  # the link's own bits give the open mode
-                        holders[inode].append(Holder(pid, bool(mode & stat.S_IRUSR), bool(mode & stat.S_IWUSR)))
-                except OSError:
-                    continue
+            # Listing costs as much as four links. Since Linux 6.2 the folder's size is the number of descriptors, so
+            # if all the numbers below it are open, and the process has not opened one meanwhile, there are no others.
+            count = os.fstat(folder).st_size if has_rested else 0
+            cleared = _count_unwanted(folder, count, wanted)
+            if not (has_rested and 0 < cleared == count and has_rested(pid)):
+                for inode, mode in _wanted_among(folder, cleared, wanted):
+                    holders[inode].append(Holder(pid, bool(mode & stat.S_IRUSR), bool(mode & stat.S_IWUSR)))
+        except OSError:
+            continue
         finally:
             os.close(folder)
     return {inode: tuple(found) for inode, found in holders.items()}
 
 
-def _list_or_nothing(folder: int) -> list[str]:
+def _count_unwanted(folder: int, most: int, wanted: Container[bytes]) -> int:
+    """How many descriptors in a row, from 0 on, are open and hold none of the wanted."""
+    names = LOW_DESCRIPTORS[:most]
     try:
-        return os.listdir(folder)
+        for name in names:
+            if os.readlink(name, dir_fd=folder) in wanted:
+                return int(name)
     except OSError:
-        return []
+        return int(name)
+    return len(names)
+
+
+def _wanted_among(folder: int, first_fd: int, wanted: Mapping[bytes, int]) -> Iterator[tuple[int, int]]:
+    """Each one's inode, and its link's own mode, whose bits say how it was opened."""
+    for name in os.listdir(folder):
+        try:
+            if int(name) >= first_fd and (inode := wanted.get(os.readlink(name.encode(), dir_fd=folder))):
+                yield inode, os.lstat(name, dir_fd=folder).st_mode
+        except OSError:
+            continue
 
 
 def output_channels(pid: int) -> set[int]:

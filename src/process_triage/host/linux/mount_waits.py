@@ -20,7 +20,6 @@ CHANNELS = {
     ("9p",): re.compile(r"^p9_"),
 }
 FUSE_DEVICE = "/dev/fuse"
-MINOR_BITS = 20  # as the kernel numbers a FUSE connection
 
 
 class MountWaits:
@@ -49,7 +48,7 @@ class MountWaits:
     def _server_of(self, mount: Mount, mounts: MountTable) -> int | None:
         """Only recent kernels tell a descriptor's connection. On others, a server's arguments name its mount."""
         major, _, minor = mount.device.partition(":")
-        wanted = int(major) << MINOR_BITS | int(minor)
+        wanted = int(major) << procfs.MINOR_BITS | int(minor)
         if exact := [pid for pid, connection in self._fuse_holders if connection == wanted]:
             return exact[0]
         untold = list(dict.fromkeys(pid for pid, connection in self._fuse_holders if connection is None))

@@ -6,7 +6,7 @@ import re
 import signal
 import time
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from process_triage.model.errors import ErrorCode, TriageError
@@ -17,6 +17,7 @@ DELETED_SUFFIX = " (deleted)"
 CHUNK_BYTES = 65536
 TICKS_PER_S, PAGE_BYTES = os.sysconf("SC_CLK_TCK"), os.sysconf("SC_PAGE_SIZE")
 PF_EXITING, PF_FORKNOEXEC, PF_KTHREAD = 0x4, 0x40, 0x200000
+MINOR_BITS = 20  # of a device number as the kernel keeps it, which some of its reports show
 FIRST_PID_NAMESPACE = "pid:[4026531836]"  # a fixed number in the kernel
 NAMELESS_SLEEPERS_AS_PROOF = 16  # one that has only just gone to sleep shows no name on any kernel
 
@@ -163,14 +164,16 @@ def parse_exit_code(raw_stat: bytes) -> int | None:
 def numbers_after(raw: bytes | None, key: bytes, base: int = 10) -> list[int]:
     """The numbers on the line `key: ...` of status, io, fdinfo, meminfo or smaps_rollup."""
     _, found, rest = (b"\n" + (raw or b"")).partition(b"\n" + key + b":")
+    if not found:
+        return []
     try:
-        return [int(word, base) for word in rest.partition(b"\n")[0].split() if word.isdigit()] if found else []
+        return [int(word, base) for word in rest.partition(b"\n")[0].split() if word.isdigit()]
     except ValueError:
         return []
 
 
 def number_after(raw: bytes | None, key: bytes, base: int = 10) -> int | None:
-    return next(iter(numbers_after(raw, key, base)), None)
+    return numbers[0] if (numbers := numbers_after(raw, key, base)) else None
 
 
 def parse_cmdline(raw: bytes) -> list[str]:
@@ -214,7 +217,8 @@ def parse_maps(raw: bytes) -> list[Mapping]:
 
 def parse_shared_addresses(raw_maps: bytes) -> list[range]:
     """Where memory that other processes may map lies."""
-    found = re.findall(rb"(?m)^([0-9a-f]+)-([0-9a-f]+) ...s ", raw_maps) if b"s 0" in raw_maps else []
+    # With a literal at its start, the search skips from line to line.
+    found = re.findall(rb"\n([0-9a-f]++)-([0-9a-f]++) ...s ", b"\n" + raw_maps) if b"s 0" in raw_maps else []
     return [range(int(start, 16), int(end, 16)) for start, end in found]
 
 
@@ -222,7 +226,12 @@ def parse_handled_signals(raw_status: bytes) -> tuple[str, ...] | None:
     """`stat` has only the first 31. The C library takes 32 and 33 for its threads."""
     if not (mask := re.search(rb"\nSigCgt:\s*([0-9a-f]{1,32})\n", raw_status)):
         return None
-    numbers = (number for number in range(1, 65) if int(mask[1], 16) >> (number - 1) & 1 and number not in (32, 33))
+    return _signal_names(int(mask[1], 16))
+
+
+@lru_cache(256)
+def _signal_names(mask: int) -> tuple[str, ...]:
+    numbers = (number for number in range(1, 65) if mask >> (number - 1) & 1 and number not in (32, 33))
     return tuple(signal.Signals(number).name if number < 32 else "SIGRT" for number in numbers)
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
@@ -250,10 +250,11 @@ class LinuxScan:
         """Identifies every process whose name or command has one of these in it, in lower case."""
         if self._words_sought.issuperset(words):
             return
+        shortest = [word for word in words if not any(part in word for part in words if part != word)]
 
         def may_be_one(pid: int) -> bool:
             text = f"{self.table[pid].comm} {procfs.decode(procfs.read_small(f'{pid}/cmdline') or b'')}".lower()
-            return any(word in text for word in words)
+            return any(map(text.__contains__, shortest))
 
         unread = [pid for pid, row in self.table.items() if pid not in self._identities and not row.is_kernel_thread]
         answers = read_each_process(unread, may_be_one)
@@ -270,7 +271,11 @@ class LinuxScan:
         """One pass over the descriptors of every process that has not been read yet."""
         if inodes:
             skipped = {*self._descriptors, *(() if with_observer else (self.machine.observer_pid,))}
-            self._holders.update(holders.find_holders((pid for pid in self.table if pid not in skipped), inodes))
+            unread = [pid for pid in self.table if pid not in skipped]
+            self._holders.update(holders.find_holders(unread, inodes, self._has_rested))
+
+    def _has_rested(self, pid: int) -> bool:
+        return (first_s := self._first_cpu_s.get(pid)) is not None and procfs.cpu_time_s(pid) == first_s
 
     def clients_of(self, relays: Collection[int], *, is_docker: bool) -> tuple[int, ...]:
         """Who is connected to these processes of a container engine. 0 stands for one that cannot be named."""
@@ -337,7 +342,10 @@ class LinuxScan:
         )
 
 
+_masked_path = lru_cache(1024)(redact_text)  # many processes have the same files open
+
+
 def _masked(descriptor: Descriptor) -> Descriptor:
     if descriptor.kind in ("file", "directory", "fifo", "unix", "unknown") and descriptor.path:
-        return replace(descriptor, path=redact_text(descriptor.path))
+        return replace(descriptor, path=_masked_path(descriptor.path))
     return descriptor

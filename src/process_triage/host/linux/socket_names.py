@@ -9,7 +9,7 @@ from process_triage.host.linux import any_path, procfs
 from process_triage.model.snapshot import LostName
 
 MOST_ENTRIES = 4096
-INODE_MASK, MINOR_BITS = 0xFFFFFFFF, 20  # as the kernel reports a bound file
+INODE_MASK = 0xFFFFFFFF  # as the kernel reports a bound file
 
 
 def lost_name(folder: str, name: str, bound_file: tuple[int, ...]) -> LostName | None:
@@ -41,7 +41,7 @@ def _loss_at(path: str, inode: int, device: int) -> LostName | None:
     if found.st_ino & INODE_MASK == inode or _may_have_another_name(path, inode):
         return None
     # Where the devices differ, the file system may number its files in two ways.
-    is_comparable = found.st_dev == os.makedev(device >> MINOR_BITS, device & (1 << MINOR_BITS) - 1)
+    is_comparable = found.st_dev == os.makedev(*divmod(device, 1 << procfs.MINOR_BITS))
     return "replaced" if is_comparable or not stat.S_ISSOCK(found.st_mode) else None
 
 

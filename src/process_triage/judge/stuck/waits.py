@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from signal import SIGCHLD
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,11 +13,13 @@ from msgspec.structs import replace
 from process_triage.judge import activity
 from process_triage.judge.programs import PERSONAL_ROLES
 from process_triage.judge.view import View
-from process_triage.model.introspection import ThreadDump
 from process_triage.model.logs import LogReading
 from process_triage.model.snapshot import Descriptor, Wait, WaitKind
 from process_triage.model.sockets import Exchange, Sockets
 from process_triage.redact import redact_text
+
+if TYPE_CHECKING:
+    from process_triage.model.introspection import ThreadDump
 
 Need = Literal["terminal", "input", "output", "lock", "mutex", "child", "network", "events", "other", "hidden"]
 PLAIN_NEEDS: dict[WaitKind, Need] = {"file_lock": "lock", "mutex": "mutex", "child": "child", "unknown": "hidden"}
@@ -36,7 +38,7 @@ class Accounts(Struct, frozen=True):
 
     logs: Callable[[int], Sequence[LogReading]] = lambda _: ()  # a shared one counts for its topmost writer
     all_logs: Callable[[int], Sequence[LogReading]] = lambda _: ()
-    dumps: Mapping[int, Sequence[ThreadDump]] = {}
+    dumps: Mapping[int, Sequence["ThreadDump"]] = {}
     taken_ports: Mapping[int, tuple[int, int]] = {}  # for a process whose child cannot listen: the port and its holder
 
 
