@@ -46,16 +46,15 @@ def run_agent(name, count, fate):
 
 
 def stage_crowd(count):
-    """A living agent's processes, what ended agents have left, and an orphaned pool. Returns the number of leaks."""
-    for name in ("claude", "codex"):
+    """A living agent's processes, and what ended agents have left. Returns the number of leaks."""
+    for name in ("claude", "codex", "mcp-server-notes"):
         subprocess.run(["gcc", "-O1", "-o", name, Path(__file__).with_name("crowd.c")], check=True)
     leaks = count // LEAK_EVERY
     run_agent("claude", count - leaks, "own")
     for number in range(leaks // LEAKS_PER_AGENT):
         run_agent("codex" if number % 2 else "claude", LEAKS_PER_AGENT, "leak").wait()
-    processes.leak(POOL)
     processes.age_everything(AGE_S)
-    return leaks + 1
+    return leaks
 
 
 def check_plan(plan, leaks):
@@ -64,14 +63,22 @@ def check_plan(plan, leaks):
     assert launchers == {("claude", "ended"), ("codex", "ended")}
 
 
-def measure_crowd(count):
-    leaks = stage_crowd(count)
-    for command in COMMANDS.values():  # warms the kernel's caches and pt's state folder
+def medians_of(commands, leaks):
+    for command in commands.values():  # warms the kernel's caches and pt's state folder
         measure(command)
-    rounds = [{name: measure(command) for name, command in COMMANDS.items()} for _ in range(RUNS)]
+    rounds = [{name: measure(command) for name, command in commands.items()} for _ in range(RUNS)]
     for runs in rounds:
         check_plan(json.loads(runs["pt"].output), leaks)
-    return {name: [median(runs[name][column] for runs in rounds) for column in range(3)] for name in COMMANDS}
+    return {name: [median(runs[name][column] for runs in rounds) for column in range(3)] for name in commands}
+
+
+def measure_crowd(count):
+    """Then again with a leak whose processes share pipes: pt must read every descriptor to see who else has them."""
+    leaks = stage_crowd(count)
+    rows = medians_of(COMMANDS, leaks)
+    processes.leak(POOL)
+    processes.age_everything(AGE_S)
+    return rows, medians_of({name: COMMANDS[name] for name in ("pt", "ps")}, leaks + 1)
 
 
 def interpreter_starts_per_version():
@@ -91,7 +98,7 @@ def main():
     print(f"Medians of {RUNS} runs, as an ordinary user, on {os.cpu_count()} CPUs at load {os.getloadavg()[0]:.1f}")
     misses = 0
     for count, targets in TARGETS.items():
-        rows = sandbox.run(functools.partial(measure_crowd, count), timeout_s=900)
+        rows, traced = sandbox.run(functools.partial(measure_crowd, count), timeout_s=900)
         print(f"\n{count:,} processes    CPU s   wall s less the sample   peak MB")
         for name, (wall_s, cpu_s, peak_mb) in rows.items():
             print(f"  {name:14} {cpu_s:8.3f} {wall_s - SAMPLE_S * name.startswith('pt'):14.3f} {peak_mb:19.0f}")
@@ -101,6 +108,8 @@ def main():
         ):
             print(f"  {label}: {figure:.2f} (target {target}: {'met' if figure <= target else 'missed'})")
             misses += figure > target
+        _, cpu_s, peak_mb = traced["pt"]
+        print(f"  with shared pipes to trace: {cpu_s:.3f} s, {cpu_s / traced['ps'][1]:.2f} times ps, {peak_mb:.0f} MB")
         plans = rows["pt ps"][1] / rows["pt"][1]
         print(f"  pt ps, CPU against a plan: {plans:.2f} (target {MOST_PLANS_FOR_PS} at 10,000)")
         misses += count == 10_000 and plans > MOST_PLANS_FOR_PS

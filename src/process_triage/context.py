@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from process_triage.host import HOST
 from process_triage.model.errors import TriageError
@@ -17,9 +17,11 @@ from process_triage.store import events, locations, model_data, paths
 from process_triage.store.config import load_config
 from process_triage.store.database import DamagedError
 from process_triage.store.invoker import find_invoker
-from process_triage.store.invoker_pins import InvokerPins
 from process_triage.store.runs import RunRecords
 from process_triage.store.state import Moment, Store
+
+if TYPE_CHECKING:
+    from process_triage.store.invoker_pins import InvokerPins
 
 
 class Context:
@@ -48,10 +50,13 @@ class Context:
         return self._store
 
     @cached_property
-    def invoker_pins(self) -> InvokerPins | None:
+    def invoker_pins(self) -> "InvokerPins | None":
         """Under sudo, those of the user who called it."""
-        invoker = find_invoker()
-        return InvokerPins(invoker) if invoker else None
+        if (invoker := find_invoker()) is None:
+            return None
+        from process_triage.store.invoker_pins import InvokerPins  # noqa: PLC0415 - only sudo needs it
+
+        return InvokerPins(invoker)
 
     def pinned(self, own: frozenset[str] | None = None) -> frozenset[str]:
         """Read afresh each time, so that the gates see a pin made since the plan."""

@@ -129,7 +129,6 @@ class Descriptor(Struct, frozen=True, omit_defaults=True, gc=False):
     client_inodes: tuple[int, ...] = ()  # of a listener; 0 is a client that is remote or cannot be named
     recent_visits: int = 0  # connections to a listener that came and went during the sample
     remembered_visits: int = 0  # those of about the last minute, which the kernel still lists
-    has_unread_input: bool = False
     input_has_ended: bool = False  # of a local socket whose other end may still read
     locked: bool = False
     close_on_exec: bool = False

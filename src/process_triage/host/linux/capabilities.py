@@ -1,9 +1,7 @@
 """Which of the kernel's facilities pt can use here. Whatever can do harm is tried only on pt itself."""
 
-import _socket
 import os
 from collections.abc import Callable, Iterator
-from contextlib import closing
 
 from process_triage.host.interface import checked
 from process_triage.host.linux import pidfd, procfs, sockets, waits
@@ -34,15 +32,6 @@ def can_signal_through_pidfd() -> bool:
 def can_copy_descriptors() -> bool:
     with open(os.devnull, "rb") as file:
         return _works(lambda: os.close(pidfd.copy_descriptor(os.getpid(), file.fileno())))
-
-
-def can_dump_unix_sockets() -> bool:
-    try:
-        with closing(_socket.socket(_socket.AF_UNIX)) as probe:
-            probe.bind("")  # the kernel picks an abstract name; the dump leaves out no bound socket
-            return os.fstat(probe.fileno()).st_ino in sockets.dump_unix_sockets()
-    except OSError:
-        return False
 
 
 def can_read(own_file: str) -> bool:
@@ -114,7 +103,7 @@ def check_all(machine: Machine) -> Iterator[Capability]:
     )
     yield checked(
         "netlink",
-        can_dump_unix_sockets(),
+        sockets.can_dump_unix_sockets(),
         "the peers of Unix sockets can be found",
         "the peers of Unix sockets are unknown, so their holders are never marked kill",
         "Load the unix_diag module, and allow AF_NETLINK sockets.",

@@ -4,6 +4,9 @@ import os
 import select
 import stat
 import time
+from collections.abc import Iterator
+
+from msgspec import Struct
 
 from process_triage.host.linux import any_path, pidfd, procfs
 from process_triage.host.linux.sockets import SocketTables
@@ -24,6 +27,12 @@ PSEUDO_TERMINAL_MAJOR = 136
 TERMINAL_MAJORS = {4, *range(PSEUDO_TERMINAL_MAJOR, 144)}
 
 
+class _PipeEnd(Struct, frozen=True):
+    fd: int
+    inode: int
+    flags: int
+
+
 def read_descriptors(pid: int, folder: str, sockets: SocketTables) -> tuple[Descriptor, ...] | None:
     """None if they are denied or the process is gone."""
     numbers = procfs.list_numbers(f"{folder}/fd")
@@ -33,13 +42,37 @@ def read_descriptors(pid: int, folder: str, sockets: SocketTables) -> tuple[Desc
     for fd in numbers:
         target = procfs.read_link(f"{folder}/fd/{fd}")
         if target is not None:
-            found.append(_describe(pid, folder, fd, target, sockets))
+            found.append(_describe(folder, fd, target, sockets))
         elif os.path.lexists(f"{procfs.ROOT}/{folder}/fd/{fd}"):  # denied, not closed
             return None
-    return tuple(found)
+    return tuple(_with_far_ends(pid, folder, found))
 
 
-def _describe(pid: int, folder: str, fd: int, target: str, sockets: SocketTables) -> Descriptor:
+def _with_far_ends(pid: int, folder: str, found: list[Descriptor | _PipeEnd]) -> Iterator[Descriptor]:
+    """Each end of a pipe is probed once, and none whose other end this process holds itself."""
+    ends = {(each.inode, each.flags & os.O_ACCMODE) for each in found if isinstance(each, _PipeEnd)}
+    far_ends: dict[tuple[int, int], FarEnd | None] = {
+        (inode, mode): "live" for inode, mode in ends if {(inode, os.O_RDONLY), (inode, os.O_WRONLY)} <= ends
+    }
+    for each in found:
+        if isinstance(each, Descriptor):
+            yield each
+            continue
+        mode = each.flags & os.O_ACCMODE
+        if far_ends.get((each.inode, mode)) is None:
+            far_ends[each.inode, mode] = _probe_pipe(pid, folder, each.fd, each.inode, each.flags)
+        yield Descriptor(
+            each.fd,
+            "pipe",
+            each.inode,
+            readable=mode != os.O_WRONLY,
+            writable=mode != os.O_RDONLY,
+            far_end=far_ends[each.inode, mode],
+            close_on_exec=bool(each.flags & os.O_CLOEXEC),
+        )
+
+
+def _describe(folder: str, fd: int, target: str, sockets: SocketTables) -> Descriptor | _PipeEnd:
     if target.startswith("socket:["):
         return sockets.describe(folder, fd, int(target[8:-1]))
     if target.startswith("anon_inode:"):
@@ -53,14 +86,9 @@ def _describe(pid: int, folder: str, fd: int, target: str, sockets: SocketTables
     flags = procfs.number_after(fdinfo, b"flags", base=8)
     if fdinfo is None or flags is None:
         return Descriptor(fd, "unknown", path=target)
-    readable, writable = flags & os.O_ACCMODE != os.O_WRONLY, flags & os.O_ACCMODE != os.O_RDONLY
     if target.startswith("pipe:["):
-        inode = int(target[6:-1])
-        far_end, has_input = _probe_pipe(pid, folder, fd, inode, flags)
-        close_on_exec = bool(flags & os.O_CLOEXEC)
-        return Descriptor(
-            fd, "pipe", inode, "", readable, writable, far_end, has_unread_input=has_input, close_on_exec=close_on_exec
-        )
+        return _PipeEnd(fd, int(target[6:-1]), flags)
+    readable, writable = flags & os.O_ACCMODE != os.O_WRONLY, flags & os.O_ACCMODE != os.O_RDONLY
     is_null = target == "/dev/null"  # often inherited from a mount namespace that pt cannot see
     status = procfs.stat_link(f"{folder}/fd/{fd}") if is_null else any_path.stat_descriptor(folder, fd, fdinfo)
     if status is None:
@@ -103,8 +131,8 @@ def _kind_of(status: os.stat_result, path: str) -> DescriptorKind:
     return "device"
 
 
-def _probe_pipe(pid: int, folder: str, fd: int, inode: int, flags: int) -> tuple[FarEnd | None, bool]:
-    """Whether an anonymous pipe's other end is open, and whether it holds bytes for this reader."""
+def _probe_pipe(pid: int, folder: str, fd: int, inode: int, flags: int) -> FarEnd | None:
+    """Whether an anonymous pipe's other end is open."""
     # Opening or closing a peerless pipe that has O_ASYNC sends its holder SIGIO, which kills it.
     try:
         if flags & os.O_ASYNC:
@@ -112,16 +140,16 @@ def _probe_pipe(pid: int, folder: str, fd: int, inode: int, flags: int) -> tuple
         else:
             copy = _reopen_or_copy(pid, folder, fd, flags & os.O_ACCMODE)
     except OSError:
-        return None, False
+        return None
     try:
         if os.fstat(copy).st_ino != inode:
-            return None, False
+            return None
         poller = select.poll()
         poller.register(copy, select.POLLIN)
         events = sum(event for _, event in poller.poll(0))
     finally:
         os.close(copy)
-    return "dead" if events & (select.POLLHUP | select.POLLERR) else "live", bool(events & select.POLLIN)
+    return "dead" if events & (select.POLLHUP | select.POLLERR) else "live"
 
 
 def _reopen_or_copy(pid: int, folder: str, fd: int, access_mode: int) -> int:

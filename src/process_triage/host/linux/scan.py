@@ -9,11 +9,10 @@ from msgspec.structs import replace
 
 from process_triage.host.interface import LauncherQuery
 from process_triage.host.linux import descriptors, details, engine_clients, file_locks, holders, procfs, systemd, waits
-from process_triage.host.linux.capabilities import can_dump_unix_sockets
 from process_triage.host.linux.files import PidFiles
 from process_triage.host.linux.identity import read_identity, read_uid
 from process_triage.host.linux.launcher_files import LauncherFolders
-from process_triage.host.linux.sockets import SocketTables
+from process_triage.host.linux.sockets import SocketTables, can_dump_unix_sockets
 from process_triage.host.watchdog import read_each, read_each_process
 from process_triage.model.patterns import longest_literal
 from process_triage.model.settings import Launcher

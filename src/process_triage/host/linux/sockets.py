@@ -6,6 +6,7 @@ import struct
 import sys
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import closing
 from functools import cached_property
 from typing import NamedTuple
 
@@ -195,6 +196,15 @@ class InetTable:
     def visitors(self, port: int) -> set[tuple[str, int]]:
         """Client addresses, with those whose closed connections the kernel still remembers."""
         return {row.remote for row in self._by_port["from tcp", port]} | {row.local for row in self._local_calls(port)}
+
+
+def can_dump_unix_sockets() -> bool:
+    try:
+        with closing(_socket.socket(_socket.AF_UNIX)) as probe:
+            probe.bind("")  # the kernel picks an abstract name; the dump leaves out no bound socket
+            return os.fstat(probe.fileno()).st_ino in dump_unix_sockets()
+    except OSError:
+        return False
 
 
 ClientsByAddress = dict[tuple[str, tuple[int, ...]], list[int]]
