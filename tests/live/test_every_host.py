@@ -169,6 +169,7 @@ peer = listener.accept()"""
         report = run.finish()
         assert runs.living("plain", "detached", "wrapped", "inner", "used", "local") == ["used", "local"], report
     assert alive(bystander) and runs.section(report, "left").count("is connected") == 2
+    assert plan().candidate(runs.pid_of("used"))["recommended_action"] != "kill"
 
 
 def test_the_leftovers_of_a_run_that_was_killed_are_kill_once_its_command_ends(host):

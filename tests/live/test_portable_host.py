@@ -32,6 +32,9 @@ def test_what_linux_proves_a_leak_is_only_review_and_clean_leaves_it(host):
     assert {each["pid"]: each["recommended_action"] for each in planned["candidates"]} == dict.fromkeys(clear, "review")
     assert planned.candidate(clear[2])["started_by"]["name"] == "claude"
     assert "does not show" in planned.candidate(clear[1])["action_rationale"]
+    assert all("ties" not in planned.candidate(pid)["evidence"]["factors"] for pid in clear[1:])
+    assert [each["name"] for each in pt("agent", "pressure")["resources"] if each["used"] is not None] == ["memory"]
+    assert "that pt can see" in pt("why", ":5006", expect=10).stderr
     pt("clean", "--yes", *QUICK)
     assert all(map(alive, clear))
 

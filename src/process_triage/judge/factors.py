@@ -57,7 +57,10 @@ def factors_of(seen: Profile, *, misbehaves: bool, is_in_a_pile: bool) -> dict[s
     factors = {"state": "alive", "owner": family.owner, "work": work}
     if work and work not in ("declared_over", "dormant"):
         shown = {sign.kind for sign in seen.signs} - _habits(seen, work)
-        factors["ties"] = next((name for name, kinds in TIES.items() if shown.intersection(kinds)), "none")
+        is_blind = view.hides("pipes")  # so gaps are the rule and tell nothing, and "none" cannot be known
+        shown -= {"hidden", "possible_visit"} if is_blind else set()
+        ties = (name for name, kinds in TIES.items() if shown.intersection(kinds))
+        factors["ties"] = next(ties, None if is_blind else "none")
     return {name: value for name, value in factors.items() if value}
 
 

@@ -105,7 +105,7 @@ class Pools:
                 by_system[file.file_system][file].add(pid)
         pools = [_deleted_on({name: files}) for name, files in by_system.items()]
         yield from (pool for pool in pools if pool.share > NEARLY_FULL and len(pools) > 1)
-        yield _deleted_on(by_system)
+        yield _deleted_on(by_system) if self.usage or self._own else Pool("deleted_files", None, None, MACHINE, {})
 
     def _inotify(
         self, name: ResourceName, limit: int | None, measure: Callable[[Sequence[int]], int]

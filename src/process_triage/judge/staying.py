@@ -98,6 +98,8 @@ def _users_of(view: View, family: Family, heeds_visits: bool) -> Iterator[User]:
             yield None, f"pt cannot see the sockets of {view.describe(pid)}, and it may have a client"
     if heeds_visits:
         yield from ((None, sign.detail) for sign in ties.signs if sign.kind in ("visit", "possible_visit"))
+        if ties.listeners and view.hides("pipes"):
+            yield None, "this system does not show whether a client has used it lately"
     is_automated = any(view.program(pid).role == "browser" for pid in family.members)
     for pid in family.members:
         lines = (held for held in view.descriptors(pid) if held.far_end == "live" and held.kind in ("unix", "tcp"))

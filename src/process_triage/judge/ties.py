@@ -119,7 +119,7 @@ class Ties:
             self._note("visit", pid, f"a client used {place} while pt watched")
         elif listener.remembered_visits:
             self._note("visit", pid, f"a client used {place} in about the last minute")
-        elif (listener.kind != "tcp" or view.hides("pipes")) and not self._is_for_its_own_use(pid, listener):
+        elif listener.kind != "tcp" and not self._is_for_its_own_use(pid, listener):
             # The kernel keeps no record of these visitors, so only a server that has not run has had none.
             rested_s = view.details(pid).since_last_run_s
             if view.ran(pid) or rested_s is None or rested_s < VISITS_COUNT_FOR_S:

@@ -5,7 +5,7 @@ import os
 from msgspec import Struct
 
 from process_triage.context import Context
-from process_triage.host import HOST
+from process_triage.host import HOST, IS_PORTABLE
 from process_triage.host.interface import Scan
 from process_triage.judge.selection import bears_name
 from process_triage.judge.view import View
@@ -55,7 +55,7 @@ def _listeners_in(context: Context, ports: range, is_to_end: bool) -> list[Holdi
     index = ContainerIndex(context)
     taken = sorted({*HOST.listening_ports(), *index.published_ports}.intersection(ports)) if len(ports) > 1 else ports
     if not taken:
-        raise bad_argument(f"Nothing listens on ports {ports[0]} to {ports[-1]}.", SEE_PORTS)
+        raise _nothing_listens(f"ports {ports[0]} to {ports[-1]}")
     found, failures = [], []
     for port in taken:
         try:
@@ -104,11 +104,17 @@ def _listeners(port: int, index: ContainerIndex, is_to_end: bool) -> list[Holdin
                 f"Stop it through its engine. To end only the forwarding: pt kill {' '.join(map(str, pids))}",
             )
     if pids is None:
-        raise bad_argument(f"Nothing listens on port {port}.", SEE_PORTS)
+        raise _nothing_listens(f"port {port}")
     if not pids:
         remedy = AS_ROOT if os.geteuid() else "It lies outside this PID namespace, or is the kernel."
         raise TriageError(ErrorCode.PERMISSION_DENIED, f"Port {port} is held by a process that pt cannot see.", remedy)
     return [Holding(pid, f"listens on :{port}") for pid in pids]
+
+
+def _nothing_listens(where: str) -> TriageError:
+    if IS_PORTABLE and os.geteuid():  # it learns of a listener only from the process that holds it
+        return bad_argument(f"No process that pt can see listens on {where}.", AS_ROOT)
+    return bad_argument(f"Nothing listens on {where}.", SEE_PORTS)
 
 
 def topmost(pids: list[int]) -> list[int]:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from process_triage.context import stamp
+from process_triage.host import IS_PORTABLE
 from process_triage.model.errors import TriageError, bad_argument, missing_extra
 from process_triage.model.setup import CHANGES, SetupName, SetupReply, SetupStep, SetupTarget
 from process_triage.options import valid_text
@@ -53,6 +54,8 @@ def propose(ours: Installation, names: Sequence[SetupName], *, undo: bool, warni
     has_server = any(step.what == catalog.SERVER for task in tasks for step in task.target.steps)
     if has_server and not undo and not _has_mcp_extra():
         warnings = (*warnings, str(missing_extra("mcp", "The MCP server will not start yet: it")))
+    if IS_PORTABLE and not undo:
+        warnings = (*warnings, "On this system, the timer and the exit hooks end only what pt run has left.")
     return Proposal(tuple(tasks), undo, ours.allow_apply, receipts_path, tuple(warnings))
 
 
