@@ -1,14 +1,21 @@
 """Runs each `live` test in its own sandbox, skips what cannot run here, and fails a skip in CI."""
 
 import functools
+import gc
 import inspect
 import os
 import shutil
+import sys
 
 import pytest
-from hypothesis import settings
+
+# Each worker would otherwise rewrite every assertion anew, and search a growing heap for garbage all the while.
+sys.dont_write_bytecode = False
+gc.disable()
 
 pytest.register_assert_rewrite("tests.support")
+
+from hypothesis import settings  # noqa: E402 - pytest rewrites it too
 
 from tests.support import sandbox  # noqa: E402 - imported after asking for its asserts to be rewritten
 from tests.support.cgroups import fresh_cgroup, limited_cgroup  # noqa: E402, F401 - fixtures
@@ -17,6 +24,12 @@ collect_ignore = ["machine"]  # `make test-machine` names it
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """A collection that visits the modules would also copy their pages in every fork."""
+    gc.freeze()
+    gc.enable()
 
 
 def pytest_runtest_setup(item):

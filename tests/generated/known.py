@@ -49,7 +49,7 @@ def _notes_server(around, scene):
         if holds == "terminal":
             screen, options["stderr"] = pty.openpty()
             around.drain(screen)
-        start = processes.start if client == "parent" else processes.orphan
+        start = processes.start if client == "parent" else processes.starting_orphan
         start(command, start_new_session=holds == "session", **options)
         pid = around.await_ready()
     return Job(pid, scene.idiom.cue, client != "dead")

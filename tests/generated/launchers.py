@@ -14,8 +14,8 @@ import shutil
 import socket
 import subprocess
 
-from tests.generated.surroundings import parent_of
 from tests.support import processes
+from tests.support.processes import parent_of
 from tests.zoo.stage import PATIENCE_S
 
 LOG = "output.log"

@@ -12,8 +12,9 @@ import msgspec
 from tests.generated import known, ordinary
 from tests.generated.cues import CUES
 from tests.generated.scenes import ORDINARY, Scene
-from tests.generated.surroundings import Surroundings, parent_of
+from tests.generated.surroundings import Surroundings
 from tests.support import processes
+from tests.support.processes import parent_of
 
 FIRST_PORT = 21000
 STAGING_PATIENCE_S, DELIVERY_PATIENCE_S = 60, 45

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.support import processes
-from tests.zoo.stage import PATIENCE_S, Stage, name_of
+from tests.support.processes import name_of, parent_of
+from tests.zoo.stage import PATIENCE_S, Stage
 
 PRODUCT = re.compile(rb"tick|result")  # a banner, a prompt or a terminal's echo is no delivery
 POLL_S = 0.05
@@ -100,8 +101,3 @@ class Surroundings(Stage):
         """The kernel marks a hung-up terminal as deleted, too. Nobody else reads a scene's pipes and sockets."""
         target = os.readlink(f"/proc/{pid}/fd/1")
         return target.endswith(" (deleted)") or (target.startswith(("pipe:", "socket:")) and not self.read_output)
-
-
-def parent_of(pid):
-    fields = processes.stat_fields(pid)
-    return int(fields[1]) if fields else None

@@ -5,7 +5,7 @@ import os
 import platform
 from pathlib import Path
 
-from tests.support import cli, sandbox, seccomp
+from tests.support import cli, sandbox, seccomp, warm_cli
 
 MODES = ("user", "root", "yama")
 PTRACE, PROCESS_VM_READV = {"x86_64": (101, 310)}.get(platform.machine(), (117, 270))
@@ -45,10 +45,11 @@ def _deny_tracing():
 
 def ask(mode, *arguments):
     """The reply of `pt agent ARGUMENTS`."""
-    options = {}
+    if mode == "user":
+        return warm_cli.pt("agent", *arguments, "--exit-zero", expect=0).json
     if mode == "root":
         options = {"preexec_fn": _return_to_root, "env": {"HOME": str(ROOT_HOME)}}
-    elif mode == "yama":
+    else:
         sandbox.as_admin(_cover_what_yama_refuses)
         options = {"preexec_fn": _deny_tracing}
     return cli.pt("agent", *arguments, "--exit-zero", expect=0, **options).json

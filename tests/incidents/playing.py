@@ -52,7 +52,7 @@ def _play_inside(scene, prepared, looks, mode, settle_s):
         time.sleep(settle_s)
         outcome = _question(scene, staged, looks, mode)
         assert alive(staged.pid), "the asked process has ended"
-        wait_until(staged.holds, "the scene to hold still", timeout_s=5)
+        wait_until(staged.holds, "the scene to hold still")
     except AssertionError as failure:
         for log in Path().glob("*.log"):
             failure.add_note(f"{log} ends: {text_of(log)[-500:]}")

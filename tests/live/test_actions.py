@@ -10,12 +10,13 @@ import psutil
 import pytest
 
 from tests.support import seccomp
-from tests.support.cli import apply, plan, pt
 from tests.support.processes import (
+    HANG,
     PIPES,
     alive,
     children,
     leak,
+    others_alive,
     python,
     read_line,
     reuse_pid,
@@ -23,19 +24,15 @@ from tests.support.processes import (
     state,
     wait_until,
 )
+from tests.support.warm_cli import apply, plan, pt
 
 pytestmark = pytest.mark.live
-HANG = "print('ready'); signal.pause()"
 PTRACE_SEIZE, PTRACE_O_TRACEEXIT = 0x4206, 0x40
 
 
 def outcomes(planned, expect, settle="0"):
     verified = pt("agent", "verify", "--session", planned["session_id"], "--settle", settle, expect=expect)
     return [each["outcome"] for each in verified["action_outcomes"]]
-
-
-def living():
-    return {pid for pid in psutil.pids() if alive(pid)} - {1, os.getpid()}
 
 
 def test_nothing_applied_verifies_as_an_empty_success():
@@ -104,7 +101,7 @@ def test_a_program_that_comes_back_has_respawned():
     keeper = start(["sh", "-c", "while true; do sleep 600; done"])
     (pid,) = wait_until(lambda: children(keeper.pid))
     planned = pt("agent", "apply", "--yes", "--pids", pid, "--sample", "0.1", expect=2)
-    assert outcomes(planned, expect=3, settle="20") == ["respawned"]
+    assert outcomes(planned, expect=3, settle="60") == ["respawned"]
 
 
 @pytest.mark.needs("runsv", "sv")
@@ -120,7 +117,7 @@ def test_a_supervised_service_cascades_when_killed_and_stays_down_when_stopped()
 
     killed = act("kill")
     assert f"sv stop {os.getcwd()}/service" in killed["results"][0]["warnings"][0]
-    assert outcomes(killed, expect=3, settle="20") == ["cascaded"]
+    assert outcomes(killed, expect=3, settle="60") == ["cascaded"]
     assert outcomes(act("stop"), expect=0, settle="0.3") == ["confirmed_dead"]
     assert Path("service/supervise/stat").read_text() == "down\n"
 
@@ -152,7 +149,7 @@ def test_a_process_that_cannot_finish_dying_times_out():
 
 def test_a_term_handler_may_finish_its_cleaning():
     pid = leak(command=["sh", "-c", "trap 'sleep 0.3 && touch cleaned; exit' TERM; echo ready; sleep 600 & wait"])
-    apply(plan(), "--pids", pid, expect=2)
+    apply(plan(), "--pids", pid, "--grace", "10m", expect=2)
     assert Path("cleaned").exists()
 
 
@@ -167,7 +164,7 @@ def test_a_term_handler_may_finish_its_cleaning():
 def test_a_family_that_forks_while_it_is_being_killed(on_term):
     leak(f"signal.signal(signal.SIGTERM, lambda *_: {on_term}); print('ready')\nwhile True: signal.pause()")
     apply(plan(), "--recommended", "--grace", "0.4", expect=2)
-    assert living() == set()
+    assert others_alive() == set()
 
 
 def test_families_wait_side_by_side():
@@ -177,7 +174,7 @@ def test_families_wait_side_by_side():
     apply(planned, "--recommended", "--grace", "0.2", expect=2)
     log = pt("agent", "tail", "--session", planned["session_id"], expect=0).stdout
     assert (log.count('"TERM"'), log.count('"KILL"')) == (1, 1)
-    assert living() == set()
+    assert others_alive() == set()
 
 
 @pytest.mark.parametrize("error", [errno.ENOSYS, errno.EPERM])

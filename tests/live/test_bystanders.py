@@ -9,10 +9,12 @@ import pytest
 from tests.support import sandbox
 from tests.support.cli import PT
 from tests.support.processes import (
+    STUBBORN,
     alive,
     held_still,
     leak,
     orphan,
+    others_alive,
     python,
     read_line,
     start,
@@ -21,13 +23,11 @@ from tests.support.processes import (
 )
 
 pytestmark = pytest.mark.live
-# Outlives TERM, and so keeps the kill open until the test ends it.
-STUBBORN = "signal.signal(signal.SIGTERM, lambda *_: os.mkdir('termed')); print('ready')\nwhile True: signal.pause()"
 SLEEP = ["sleep", "600"]
 
 
 def begin_killing(pid):
-    running = start([PT, "agent", "apply", "--yes", "--pids", str(pid), "--sample", "0", "--grace", "60"])
+    running = start([PT, "agent", "apply", "--yes", "--pids", str(pid), "--sample", "0", "--grace", "10m"])
     wait_until(Path("termed").exists)
     return running
 
@@ -54,7 +54,7 @@ def test_a_dead_output_that_only_the_family_holds_marks_its_runaway_child():
     on_term = "os._exit(0) if os.fork() else os.setsid()"
     target = leak(f"signal.signal(15, lambda *_: {on_term}); print('ready')\nwhile True: signal.pause()")
     assert start([PT, "agent", "apply", "--yes", "--pids", str(target), "--grace", "0.5"]).wait() == 2
-    assert {int(name) for name in os.listdir("/proc") if name.isdigit() and alive(name)} == {1, os.getpid()}
+    assert others_alive() == set()
 
 
 def test_a_new_group_under_the_familys_old_number_is_a_stranger():

@@ -10,12 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import sandbox
-from tests.support.cli import PT, QUICK, Reply, plan, pt, validate, write_config
+from tests.support import sandbox, warm_cli
+from tests.support.cli import PT, QUICK, STATE, Reply, plan, pt, validate, write_config
 from tests.support.processes import PIPES, alive, leak, start, wait_channel, wait_until
 
 pytestmark = pytest.mark.live
-STATE = sandbox.HOME / ".local/share/process_triage"
 
 
 def assert_failure(reply, code):
@@ -89,7 +88,7 @@ def test_an_unreachable_goal_exits_5_with_the_plan():
     ],
 )
 def test_usage_errors_exit_10(arguments, command, hint):
-    reply = pt(*arguments.split(), expect=10)
+    reply = warm_cli.pt(*arguments.split(), expect=10)
     assert_failure(reply, "INVALID_ARGUMENTS")
     assert (reply["command"], hint in reply.stderr) == (command, True)
 
@@ -101,7 +100,7 @@ def test_people_get_one_line_and_a_suggestion():
         "plan": "pt agent plan",
         ":3000": "pt why :3000",
     }.items():
-        reply = pt(typed, expect=10)
+        reply = warm_cli.pt(typed, expect=10)
         assert (reply.stdout, reply.stderr) == (
             "",
             f"pt: No such command '{typed}'. Did you mean '{meant}'? See: pt --help\n",
@@ -141,7 +140,7 @@ def test_newer_state_exits_13():
 )
 def test_unknown_and_malformed_sessions_exit_15(words):
     for session in ("pt-20260301-091500-ab12", "../x", ""):
-        assert_failure(pt("agent", *words.split(), session, expect=15), "SESSION_NOT_FOUND")
+        assert_failure(warm_cli.pt("agent", *words.split(), session, expect=15), "SESSION_NOT_FOUND")
     assert not list(sandbox.HOME.rglob("x"))
 
 

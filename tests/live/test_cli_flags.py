@@ -8,8 +8,9 @@ import subprocess
 
 import pytest
 
-from tests.support.cli import PT, QUICK, SCHEMAS, apply, plan, pt
+from tests.support.cli import PT, QUICK, SCHEMAS
 from tests.support.processes import age_everything, alive, homeless_server, leak, orphan
+from tests.support.warm_cli import apply, plan, pt
 
 pytestmark = pytest.mark.live
 

@@ -4,12 +4,11 @@ import os
 
 import pytest
 
-from tests.support.cli import plan, write_config
-from tests.support.processes import leak, start, wait_until
+from tests.support.cli import write_config
+from tests.support.processes import NAP, leak, start, wait_until
+from tests.support.warm_cli import plan
 
 pytestmark = pytest.mark.live
-
-NAP = "print('ready'); time.sleep(600)"
 
 
 def test_a_configured_launcher_is_named_and_followed_to_its_end():

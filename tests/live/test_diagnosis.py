@@ -1,6 +1,7 @@
 """Every diagnosis, staged with real processes as an ordinary user."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -11,29 +12,27 @@ from pathlib import Path
 import pytest
 
 from process_triage.workflow.introspect import local_process_introspect
-from tests.support import sandbox
-from tests.support.processes import PIPES, children, descendants, python, read_line, start, state, wait_until
+from tests.support import processes, sandbox
+from tests.support.processes import (
+    PIPES,
+    asleep,
+    children,
+    descendant_named,
+    python,
+    read_line,
+    start,
+    state,
+    wait_until,
+)
+from tests.support.samples import keep_at_work
 
 pytestmark = pytest.mark.live
 with_and_without_yama = pytest.mark.parametrize("yama", [False, True], ids=["plain", "yama"])
 
 
-def asleep(pid, *channels):
-    wait_until(lambda: any(name in Path(f"/proc/{pid}/wchan").read_text() for name in channels), f"{pid} in {channels}")
-    return pid
-
-
-def descendant_named(pid, name):
-    def find():
-        return next((one for one in descendants(pid) if Path(f"/proc/{one}/comm").read_text() == f"{name}\n"), None)
-
-    return wait_until(find, name)
-
-
-def ready(command, **options):
-    child = start(command, **{"stdout": subprocess.PIPE, **options})
-    read_line(child.stdout)
-    return child
+def ready(command):
+    """With nothing open that could count as a wait."""
+    return processes.ready(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
 def logging_to_file(command, until, **options):
@@ -87,8 +86,7 @@ def test_gone():
 
 def test_unknown_when_it_cannot_be_read():
     hidden = ready(python("import ctypes; ctypes.CDLL(None).prctl(4, 0); print(); time.sleep(600)"))
-    wait_until(lambda: state(hidden.pid) == "S")
-    found = local_process_introspect(hidden.pid)
+    found = local_process_introspect(hidden)
     assert (found["diagnosis"]["state"], found["stdout_tail"]) == ("unknown", None)
     assert "as root" in found["stdout_unavailable"]
 
@@ -129,7 +127,7 @@ def test_a_background_job_that_read_its_terminal():
     ],
 )
 def test_idle(code):
-    assert verdict(asleep(ready(python(code)).pid, "sleep", "futex", "accept")) == ("idle", None)
+    assert verdict(asleep(ready(python(code)), "sleep", "futex", "accept")) == ("idle", None)
 
 
 def test_the_growing_log_of_its_reader_is_not_its_own_work():
@@ -145,16 +143,16 @@ def test_the_growing_log_of_its_reader_is_not_its_own_work():
 
 def test_a_healthy_poller_is_working():
     code = "while True: print('polling: no new jobs, 0 errors'); time.sleep(0.05)"
-    assert verdict(logging_to_file(python(code), lambda log: log.count("\n") > 8)) == ("working", None)
+    assert verdict(keep_at_work(logging_to_file(python(code), lambda log: log.count("\n") > 8))) == ("working", None)
 
 
 def test_a_busy_process_that_moves_data_is_working():
-    assert verdict(start(["sha256sum", "/dev/zero"]).pid) == ("working", None)
+    assert verdict(keep_at_work(start(["sha256sum", "/dev/zero"]).pid)) == ("working", None)
 
 
 @pytest.mark.parametrize(("step", "severity"), [("pass", "low"), ("os.read(0, 1)", "high")])
 def test_spinning(step, severity):
-    found = diagnosis(ready(python(f"print()\nwhile True: {step}")).pid)
+    found = diagnosis(keep_at_work(ready(python(f"print()\nwhile True: {step}"))))
     assert (found["state"], found["severity"]) == ("spinning", severity)
 
 
@@ -175,7 +173,7 @@ def test_a_kill_is_advised_only_where_every_input_is_closed(source, advises_a_ki
             try: os.read({source}, 1)
             except BlockingIOError: pass
     """
-    found = diagnosis(ready(python(code)).pid)
+    found = diagnosis(keep_at_work(ready(python(code))))
     assert (found["state"], "pt kill" in found["next_steps"][0]) == ("spinning", advises_a_kill)
 
 
@@ -187,7 +185,7 @@ def test_workers_that_wait_for_their_next_batch_are_not_deadlocked():
         for n in range(3): multiprocessing.Process(target=work).start(); jobs.put(n); results.get()
         print(); time.sleep(600)
     """
-    for worker in children(ready(python(code)).pid):
+    for worker in children(ready(python(code))):
         assert diagnosis(asleep(worker, "futex", "pipe_"))["severity"] in ("none", "low")
 
 
@@ -198,7 +196,7 @@ def test_a_reader_that_runs_a_command_for_each_line_is_only_slower():
 
 
 def test_of_too_many_children_the_stopped_one_is_read():
-    job = ready(["bash", "-c", "for n in {1..300}; do sleep 600 & done; kill -STOP $!; echo; wait"]).pid
+    job = ready(["bash", "-c", "for n in {1..300}; do sleep 600 & done; kill -STOP $!; echo; wait"])
     stopped = wait_until(lambda: next((pid for pid in children(job) if state(pid) == "T"), None))
     wait_until(lambda: sum(state(pid) != "S" for pid in children(job)) == 1)
     found = diagnosis(asleep(job, "do_wait"))
@@ -225,7 +223,7 @@ def test_a_wait_with_a_timeout_for_a_child_that_waits_on_the_network():
 
 
 def test_an_idle_parent_mentions_the_child_that_waits_for_it():
-    parent = ready(python("import subprocess; cat = subprocess.Popen('cat', stdin=-1); print(); time.sleep(600)")).pid
+    parent = ready(python("import subprocess; cat = subprocess.Popen('cat', stdin=-1); print(); time.sleep(600)"))
     child = asleep(descendant_named(parent, "cat"), "pipe_read")
     found = diagnosis(parent)
     assert (found["state"], found["severity"]) == ("idle", "none")
@@ -276,7 +274,7 @@ def test_a_terminal_that_is_open_but_not_read_is_no_prompt():
 
 
 def test_an_idle_pool_is_not_stuck():
-    parent = ready(python("import multiprocessing; pool = multiprocessing.Pool(2); print(); time.sleep(600)")).pid
+    parent = ready(python("import multiprocessing; pool = multiprocessing.Pool(2); print(); time.sleep(600)"))
     for worker in children(parent):
         asleep(worker, "futex", "pipe_read")
     assert verdict(parent) == ("idle", None)
@@ -284,7 +282,7 @@ def test_an_idle_pool_is_not_stuck():
 
 @pytest.mark.needs("node")
 def test_an_event_loop_whose_pipe_is_full():
-    node = ready(["node", "-e", "console.log('\\n' + 'x'.repeat(1e6)); setInterval(() => {}, 50)"]).pid
+    node = ready(["node", "-e", "console.log('\\n' + 'x'.repeat(1e6)); setInterval(() => {}, 50)"])
     assert verdict(asleep(node, "poll", "pipe_write")) == ("blocked_on_output", os.getpid())
 
 
@@ -323,7 +321,7 @@ def test_a_terminal_that_takes_no_output():
 def test_a_pipe_that_is_drained_is_not_blocked():
     shell = start(["sh", "-c", "yes | sha256sum"]).pid
     descendant_named(shell, "sha256sum")
-    assert verdict(descendant_named(shell, "yes"))[0] == "working"
+    assert verdict(keep_at_work(descendant_named(shell, "yes")))[0] == "working"
 
 
 def test_waiting_on_a_healthy_child():
@@ -338,14 +336,14 @@ def test_a_file_lock_names_its_holder(call, yama):
     code = f"import fcntl; f = open('db.lock', 'w'); fcntl.{call}(f, fcntl.LOCK_EX); print(); time.sleep(600)"
     holder = ready(python(code))
     found = diagnosis(asleep(start(python(code)).pid, "lock", "setlk"), yama)
-    assert (found["state"], found["culprit_pid"]) == ("waiting_on_lock", holder.pid)
+    assert (found["state"], found["culprit_pid"]) == ("waiting_on_lock", holder)
     assert "db.lock" in found["summary"]
 
 
 @with_and_without_yama
 def test_a_lock_inherited_from_a_dead_process_names_the_heir(yama):
     heir = ready(["sh", "-c", "exec 9>db.lock; flock 9; echo; exec sleep 600"])
-    assert verdict(asleep(start(["flock", "db.lock", "true"]).pid, "lock"), yama) == ("waiting_on_lock", heir.pid)
+    assert verdict(asleep(start(["flock", "db.lock", "true"]).pid, "lock"), yama) == ("waiting_on_lock", heir)
 
 
 def test_a_lock_cycle_is_a_deadlock():
@@ -354,7 +352,9 @@ def test_a_lock_cycle_is_a_deadlock():
         mine, theirs = (open(name, 'w') for name in sys.argv[1:])
         fcntl.flock(mine, fcntl.LOCK_EX); print(); input(); fcntl.flock(theirs, fcntl.LOCK_EX)
     """
-    pair = [ready(python(code, *names), **PIPES) for names in ("ab", "ba")]
+    pair = [start(python(code, *names), **PIPES) for names in ("ab", "ba")]
+    for one in pair:
+        read_line(one.stdout)
     for one in pair:
         os.write(one.stdin.fileno(), b"\n")
         asleep(one.pid, "lock")
@@ -375,8 +375,8 @@ def test_threads_that_hold_each_others_mutex(yama):
         def take(first, second): first.acquire(); both.wait(); print(); second.acquire()
         threading.Thread(target=take, args=(a, b)).start(); take(b, a)
     """
-    child = ready(python(code))
-    read_line(child.stdout)
+    child = start(python(code), stdout=subprocess.PIPE)
+    read_line(child.stdout), read_line(child.stdout)
     wait_until(lambda: all("futex" in path.read_text() for path in Path(f"/proc/{child.pid}/task").glob("*/wchan")))
     assert verdict(child.pid, yama)[0] == ("waiting_on_lock" if yama else "deadlocked")
 
@@ -434,7 +434,7 @@ def test_a_node_trace_for_a_refused_connection():
 
 def test_a_silent_agent_that_announced_a_long_retry():
     pid = logging_to_file(python("print('Rate limited. Retrying in 48 minutes'); time.sleep(600)"), bool)
-    assert "is retrying, next in 47m" in diagnosis(pid)["summary"]
+    assert re.search(r"is retrying, next in 4[67]m", diagnosis(pid)["summary"])
 
 
 def test_times_are_read_in_the_targets_zone():
@@ -445,4 +445,7 @@ def test_times_are_read_in_the_targets_zone():
 
 def test_looping():
     code = "while True: print('tool call: edit a.py\\ntool edit failed: text not found'); time.sleep(0.05)"
-    assert verdict(logging_to_file(python(code), lambda log: log.count("failed") > 5)) == ("looping", None)
+    assert verdict(keep_at_work(logging_to_file(python(code), lambda log: log.count("failed") > 5))) == (
+        "looping",
+        None,
+    )

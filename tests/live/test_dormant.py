@@ -2,22 +2,20 @@
 
 import pytest
 
-from tests.support.cli import apply, plan, write_config
-from tests.support.processes import age_everything, alive, leak, orphan, python
+from tests.support.cli import actions, write_config
+from tests.support.processes import NAP, age_everything, alive, leak, orphan, python
+from tests.support.samples import keep_at_work
+from tests.support.warm_cli import apply, plan
 
 pytestmark = pytest.mark.live
-RESTS = "print('ready'); time.sleep(600)"
-
-
-def actions(planned, *pids):
-    return [planned.candidate(pid)["recommended_action"] for pid in pids]
 
 
 def test_only_what_is_cut_off_and_long_idle_is_dormant():
-    dormant, silent = leak(RESTS), orphan(python(RESTS))
-    listening = leak(f"listener = socket.create_server(('127.0.0.1', 0)); {RESTS}")
+    dormant, silent = leak(NAP), orphan(python(NAP))
+    listening = leak(f"listener = socket.create_server(('127.0.0.1', 0)); {NAP}")
     reading = leak("print('ready')\nwhile True: open('/etc/passwd').read(); time.sleep(0.01)")
     everyone = dormant, silent, listening, reading
+    keep_at_work(reading)
     write_config('dormant_after = "1d"')
     assert actions(plan(), *everyone) == ["review"] * 4
     age_everything(2 * 86400)
@@ -30,7 +28,7 @@ def test_only_what_is_cut_off_and_long_idle_is_dormant():
 
 
 def test_it_is_off_by_default():
-    pid = leak(RESTS)
+    pid = leak(NAP)
     plan()
     age_everything(30 * 86400)
     assert actions(plan(), pid) == ["review"]

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -14,8 +15,8 @@ import pytest
 
 from process_triage.cli import boundary
 from process_triage.host import HOST
-from tests.support import sandbox, seccomp
-from tests.support.cli import PT, QUICK, plan, pt, write_config
+from tests.support import cli, sandbox, seccomp
+from tests.support.cli import BRISK, PT, QUICK, write_config
 from tests.support.processes import (
     PIPES,
     alive,
@@ -24,7 +25,7 @@ from tests.support.processes import (
     leak,
     orphan,
     python,
-    read_line,
+    ready,
     reuse_pid,
     start,
     state,
@@ -32,17 +33,11 @@ from tests.support.processes import (
     wait_until,
 )
 from tests.support.terminal import Terminal
+from tests.support.warm_cli import plan, pt
 
 pytestmark = pytest.mark.live
-BRISK = (*QUICK, "--settle", "0")
 SERVER = "s = socket.create_server(('127.0.0.1', 3000)); os.fork() and print('ready'); time.sleep(600)"
 CLIENT = "s = socket.create_connection(('127.0.0.1', 3000)); print('ready'); time.sleep(600)"
-
-
-def ready(code, **options):
-    child = start(python(code), stdout=subprocess.PIPE, **options)
-    read_line(child.stdout)
-    return child
 
 
 def checks(*arguments, **options):
@@ -83,20 +78,20 @@ def test_terminals_of_every_kind():
     narrow = Terminal(*QUICK, columns=40, env={"NO_COLOR": "1", "TERM": "dumb"}).finish()
     assert all(line.isprintable() and len(line) <= 40 for line in narrow.splitlines())
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    assert "\\x1b[2J??" in pt(*QUICK, env=ascii_only, expect=0).stdout
-    assert plan(env=ascii_only)["candidates"][0]["evidence"]["cwd"].endswith(folder)
+    assert "\\x1b[2J??" in cli.pt(*QUICK, env=ascii_only, expect=0).stdout
+    assert cli.plan(env=ascii_only)["candidates"][0]["evidence"]["cwd"].endswith(folder)
 
 
-def test_a_long_wait_shows_progress_only_on_a_terminal():
-    assert "Looking at processes (1s)" in Terminal("--sample", "1.6").finish()
+def test_a_long_wait_shows_no_progress_without_a_terminal():
     assert pt("--sample", "1.2", expect=0).stderr == ""
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 6), (signal.SIGKILL, -signal.SIGKILL)])
-def test_the_spinner_leaves_the_cursor_visible(number, code):
-    terminal = Terminal("--sample", "30").wait_for("Looking at processes")
+def test_the_spinner_counts_seconds_and_leaves_the_cursor_visible(number, code):
+    terminal = Terminal("--sample", "10m").wait_for("Looking at processes (").wait_for("s)")
     terminal.process.send_signal(number)
     text = terminal.finish(code)
+    assert re.search(r"Looking at processes \([1-9]\d*s\)", text)
     assert text.rfind("\x1b[?25h") >= text.rfind("\x1b[?25l")
     assert number == signal.SIGKILL or "\x1b[2Kpt: Interrupted" in text
 
@@ -177,12 +172,12 @@ def test_clean_after_waits_for_the_process_and_not_its_number(has_pidfd):
 
 
 def test_kill_by_port_ends_the_listener_and_never_its_client():
-    server = ready(SERVER)
-    (worker,), client = children(server.pid), ready(CLIENT)
+    server = ready(python(SERVER))
+    (worker,), client = children(server), ready(python(CLIENT))
     assert "--max-risk" in pt("kill", ":3000", "--yes", *BRISK, expect=4).stderr
     reply = pt("kill", ":3000", "--yes", "--max-risk", "high", *BRISK, "--format", "json", expect=0)
-    assert [result["target"]["pid"] for result in reply["results"]] == [server.pid]
-    assert (alive(server.pid), alive(worker), alive(client.pid)) == (False, False, True)
+    assert [result["target"]["pid"] for result in reply["results"]] == [server]
+    assert (alive(server), alive(worker), alive(client)) == (False, False, True)
     assert "Nothing listens on port 3000" in pt("kill", ":3000", "--yes", expect=10).stderr
 
 
@@ -223,16 +218,16 @@ def test_a_pid_reused_while_the_question_waits_is_not_signalled():
 
 
 def test_why_a_pid_and_a_port():
-    pid, server = leak(), ready(SERVER)
-    ready(CLIENT)
+    pid, server = leak(), ready(python(SERVER))
+    ready(python(CLIENT))
     text = pt("why", pid, expect=0).stdout
     assert all(
         part in text
         for part in (f"PID {pid}, {Path(sys.executable).name}: kill", "Reasons to kill:", "Diagnosis: idle")
     )
     reply = pt("why", ":3000", "--format", "json", expect=0)
-    assert (reply["candidate"]["pid"], reply["candidate"]["classification"]) == (server.pid, "useful")
-    assert {holder["pid"] for holder in reply["holders"]} == {server.pid, *children(server.pid)}
+    assert (reply["candidate"]["pid"], reply["candidate"]["classification"]) == (server, "useful")
+    assert {holder["pid"] for holder in reply["holders"]} == {server, *children(server)}
 
 
 @pytest.mark.parametrize(
@@ -250,16 +245,16 @@ def test_why_a_pid_and_a_port():
 def test_why_finds_each_kind_of_holder(code, subject, how):
     os.mkdir("d")
     Path("d/f").touch()
-    holder = ready(f"{code}; print(); time.sleep(600)")
+    holder = ready(python(f"{code}; print(); time.sleep(600)"))
     reply = pt("why", subject, "--sample", "0", "--format", "json", expect=0)
-    assert reply["holders"] == [{"pid": holder.pid, "how": f"{how} {subject}"}]
+    assert reply["holders"] == [{"pid": holder, "how": f"{how} {subject}"}]
 
 
 def test_why_says_when_there_is_no_holder():
     Path("free").touch()
     assert "No process" in pt("why", "free", expect=10).stderr
     assert "There is no typo" in pt("why", "typo", expect=10).stderr
-    ready(f"import ctypes; ctypes.CDLL(None).prctl(4, 0); {SERVER}")  # not dumpable, like another user's
+    ready(python(f"import ctypes; ctypes.CDLL(None).prctl(4, 0); {SERVER}"))  # not dumpable, like another user's
     assert "sudo" in pt("why", ":3000", expect=12).stderr
 
 

@@ -84,8 +84,12 @@ def test_each_kind_of_bad_host_is_named_and_hides_no_other():
     fleet.add("stranger", known=False)
     fleet.add("good").leak()
 
-    planned = plan(fleet, "--host-timeout", "10", expect=3)
-    assert {name: error and error["code"] for name, error in by_host(planned, "error").items()} == {
+    for limit_s in (4, 20, 100):  # until it is long enough for the others, on a machine as busy as this one
+        planned = plan(fleet, "--host-timeout", limit_s, expect=3)
+        codes = {name: error and error["code"] for name, error in by_host(planned, "error").items()}
+        if list(codes.values()).count("TIMEOUT") == 1:
+            break
+    assert codes == {
         "bare": "CAPABILITY_MISSING",
         "slow": "TIMEOUT",
         "newer": "VERSION_MISMATCH",

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from tests.support import sandbox
-from tests.support.cli import QUICK, apply, plan, pt, write_config
+from tests.support.cli import QUICK, write_config
 from tests.support.processes import (
+    HANG,
     age_everything,
     alive,
     homeless_server,
@@ -19,9 +20,9 @@ from tests.support.processes import (
     stdio_server,
     wait_until,
 )
+from tests.support.warm_cli import apply, plan, pt
 
 pytestmark = pytest.mark.live
-HANG = "print('ready'); signal.pause()"
 
 
 def refusals(reply):

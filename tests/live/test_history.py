@@ -17,11 +17,11 @@ import pytest
 from process_triage.context import open_context
 from process_triage.workflow.report import record_of_bundle, record_of_session
 from tests.support import sandbox
-from tests.support.cli import PT, QUICK, apply, plan, pt, validate
-from tests.support.processes import alive, leak, python, read_line, reuse_pid, start, wait_until
+from tests.support.cli import PT, QUICK, Reply, validate
+from tests.support.processes import PIPES, STUBBORN, alive, leak, python, read_line, reuse_pid, start, wait_until
+from tests.support.warm_cli import apply, plan, pt
 
 pytestmark = pytest.mark.live
-STUBBORN = "signal.signal(signal.SIGTERM, lambda *_: os.mkdir('termed')); print('ready')\nwhile True: signal.pause()"
 
 
 def status(session):
@@ -105,7 +105,13 @@ def test_sessions_tells_a_running_apply_from_an_interrupted_one(number):
 
 def test_a_timeout_names_the_session_to_resume():
     leak(STUBBORN)
-    reply = pt("agent", "apply", *QUICK, "--recommended", "--yes", "--grace", "10m", "--timeout", "5", expect=22)
+    flags = *QUICK, "--recommended", "--yes", "--grace", "10m", "--timeout", "5m"
+    applier = start([PT, "agent", "apply", *flags], text=True, **PIPES)
+    wait_until(lambda: os.path.exists("termed"), "the TERM")
+    applier.send_signal(signal.SIGALRM)  # as its timer would
+    reply = Reply(22, *applier.communicate())
+    validate(reply.json, "apply")
+    assert applier.returncode == 22
     assert f"--session {reply['session_id']} --resume" in reply.stderr
     assert status(reply["session_id"])["state"] == "interrupted"
 

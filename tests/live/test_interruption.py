@@ -6,7 +6,7 @@ import random
 import signal
 import sqlite3
 import subprocess
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -18,11 +18,11 @@ from process_triage.store.database import Database
 from process_triage.workflow import apply as applying
 from process_triage.workflow.plan import make_plan
 from tests.support import sandbox
-from tests.support.cli import PT, QUICK, apply, plan, pt, validate, write_config
+from tests.support.cli import PT, QUICK, STATE, query, validate, write_config
 from tests.support.processes import PIPES, alive, children, leak, reuse_pid, start, state, wait_until
+from tests.support.warm_cli import apply, plan, pt
 
 pytestmark = pytest.mark.live
-STATE = sandbox.HOME / ".local/share/process_triage"
 CHARGE = 0.125
 BUDGET = f"[budget]\ncapacity = 64\nrefill_per_day = 0\nmin_charge = {CHARGE}"
 # Notes each TERM in a name that needs no open file, and lives on. A folder in its command would pass for its output.
@@ -31,23 +31,19 @@ WITNESS = """
     if os.fork(): print("ready")
     while True: signal.pause()
 """
-ENDS_ON_SECOND_TERM = """
+SURVIVES_ONE_TERM = """
     def note(*_):
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         os.makedirs(os.environ["NOTES"] + str(os.getpid()))
     signal.signal(signal.SIGTERM, note)
-    print("ready")
+    {}print("ready")
     while True: signal.pause()
 """
+ENDS_ON_SECOND_TERM, PAIR_THAT_ENDS_ON_SECOND_TERM = map(SURVIVES_ONE_TERM.format, ("", "if os.fork(): "))
 
 
-def query(sql, folder=STATE):
-    with closing(sqlite3.connect(folder / "state.db")) as database:
-        return database.execute(sql).fetchall()
-
-
-def stage_witness():
-    top = leak(WITNESS, env={**os.environ, "NOTES": "/tmp/got-term/"})
+def stage_witness(code=WITNESS):
+    top = leak(code, env={**os.environ, "NOTES": "/tmp/got-term/"})
     return [top, *children(top)]
 
 
@@ -61,7 +57,7 @@ def assert_nothing_signalled_unrecorded(pids):
 
 
 def start_apply(session_id, family, **options):
-    command = [PT, "agent", "apply", "--session", session_id, "--recommended", "--yes", "--grace", "3"]
+    command = [PT, "agent", "apply", "--session", session_id, "--recommended", "--yes", "--grace", "10m"]
     running = start(command, **{**PIPES, **options})
     wait_until(lambda: all(map(got_term, family)))
     return running
@@ -70,7 +66,7 @@ def start_apply(session_id, family, **options):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_in_the_grace_period(number):
     write_config(BUDGET)
-    family, session_id = stage_witness(), plan()["session_id"]
+    family, session_id = stage_witness(PAIR_THAT_ENDS_ON_SECOND_TERM), plan()["session_id"]
     running = start_apply(session_id, family)
     running.send_signal(number)
     output, _ = running.communicate()
@@ -139,7 +135,7 @@ def test_a_disk_that_fills_in_mid_kill(command):
     sandbox.as_admin(sandbox.mount, "none", disk, "tmpfs", 0, "size=1m,mode=777")
     config.write_text(BUDGET)
     first, second = (leak(ENDS_ON_SECOND_TERM, env={**os.environ, "NOTES": "/tmp/got-term/"}) for _ in range(2))
-    flags = [*QUICK, "--yes", "--grace", "60", "--config", config, "--format", "json"]
+    flags = [*QUICK, "--yes", "--grace", "10m", "--config", config, "--format", "json"]
     running = start(
         [PT, *command.format(first, second).split(), *flags], env={**os.environ, "PT_DATA_DIR": str(disk)}, **PIPES
     )
@@ -174,7 +170,7 @@ def test_a_disk_that_fills_in_mid_kill(command):
 
 def test_storage_that_fails_after_the_kill_still_gives_its_results():
     pid = leak(ENDS_ON_SECOND_TERM, env={**os.environ, "NOTES": "/tmp/got-term/"})
-    running = start([PT, "kill", str(pid), *QUICK, "--yes", "--grace", "60", "--format", "json"], **PIPES)
+    running = start([PT, "kill", str(pid), *QUICK, "--yes", "--grace", "10m", "--format", "json"], **PIPES)
     wait_until(lambda: got_term(pid))
     next(STATE.rglob("running.lock")).chmod(0)
     os.kill(pid, signal.SIGTERM)

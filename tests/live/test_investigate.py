@@ -7,9 +7,21 @@ from pathlib import Path
 
 import pytest
 
-from tests.live.test_diagnosis import asleep, descendant_named, diagnosis, on_terminal, ready, serve
-from tests.support.cli import pt
-from tests.support.processes import PIPES, program, python, start, state, wait_until
+from tests.live.test_diagnosis import diagnosis, on_terminal, serve
+from tests.support import cli
+from tests.support.processes import (
+    asleep,
+    descendant_named,
+    program,
+    python,
+    ready,
+    start,
+    state,
+    wait_for_rest,
+    wait_until,
+)
+from tests.support.samples import in_every_sample, keep_at_work
+from tests.support.warm_cli import pt
 
 pytestmark = pytest.mark.live
 TOKEN = "ghp_" + "Zq7" * 12
@@ -29,6 +41,7 @@ def test_three_agents_worst_first():
     retrying = agent("claude", f"echo HTTP 429 for {TOKEN}, retrying in 48 minutes; sleep 600; true")
     asker = asleep(descendant_named(asking, "head"), "wait_woken")
     start(["sh", "-c", "sleep 600; true", "claude"])  # only an argument has the name
+    keep_at_work(healthy)
     reply, text = pt("agent", "investigate", expect=0), pt("investigate", expect=0).stdout
     assert [(one["pid"], one["diagnosis"]["state"], one["diagnosis"]["culprit_pid"]) for one in reply["findings"]] == [
         (retrying, "retrying", None),
@@ -50,13 +63,13 @@ def test_an_agent_that_turns_a_spinner_between_short_connections_is_retrying():
     """
     pid, _ = on_terminal(program("claude", code))
     wait_until(lambda: Path("refused").exists() and Path("refused").read_text() == "xxxx")
-    assert diagnosis(pid)["state"] == "retrying"
+    assert diagnosis(keep_at_work(pid))["state"] == "retrying"
 
 
 def test_patterns_replace_the_agents_and_never_match_pt():
     agent("claude", "echo hello; read answer")
     sleeper = start(["sleep", "600"])
-    findings = pt("agent", "investigate", "--patterns", "SLEEP,pt", expect=0)["findings"]
+    findings = cli.pt("agent", "investigate", "--patterns", "SLEEP,pt", expect=0)["findings"]
     assert [(one["pid"], one["found_as"]) for one in findings] == [(sleeper.pid, "pattern")]
 
 
@@ -65,6 +78,7 @@ def test_a_misbehaving_family_needs_no_pattern():
     os.close(writer)
     spinner = start(python("open('started', 'w').close()\nwhile True: os.read(0, 1)"), stdin=dead_end)
     wait_until(Path("started").exists)
+    keep_at_work(spinner.pid)
     (finding,) = pt("agent", "investigate", expect=0)["findings"]
     assert (finding["pid"], finding["found_as"], finding["diagnosis"]["state"]) == (
         spinner.pid,
@@ -83,10 +97,18 @@ def test_a_process_that_only_the_sample_points_to_is_diagnosed_as_if_it_had_been
     code = """
         import threading
         threading.Thread(target=os.write, args=(1, bytes(1 << 20))).start()
-        for _ in range(900): os.open(os.devnull, os.O_RDONLY); time.sleep(0.01)
+        signal.signal(signal.SIGUSR1, lambda *_: [os.open(os.devnull, os.O_RDONLY) for _ in range(150)])
+        time.sleep(600)
     """
-    pid = start(python(code), stdout=subprocess.PIPE).pid
-    wait_until(lambda: len(os.listdir(f"/proc/{pid}/fd")) > 64, "its descriptors to pile up")
+    pid = asleep(start(python(code), stdout=subprocess.PIPE).pid, "nanosleep")
+
+    def have_it_leak():
+        before = len(os.listdir(f"/proc/{pid}/fd"))
+        os.kill(pid, signal.SIGUSR1)
+        wait_until(lambda: len(os.listdir(f"/proc/{pid}/fd")) == before + 150, "its descriptors to pile up")
+        wait_for_rest(pid)
+
+    in_every_sample(have_it_leak)
     (finding,) = pt("agent", "investigate", expect=0)["findings"]
     assert (finding["pid"], finding["found_as"], finding["diagnosis"]["state"]) == (
         pid,
@@ -96,9 +118,7 @@ def test_a_process_that_only_the_sample_points_to_is_diagnosed_as_if_it_had_been
 
 
 def test_one_finding_for_each_cause_with_those_who_wait_behind_it():
-    holder = ready(
-        python("import fcntl; fcntl.flock(lock := open('db.lock', 'w'), fcntl.LOCK_EX); print(); input()"), **PIPES
-    )
+    holder = ready(python("import fcntl; fcntl.flock(lock := open('db.lock', 'w'), fcntl.LOCK_EX); print(); input()"))
     waiters = [asleep(start(["flock", "db.lock", "echo", name]).pid, "lock") for name in ("a", "b", "c")]
     frozen = start(["sleep", "600"])
     os.kill(frozen.pid, signal.SIGSTOP)
@@ -107,6 +127,6 @@ def test_one_finding_for_each_cause_with_those_who_wait_behind_it():
     by_state = {one["diagnosis"]["state"]: one for one in pt("agent", "investigate", expect=0)["findings"]}
     locked = by_state["waiting_on_lock"]
     assert sorted(by_state) == ["stopped", "waiting_on_lock"] and by_state["stopped"]["pid"] == frozen.pid
-    assert [link["pid"] for link in locked["diagnosis"]["links"]] == [locked["pid"], holder.pid]
+    assert [link["pid"] for link in locked["diagnosis"]["links"]] == [locked["pid"], holder]
     assert sorted([locked["pid"], *(link["pid"] for link in locked["waiting_behind"])]) == waiters
     assert "2 processes wait behind it: flock" in pt("investigate", expect=0).stdout

@@ -8,13 +8,13 @@ import subprocess
 import pytest
 
 import process_triage
-from tests.support.cli import PT, QUICK, plan, pt, write_config
+from tests.support.cli import BRISK, PT, QUICK, write_config
 from tests.support.launchers import ended_claude
 from tests.support.mcp_client import connect
 from tests.support.processes import alive, leak, orphan, start, state, wait_for_exit, wait_until
 from tests.support.terminal import Terminal
+from tests.support.warm_cli import plan, pt
 
-BRISK = (*QUICK, "--settle", "0")
 SLEEP = ["sleep", "600"]
 
 
@@ -105,7 +105,7 @@ def test_a_launcher_selects_its_rows_in_every_front_end():
     assert [each.pid for each in process_triage.plan(started_by="ONE", min_age=0, sample=0.2).candidates] == [first]
     watched = pt("watch", "--once", *QUICK, "--started-by", "one", "--format", "json", expect=0)
     assert [each["target"]["pid"] for each in watched["changes"]] == [first]
-    with connect() as server:
+    with connect(warm=True) as server:
         (row,) = server.call("plan", min_age=0, started_by="one")["candidates"]
         assert "job_over" not in server.tools["plan"].input_schema["properties"]
     assert (row["pid"], row["started_by"]["name"], row["started_by"]["state"]) == (first, "claude", "ended")

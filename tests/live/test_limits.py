@@ -15,16 +15,14 @@ from process_triage.host.linux.limits import LimitReader
 from process_triage.host.linux.sockets import SocketTables
 from tests.support import sandbox
 from tests.support.cgroups import set_limit
-from tests.support.processes import PIPES, python, read_line, start, wait_until
+from tests.support.processes import PIPES, python, read_line, ready, start, wait_until
 
 MB = 2**20
 MS_RDONLY, FUSE_INIT = 1, 26
 
 
-def ready(code, *arguments, **options):
-    child = start(python(code + "\nprint(); signal.pause()", *arguments), **PIPES, **options)
-    read_line(child.stdout)
-    return child.pid
+def having_run(code, *arguments, **options):
+    return ready(python(code + "\nprint(); signal.pause()", *arguments), **options)
 
 
 def limits_of(pid, reader=None):
@@ -50,7 +48,7 @@ def mounted(name, kind="tmpfs", flags=0, options="size=1m,nr_inodes=8,mode=777")
 
 @pytest.mark.live
 def test_only_descriptors_below_the_limit_count():
-    pid = ready("os.dup2(0, 100); os.dup(0)")
+    pid = having_run("os.dup2(0, 100); os.dup(0)")
     resource.prlimit(pid, resource.RLIMIT_NOFILE, (16, 200))
     (limit,) = shared_by("process", "descriptors", pid)
     assert (limit.used, limit.limit) == (4, 16)
@@ -61,7 +59,7 @@ def test_only_descriptors_below_the_limit_count():
 @pytest.mark.live
 @pytest.mark.needs("real root")
 def test_a_users_threads_are_counted_only_near_the_limit():
-    pid = ready("import threading\nfor _ in range(3): threading.Thread(target=signal.pause).start()")
+    pid = having_run("import threading\nfor _ in range(3): threading.Thread(target=signal.pause).start()")
     resource.prlimit(pid, resource.RLIMIT_NPROC, (500, 500))
     assert not shared_by("user", "processes", pid)
     resource.prlimit(pid, resource.RLIMIT_NPROC, (5, 500))
@@ -71,7 +69,7 @@ def test_a_users_threads_are_counted_only_near_the_limit():
 
 @pytest.mark.live(root=True)
 def test_root_has_no_limit_on_its_threads():
-    pid = ready("")
+    pid = having_run("")
     resource.prlimit(pid, resource.RLIMIT_NPROC, (1, 1))
     assert not shared_by("user", "processes", pid)
 
@@ -80,7 +78,7 @@ def test_root_has_no_limit_on_its_threads():
 def test_a_full_disk_is_named_once_by_a_masked_file():
     disk = mounted("small disk")
     code = "log, other = (open(name, 'wb', 0) for name in sys.argv[1:]); log.write(bytes(2 << 20))"
-    pid = ready(code, disk / ("ghp_" + "Zq7" * 12), disk / "other", cwd=disk)
+    pid = having_run(code, disk / ("ghp_" + "Zq7" * 12), disk / "other", cwd=disk)
     (space,), (inodes,) = (shared_by("file_system", name, pid) for name in ("disk_space", "inodes"))
     assert (space.used, space.limit, space.is_working_folder) == (MB, MB, False)
     assert (inodes.used, inodes.limit) == (3, 8)
@@ -91,7 +89,7 @@ def test_a_full_disk_is_named_once_by_a_masked_file():
 def test_a_working_folder_is_marked_and_a_file_that_is_only_read_is_not_counted():
     here, other = mounted("here"), mounted("other")
     (other / "input").touch()
-    (space,) = shared_by("file_system", "disk_space", ready("file = open('../other/input')", cwd=here))
+    (space,) = shared_by("file_system", "disk_space", having_run("file = open('../other/input')", cwd=here))
     assert (space.used, space.limit, space.scope, space.is_working_folder) == (0, MB, str(here), True)
 
 
@@ -108,7 +106,7 @@ def test_a_disk_in_another_mount_namespace():
 def test_file_systems_that_cannot_fill_up_are_left_out():
     folders = mounted("fixed", flags=MS_RDONLY), mounted("endless", options="size=0,nr_inodes=0"), "/proc"
     for folder in folders:
-        assert "file_system" not in [each.shared_by for each in limits_of(ready("", cwd=folder))]
+        assert "file_system" not in [each.shared_by for each in limits_of(having_run("", cwd=folder))]
 
 
 @pytest.mark.live(root=True, timeout_s=30)

@@ -17,7 +17,7 @@ from process_triage.store import model_data
 from process_triage.workflow.introspect import local_process_introspect
 from process_triage.workflow.logs import LogReader
 from tests.support import sandbox
-from tests.support.processes import PIPES, alive, children, python, read_line, start, wait_until
+from tests.support.processes import NAP, PIPES, alive, children, python, read_line, ready, start, wait_until
 
 pytestmark = pytest.mark.live
 POSTGRESQL = str(max(Path("/usr/lib/postgresql").glob("*/bin"), default="/usr/lib/postgresql/bin"))
@@ -37,10 +37,8 @@ def pid_of(name):
     return int(Path(f"{name}.pid").read_text())
 
 
-def ready(code, *arguments, **options):
-    child = start(python(f"{code}\nprint(); time.sleep(600)", *arguments), **PIPES, **options)
-    read_line(child.stdout)
-    return child.pid
+def having_run(code, *arguments, **options):
+    return ready(python(f"{code}\n{NAP}", *arguments), **options)
 
 
 def shown(pid):
@@ -246,7 +244,7 @@ def test_a_file_handler_stands_in_for_an_empty_stdout(name):
 
 
 def test_a_log_that_only_an_argument_names():
-    pid = ready("open('now.txt', 'a').write('started')", "--log-file=now.txt")
+    pid = having_run("open('now.txt', 'a').write('started')", "--log-file=now.txt")
     assert shown(pid) == ("started", f"file {sandbox.HOME}/now.txt, a log that its arguments name")
 
 
@@ -259,7 +257,7 @@ files = {'000003.log': b'a', 'binary.log': b'\1\0\2', 'commands.log': b'*1\r\n$4
 kept = [open(name, 'ab', buffering=0) for name in files]
 for file in kept: file.write(files[file.name])
 kept.pop().close(); reading = open('input.log')"""
-    assert shown(ready(code, "--log", "input.log")) == (None, None)
+    assert shown(having_run(code, "--log", "input.log")) == (None, None)
 
 
 def test_the_output_of_the_next_stage_is_not_its_log():
@@ -289,7 +287,7 @@ def test_a_named_pipe_or_a_leased_file_is_left_unopened():
     code = """
 import fcntl
 log = open('leased.log', 'w'); log.write('x'); log.flush(); fcntl.fcntl(log, fcntl.F_SETLEASE, fcntl.F_WRLCK)"""
-    pid = ready(code, "--log", "fifo.log", "--error-log", "leased.log")
+    pid = having_run(code, "--log", "fifo.log", "--error-log", "leased.log")
     assert shown(pid) == (None, None)
     assert alive(pid)
     assert "ACTIVE" in Path("/proc/locks").read_text()

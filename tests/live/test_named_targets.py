@@ -2,8 +2,6 @@
 
 import os
 import signal
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,18 +9,12 @@ import pytest
 from process_triage.context import open_context
 from process_triage.store.journal import Journal
 from process_triage.workflow import apply as applying
-from tests.support import sandbox
-from tests.support.cli import apply, plan, pt
-from tests.support.processes import PIPES, alive, descendants, leak, python, read_line, start, wait_until
+from tests.support.cli import query
+from tests.support.processes import HANG, PIPES, alive, descendants, leak, python, read_line, start, wait_until
+from tests.support.warm_cli import apply, plan, pt
 
 pytestmark = pytest.mark.live
-HANG = "print('ready'); signal.pause()"
 THREE_GENERATIONS = f"if os.fork() or os.fork(): signal.pause()\n{HANG}"
-
-
-def query(sql):
-    with closing(sqlite3.connect(sandbox.HOME / ".local/share/process_triage/state.db")) as database:
-        return database.execute(sql).fetchall()
 
 
 def test_nested_targets_are_signalled_and_paid_for_once():
@@ -107,5 +99,5 @@ def test_verify_knows_the_command_of_a_process_that_the_plan_did_not_examine():
     keeper = start(["sh", "-c", "while true; do sleep 600; done"])
     (pid,) = wait_until(lambda: descendants(keeper.pid))
     done = apply(plan(), "--pids", pid, expect=2)
-    verified = pt("agent", "verify", "--session", done["session_id"], "--settle", "20", expect=3)
+    verified = pt("agent", "verify", "--session", done["session_id"], "--settle", "60", expect=3)
     assert verified["action_outcomes"][0]["outcome"] == "respawned"

@@ -8,8 +8,9 @@ from process_triage.model.replies import make_stamp
 from process_triage.render.fleet import fleet_plan_text
 from process_triage.render.page import Page
 from tests.support import sandbox
-from tests.support.cli import PT, QUICK, plan, pt
+from tests.support.cli import PT, QUICK
 from tests.support.processes import PIPES, orphan, read_line, start
+from tests.support.warm_cli import plan, pt
 
 pytestmark = pytest.mark.live
 OUTSIDE = "cannot see the processes outside"

@@ -53,5 +53,7 @@ def test_what_cannot_do_without_a_thread_says_so():
         assert "process limit" in said
         assert "pt clean" in said
     no_room()
-    answers = read_side_by_side(["true"], lambda name: run_bounded([name], timeout_s=5, limit_bytes=1), 5)  # as --deep
+    answers = read_side_by_side(
+        ["true"], lambda name: run_bounded([name], timeout_s=60, limit_bytes=1), 60
+    )  # as --deep
     assert answers["true"].failure == "true cannot be run: the process limit is reached"

@@ -5,22 +5,18 @@ from unicodedata import normalize
 
 import pytest
 
-from tests.support.cli import QUICK, apply, plan, pt, write_config
-from tests.support.processes import alive, leak, python
+from tests.support.cli import BRISK, QUICK, actions, write_config
+from tests.support.processes import HANG, alive, leak, python
 from tests.support.sandbox import HOME
+from tests.support.warm_cli import apply, plan, pt
 
 pytestmark = pytest.mark.live
 
-REST = "print('ready'); signal.pause()"
 SPELLINGS = ["~/bin/nightly", "$HOME/bin/nightly", "${HOME}/bin/nightly", f"{HOME}/bin/nightly"]
 
 
 def job(*arguments, **options):
-    return leak(command=python(REST, *arguments), **options)
-
-
-def actions(planned, *pids):
-    return [planned.candidate(pid)["recommended_action"] for pid in pids]
+    return leak(command=python(HANG, *arguments), **options)
 
 
 @pytest.mark.parametrize("pattern", [*SPELLINGS, "~dev/bin/nightly", "~/b*/nightly"])
@@ -29,7 +25,7 @@ def test_a_home_matches_in_every_spelling(pattern):
     wanted = [*map(job, SPELLINGS), job('"$HOME"/bin/nightly'), job("./nightly", cwd="bin")]
     others = [job("/opt/bin/nightly"), job("./weekly", cwd="bin")]
     write_config(f"protected_patterns = ['{pattern}']")
-    pt("clean", "--yes", *QUICK, expect=0)
+    pt("clean", "--yes", *BRISK, expect=0)
     assert list(map(alive, wanted + others)) == [True] * len(wanted) + [False] * len(others)
 
 
@@ -58,7 +54,7 @@ def test_a_command_line_that_cannot_be_read_whole_is_never_killed(filler):
         memory = os.open('/proc/self/mem', os.O_WRONLY)
         os.pwrite(memory, ({filler} * (end - start)).replace(b'x' * 70_000, b'x' * 69_993 + b'nightly'), start)
         os.close(memory)
-        {REST}
+        {HANG}
     """
     pid = leak(command=python(overwrite, "x" * 80_000))
     write_config("protected_patterns = ['nightly']")

@@ -6,12 +6,13 @@ import subprocess
 
 import pytest
 
-from tests.support import cli, processes, runs, sandbox
+from tests.support import processes, runs, sandbox
 from tests.support.agents import Session
 from tests.support.mcp_client import connect
 from tests.support.pilot import review
-from tests.support.processes import PIPES, alive, program, python, read_line, start, wait_until
+from tests.support.processes import PIPES, alive, program, python, read_line, ready, start, wait_until
 from tests.support.tmux import Pane
+from tests.support.warm_cli import pt
 
 pytestmark = pytest.mark.live
 
@@ -26,12 +27,8 @@ def listening(name, port):
     return program(name, f"listener = socket.create_server(('127.0.0.1', {port})); {READY}")
 
 
-def ready(command, **options):
-    return int(read_line(start(command, **PIPES, **options).stdout))
-
-
 def ps(*flags):
-    return cli.pt("agent", "ps", "--sample", "0.1", *flags, expect=0)
+    return pt("agent", "ps", "--sample", "0.1", *flags, expect=0)
 
 
 def place_of(reply, pid):
@@ -104,7 +101,7 @@ def test_a_process_whose_main_thread_has_ended_keeps_its_port():
     pid = ready(python(code + "threading.Thread(target=signal.pause).start(); ctypes.CDLL(None).pthread_exit(0)"))
     wait_until(lambda: processes.state(pid) == "Z")
     assert place_of(ps(), pid)[1]["ports"] == [5005]
-    assert cli.pt("why", ":5005", "--format", "json", expect=0)["candidate"]["pid"] == pid
+    assert pt("why", ":5005", "--format", "json", expect=0)["candidate"]["pid"] == pid
 
 
 @pytest.mark.needs("tmux")
@@ -121,7 +118,7 @@ def test_five_sessions_fit_one_screen_that_tells_who_holds_the_port():
     title, row = (line for line in screen.splitlines() if "3000" in line)
     assert "claude 22222222" in title and "project-2" in title
     assert row.split()[:2] == [str(server), "vite\\x1b[2J"]
-    assert cli.pt("ps", "--sample", "0.1", "--verbose").stdout.count("mcp-server-time") == 5
+    assert pt("ps", "--sample", "0.1", "--verbose").stdout.count("mcp-server-time") == 5
 
 
 @pytest.mark.needs("tmux")
@@ -133,7 +130,7 @@ def test_jobs_runs_and_terminals_are_groups_and_the_nearest_starter_counts():
     pane.run(f"cp {python('')[0]} claude; ./claude -c 'import time; print(6 * 7); time.sleep(600)'")
     pane.wait_for("42")
     typed = runs.pid_of("typed")
-    shell = int(processes.stat_fields(typed)[1])
+    shell = processes.parent_of(typed)
     (agent,) = set(processes.children(shell)) - {typed}
     reply = ps()
     assert starter_of(reply, job, "name", "kind", "id", "state") == ("gitlab", "ci", "77", "running")
@@ -174,7 +171,7 @@ def test_a_pile_is_one_row_and_a_port_ends_only_its_own_copy():
     ]
     group, row = place_of(ps(), copies[0])
     assert (len(group["families"]), row["process_count"], row["recommended_action"]) == (2, 10, "review")
-    cli.pt("kill", ":9000", ":9004", "--yes", "--sample", "0.1", "--settle", "0", expect=0)
+    pt("kill", ":9000", ":9004", "--yes", "--sample", "0.1", "--settle", "0", expect=0)
     assert [pid for pid in (session.pid, *copies) if not alive(pid)] == [copies[0], copies[4]]
 
 
@@ -183,13 +180,13 @@ def test_the_mcp_tool_keeps_the_port_when_it_cuts_a_long_group():
     for number in range(50):
         session.start(["sh", "-c", f"echo; exec sleep {600 + number}"])
     server = session.start(["sh", "-c", 'exec "$@"', "sh", *listening("vite", 3000)])
-    with connect() as client:
+    with connect(warm=True) as client:
         reply = client.call("ps", max_tokens=1500, started_by="claude")
         assert [row["pid"] for row in client.call("ps", port=3000)["groups"][0]["families"]] == [server]
         assert len(client.call("pressure")["resources"]) == 6
     assert place_of(reply, server)[1]["ports"] == [3000]
     assert reply["groups"][0]["process_count"] == 52 and "families" in reply["truncated"]["omitted_fields"][0]
-    lines = cli.pt("agent", "ps", "--sample", "0.1", "--format", "jsonl", "--fields", "started_by.id").stdout
+    lines = pt("agent", "ps", "--sample", "0.1", "--format", "jsonl", "--fields", "started_by.id").stdout
     assert {"id": "one"} in [json.loads(line).get("started_by") for line in lines.splitlines()]
 
 
@@ -235,13 +232,13 @@ def test_ending_a_terminal_warns_of_the_agent_in_it():
 def test_a_range_of_ports_names_each_listener_in_it():
     inside, outside = [ready(listening("app.py", port)) for port in (3000, 3007)], ready(listening("app.py", 3011))
     client = ready(python(f"line = socket.create_connection(('127.0.0.1', 3011)); {READY}"))
-    assert "lower port first" in cli.pt("kill", ":3010-3000", "--yes", expect=10).stderr
+    assert "lower port first" in pt("kill", ":3010-3000", "--yes", expect=10).stderr
     for mistyped in (":3000-", ":-3010", ":3000-70000", ":1-2-3"):
-        assert "not a port" in cli.pt("kill", mistyped, "--yes", expect=10).stderr
-    assert "ports 4000 to 4010" in cli.pt("kill", ":4000-4010", "--yes", expect=10).stderr
+        assert "not a port" in pt("kill", mistyped, "--yes", expect=10).stderr
+    assert "ports 4000 to 4010" in pt("kill", ":4000-4010", "--yes", expect=10).stderr
     hides = f"import ctypes; ctypes.CDLL(None).prctl({sandbox.PR_SET_DUMPABLE}, 0)"
     ready(python(f"{hides}; listener = socket.create_server(('127.0.0.1', 3005)); {READY}"))
-    done = cli.pt("kill", ":3000-3010", "--yes", "--sample", "0.1", "--settle", "0", expect=0)
+    done = pt("kill", ":3000-3010", "--yes", "--sample", "0.1", "--settle", "0", expect=0)
     assert "Port 3005 is held by a process that pt cannot see" in done.stderr
     assert [alive(pid) for pid in (*inside, outside, client)] == [False, False, True, True]
 
@@ -252,11 +249,11 @@ def test_why_finds_a_program_by_a_whole_word_of_its_name():
     ready([*python(READY), "vite"])
 
     def found(name):
-        return [each["pid"] for each in cli.pt("why", name, "--format", "json", expect=0)["candidates"]]
+        return [each["pid"] for each in pt("why", name, "--format", "json", expect=0)["candidates"]]
 
     assert found("vite") == [left, owned]
     with open("vite") as script:  # a file that is in use keeps the meaning that it had before there were names
         reader = start(["sleep", "600"], stdin=script).pid
     wait_until(lambda: processes.state(reader) == "S")
     assert found("vite") == [reader]
-    assert "no running program has that name" in cli.pt("why", "vit", expect=10, stdin=subprocess.DEVNULL).stderr
+    assert "no running program has that name" in pt("why", "vit", expect=10, stdin=subprocess.DEVNULL).stderr

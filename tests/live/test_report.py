@@ -8,30 +8,30 @@ from pathlib import Path
 import pytest
 
 from tests.support import browser, cli
-from tests.support.processes import leak, orphan, python
+from tests.support.processes import HANG, leak, orphan, python
+from tests.support.warm_cli import apply, plan, pt
 
 pytestmark = pytest.mark.live
 
 HOSTILE = "<script>console.error(1)</script><img/src=x/onerror=alert(1)>"
-RESTING = "print('ready'); signal.pause()"
 
 
 def cleaned_session():
     """A session that killed one leak and was refused another."""
-    killed = leak(command=python(RESTING, HOSTILE, "--password=hunter2", "W" * 600))
-    Path("<b>job.py").write_text(f"import signal; {RESTING}")
+    killed = leak(command=python(HANG, HOSTILE, "--password=hunter2", "W" * 600))
+    Path("<b>job.py").write_text(f"import signal; {HANG}")
     refused = leak(command=[sys.executable, "-u", "<b>job.py"])
-    plan = cli.plan()
-    cli.pt("keep", refused, expect=0)
-    cli.apply(plan, "--recommended", expect=4)
-    cli.pt("agent", "verify", "--session", plan["session_id"], "--settle", "0", expect=0)
-    return plan["session_id"], killed, refused
+    planned = plan()
+    pt("keep", refused, expect=0)
+    apply(planned, "--recommended", expect=4)
+    pt("agent", "verify", "--session", planned["session_id"], "--settle", "0", expect=0)
+    return planned["session_id"], killed, refused
 
 
 @pytest.mark.needs("chromium")
 def test_the_page_in_a_browser():
     session_id, killed, refused = cleaned_session()
-    path = Path(cli.pt("agent", "report", "--session", session_id, "--out", "report.html", expect=0)["path"])
+    path = Path(pt("agent", "report", "--session", session_id, "--out", "report.html", expect=0)["path"])
     with browser.chromium() as page:
         page.open(path)
         text = page.evaluate("document.body.innerText")
@@ -65,9 +65,9 @@ def test_the_page_in_a_browser():
 
 def test_a_bundle_gives_the_same_report_without_a_state_folder():
     session_id, _, _ = cleaned_session()
-    cli.pt("export", "--session", session_id, "--out", "bundle.tar.gz", expect=0)
-    reply = cli.pt("agent", "report", "--session", session_id, expect=0)
-    cli.pt("report", "--bundle", "bundle.tar.gz", "--out", "copy.html", expect=0, env={"PT_DATA_DIR": "/tmp/unused"})
+    pt("export", "--session", session_id, "--out", "bundle.tar.gz", expect=0)
+    reply = pt("agent", "report", "--session", session_id, expect=0)
+    pt("report", "--bundle", "bundle.tar.gz", "--out", "copy.html", expect=0, env={"PT_DATA_DIR": "/tmp/unused"})
     assert (reply["format"], reply["candidates"], reply["actions"]) == ("html", 2, 2)
     assert Path("copy.html").read_bytes() == Path(f"{session_id}.html").read_bytes()
     assert stat.S_IMODE(os.stat("copy.html").st_mode) == 0o600
@@ -76,30 +76,30 @@ def test_a_bundle_gives_the_same_report_without_a_state_folder():
 
 def test_markdown_goes_to_standard_output_or_to_a_file():
     leak()
-    session = ("--session", cli.plan()["session_id"])
-    markdown = cli.pt("report", *session, "--format", "md", expect=0).stdout
+    session = ("--session", plan()["session_id"])
+    markdown = pt("report", *session, "--format", "md", expect=0).stdout
     assert markdown.startswith("# Process triage on ")
-    assert cli.pt("--format", "md", "report", *session, expect=0).stdout == markdown
+    assert pt("--format", "md", "report", *session, expect=0).stdout == markdown
     for flags in (("--out", "a.md"), ("--out", "b.txt", "--format", "MD")):
-        reply = cli.pt("agent", "report", *session, *flags, expect=0)
+        reply = pt("agent", "report", *session, *flags, expect=0)
         assert reply["format"] == "md" and Path(reply["path"]).read_text() == markdown
-    assert cli.pt("report", *session, "--out", "-", expect=0).stdout.startswith("<!DOCTYPE html>")
-    assert cli.pt("report", *session, "--out", "c.html", "--format", "json", expect=0)["format"] == "html"
+    assert pt("report", *session, "--out", "-", expect=0).stdout.startswith("<!DOCTYPE html>")
+    assert pt("report", *session, "--out", "c.html", "--format", "json", expect=0)["format"] == "html"
 
 
 def test_without_a_session_it_takes_the_newest_or_plans():
-    assert "No family was listed" in cli.pt("report", "--format", "md", expect=0).stdout
+    assert "No family was listed" in pt("report", "--format", "md", expect=0).stdout
     orphan(["sleep", "600"])
-    newest = cli.plan()["session_id"]
-    unjudged = cli.pt("agent", "snapshot", "--sample", "0.1")["session_id"]
-    assert cli.pt("report", expect=0).stdout == f"Wrote {os.getcwd()}/{newest}.html (1 family, 0 actions)\n"
-    fresh = cli.pt("report", *cli.QUICK, "--format", "json", expect=0)
+    newest = plan()["session_id"]
+    unjudged = pt("agent", "snapshot", "--sample", "0.1")["session_id"]
+    assert pt("report", expect=0).stdout == f"Wrote {os.getcwd()}/{newest}.html (1 family, 0 actions)\n"
+    fresh = pt("report", *cli.QUICK, "--format", "json", expect=0)
     assert fresh["session_id"] not in (newest, unjudged) and fresh["candidates"] == 1
-    assert "no plan yet" in cli.pt("report", "--session", unjudged, "--out", "-", expect=0).stdout
+    assert "no plan yet" in pt("report", "--session", unjudged, "--out", "-", expect=0).stdout
 
 
 def test_bad_input_gets_a_clear_error_and_no_file():
-    session = ("--session", cli.plan()["session_id"])
+    session = ("--session", plan()["session_id"])
     Path("junk").write_text("junk")
     for flags, code in (
         ((), 10),
@@ -111,6 +111,6 @@ def test_bad_input_gets_a_clear_error_and_no_file():
         ((*session, "--out", "missing/report.html"), 21),
         ((*session, "--out", "."), 21),
     ):
-        assert cli.pt("agent", "report", *flags, expect=code)["error"]["recovery_action"]
-    assert cli.pt("agent", "report", "--bundle", "junk").code >= 10
+        assert pt("agent", "report", *flags, expect=code)["error"]["recovery_action"]
+    assert pt("agent", "report", "--bundle", "junk").code >= 10
     assert [path.name for path in Path().glob("[!.]*")] == ["junk"]

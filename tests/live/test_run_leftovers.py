@@ -10,14 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import cli, processes
-from tests.support.cli import PT, pt, write_config
+from tests.support import cli, processes, warm_cli
+from tests.support.cli import PT, STATE, pt, write_config
 from tests.support.launchers import ended_claude
 from tests.support.runs import Run, background, job, living, pid_of, section, server
 
 pytestmark = pytest.mark.live
 
-STATE = Path(".local/share/process_triage")
 TMUX = ("tmux", "-f", os.devnull, "-L", "work")
 NOT_DUMPABLE = "import ctypes; ctypes.CDLL(None).prctl(4, 0)"
 ESCAPES = {
@@ -46,7 +45,7 @@ def next_tick():
 
 
 def clean():
-    return pt("clean", "--yes", "--settle", "0", *cli.QUICK, expect=0)
+    return warm_cli.pt("clean", "--yes", *cli.BRISK, expect=0)
 
 
 def by_pt_run(run):
@@ -83,9 +82,9 @@ def test_its_kills_are_listed_journalled_free_uncapped_and_reach_roots_processes
     assert f"PID {pid_of('web')} python, on :8000" in section(report, "ended 31 leftovers")
     assert processes.children(1) == [os.getpid()]
     session_id = report.partition("(session ")[2].partition(")")[0]
-    verified = pt("agent", "verify", "--session", session_id, "--settle", "0", expect=0)
+    verified = warm_cli.pt("agent", "verify", "--session", session_id, "--settle", "0", expect=0)
     assert [each["outcome"] for each in verified["action_outcomes"]] == ["confirmed_dead"] * 31
-    assert pt("agent", "capabilities")["budget"]["balance"] == 0.004
+    assert warm_cli.pt("agent", "capabilities")["budget"]["balance"] == 0.004
     assert os.listdir(STATE / "runs") == []
 
 
@@ -143,7 +142,7 @@ def test_a_server_that_was_left_is_kept_by_a_recent_visit(serve):
     run = Run(background("web", server("web", 8000, then=f"while True: {serve}")))
     with socket.create_connection(("127.0.0.1", 8000)):
         run.finish()
-    row = cli.plan().candidate(pid_of("web"))
+    row = warm_cli.plan().candidate(pid_of("web"))
     assert row["recommended_action"] == "review" and "a client used" in row["action_rationale"]
 
 
@@ -194,7 +193,7 @@ def test_a_persons_job_in_the_commands_tmux_is_never_the_runs(end):
     type_in_tmux("later", "nohup")
     type_in_tmux("later_bare", "env -i setsid")
     assert [
-        row["pid"] for row in cli.plan()["candidates"] if row["run_id"] or row["recommended_action"] == "kill"
+        row["pid"] for row in warm_cli.plan()["candidates"] if row["run_id"] or row["recommended_action"] == "kill"
     ] == []
     clean()
     persons = ["typed", "typed_bare", "scripted", "later", "later_bare"]
@@ -238,18 +237,18 @@ def test_what_a_server_in_use_starts_afterwards_is_not_the_runs(is_killed):
 
 def test_a_run_is_a_living_launcher_until_its_command_exits_even_if_pt_is_killed():
     def verdict(name):
-        row = pt("agent", "explain", "--pid", pid_of(name), *cli.QUICK)["candidate"]
+        row = warm_cli.pt("agent", "explain", "--pid", pid_of(name), *cli.QUICK)["candidate"]
         return row["recommended_action"], row["started_by"]["name"], row["started_by"]["state"]
 
     os.mkdir("gone")
     code = "s = socket.create_server(('127.0.0.1', 8000)); os.chdir('gone'); os.rmdir('../gone')"
     tool = shlex.join(processes.program("flask", f"{code}; print(os.getpid()); signal.pause()", "run"))
     run = Run(f"({tool} >tool.pid &)", "until test -s tool.pid; do sleep 0.01; done")
-    assert cli.plan()["candidates"] == []
+    assert warm_cli.plan()["candidates"] == []
     assert verdict("tool") == ("spare", "pt-run", "running")
     run.kill_pt()
     run.tell(f"({background('afterwards', through='setsid env -i')})")
-    assert cli.plan()["candidates"] == []
+    assert warm_cli.plan()["candidates"] == []
     run.end_command()
     assert verdict("tool") == verdict("afterwards") == ("kill", "pt-run", "ended")
 
@@ -258,14 +257,14 @@ def test_a_living_run_does_not_hide_a_server_whose_client_has_gone():
     mcp = processes.program("mcp-server-notes", "open('mcp.pid', 'w').write(str(os.getpid())); time.sleep(600)")
     Run(shlex.join(processes.python(f"import subprocess; subprocess.Popen({mcp!r}, stdin=-1, stdout=-1, stderr=-1)")))
     leak = pid_of("mcp")
-    assert [(row["pid"], row["reason"]) for row in cli.plan()["candidates"]] == [(leak, "client gone")]
+    assert [(row["pid"], row["reason"]) for row in warm_cli.plan()["candidates"]] == [(leak, "client gone")]
 
 
 @EACH_ENDING
 def test_report_only_signals_nothing_now_or_later(end):
     report = end(Run(background("web", server("web", 8000)), flags=["--report-only"]))
     assert report is None or ":8000" in section(report, "found 1 leftover, and ended nothing")
-    row = cli.plan("--started-by", "pt-run").candidate(pid_of("web"))
+    row = warm_cli.plan("--started-by", "pt-run").candidate(pid_of("web"))
     assert (row["recommended_action"], row["evidence"]["grounds"]) == ("review", [])
 
 
@@ -276,7 +275,7 @@ def test_runs_side_by_side_end_only_their_own_and_wait_for_the_lock():
         fcntl.flock(lock, fcntl.LOCK_EX)
         for run in others:
             run.end_command()
-        processes.wait_until(lambda: len(pt("agent", "sessions")["sessions"]) == 2, "both to have planned")
+        processes.wait_until(lambda: len(warm_cli.pt("agent", "sessions")["sessions"]) == 2, "both to have planned")
         assert living(*names) == names
     assert all("ended 1 leftover " in run.finish() for run in others)
     assert living(*names) == ["a"]
@@ -327,7 +326,7 @@ def test_a_damaged_record_makes_no_kill():
     run.end_command()
     (record,) = (STATE / "runs").glob("*.json")
     record.write_text(record.read_text()[:20])
-    assert cli.plan()["summary"]["kill_recommended"] == 0
+    assert warm_cli.plan()["summary"]["kill_recommended"] == 0
 
 
 SUITE = """

@@ -149,7 +149,7 @@ def test_a_closed_terminal_ends_the_command_and_then_what_it_left(start_with):
     Path("script").write_text(f"{runs.background('job', through='setsid')}\nexec {runs.job('command')}")
     pane = Pane()
     pane.run(f"{start_with}pt run -- sh script")
-    run = int(processes.stat_fields(runs.pid_of("command"))[1])
+    run = processes.parent_of(runs.pid_of("command"))
     pane.tmux("kill-server")
     processes.wait_for_exit(run)
     assert runs.living("command", "job") == []

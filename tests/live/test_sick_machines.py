@@ -17,12 +17,22 @@ import pytest
 
 import process_triage
 from tests.support import sandbox, seccomp
-from tests.support.cli import QUICK, apply, plan, pt
-from tests.support.processes import PIPES, alive, leak, python, read_line, start, state, wait_for_exit, wait_until
+from tests.support.cli import QUICK, STATE, apply, plan, pt
+from tests.support.processes import (
+    HANG,
+    PIPES,
+    alive,
+    leak,
+    others_alive,
+    python,
+    read_line,
+    start,
+    state,
+    wait_for_exit,
+    wait_until,
+)
 
 pytestmark = pytest.mark.live
-STATE = sandbox.HOME / ".local/share/process_triage"
-HANG = "print('ready'); signal.pause()"
 # In C, because thousands of forked interpreters would cost gigabytes.
 CROWD = r"""
 #include <stdlib.h>
@@ -52,7 +62,7 @@ def assert_ended_whole(pid, size, **options):
     candidate = planned.candidate(pid)
     assert (candidate["recommended_action"], candidate["blast_radius"]["child_count"]) == ("kill", size - 1)
     apply(planned, "--recommended", expect=2, **options)
-    assert [each for each in psutil.pids() if alive(each)] == [1, os.getpid()]
+    assert others_alive() == set()
 
 
 def test_processes_being_born_and_dying_throughout():
@@ -89,7 +99,7 @@ def test_2000_threads():
         for _ in range(2000): _thread.start_new_thread(signal.pause, ())
         {HANG}
     """)
-    wait_until(lambda: psutil.Process(pid).cpu_percent(0.1) == 0)
+    wait_until(lambda: all(state(thread) == "S" for thread in os.listdir(f"/proc/{pid}/task")), timeout_s=90)
     assert_ended_whole(pid, 1)
 
 

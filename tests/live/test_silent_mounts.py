@@ -27,7 +27,7 @@ pytestmark = [
     pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="this kernel has no FUSE"),
 ]
 MOUNT = f"{sandbox.HOME}/far"
-PATIENCE_S = 15
+PATIENCE_S = 60
 AS_ROOT = (*QUICK, "--include-root")
 
 

@@ -14,7 +14,16 @@ from process_triage.look import Look
 from process_triage.workflow import stacks
 from process_triage.workflow.stacks import grouped, read_dumps
 from tests.support import sandbox
-from tests.support.processes import PIPES, alive, children, held_still, program, python, read_line, start, wait_until
+from tests.support.processes import (
+    alive,
+    children,
+    held_still,
+    program,
+    python,
+    ready,
+    start,
+    wait_until,
+)
 from tests.support.snapshots import shipped_policy
 
 pytestmark = pytest.mark.live
@@ -80,12 +89,6 @@ def dumps_of(*pids):
     look = Look(shipped_policy())
     look.finish(0)
     return read_dumps(look.read_close_up(pids), pids)
-
-
-def ready(command, **options):
-    child = start(command, **PIPES, **options)
-    read_line(child.stdout)
-    return child.pid
 
 
 def wait_for_every_thread_to_sleep(pid):

@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 from tests.support import cli, sandbox
-from tests.support.cli import QUICK, apply, plan, pt
+from tests.support.cli import BRISK, QUICK, actions
 from tests.support.mcp_client import connect
 from tests.support.processes import alive, leak, python
+from tests.support.warm_cli import apply, plan, pt
 
 pytestmark = [pytest.mark.live(root=True), pytest.mark.needs("real root")]
 
@@ -60,17 +61,13 @@ def pins(reply):
     return [pin["pid"] for pin in reply["pins"]]
 
 
-def actions(planned, *pids):
-    return [planned.candidate(pid)["recommended_action"] for pid in pids]
-
-
 @every_way
 def test_the_users_pins_and_patterns_hold_and_root_leaves_them_no_file(sudo):
     give_dev_a_home()
     pinned, matched, spelled, other = job(), job(f"{HOME}/bin/nightly"), job("~/bin/nightly"), job()
     devs_file(CONFIG, 'protected_patterns = ["~/bin/nightly"]')
     as_dev("keep", pinned, expect=0)
-    pt("clean", "--yes", *QUICK, env=sudo, expect=0)
+    cli.pt("clean", "--yes", *BRISK, env=sudo, expect=0)
     assert list(map(alive, (pinned, matched, spelled, other))) == [True, True, True, False]
     assert roots_files() == []
 
@@ -81,11 +78,11 @@ def test_a_pin_made_under_sudo_holds_for_both_until_it_is_removed(sudo):
     pid = job()
     pt("keep", pid, env=sudo, expect=0)
     assert roots_files() == []
-    as_dev("clean", "--yes", *QUICK, expect=0)
-    pt("clean", "--yes", *QUICK, expect=0)  # root's own timer
+    as_dev("clean", "--yes", *BRISK, expect=0)
+    pt("clean", "--yes", *BRISK, expect=0)  # root's own timer
     assert pins(pt("keep", "--format", "json", env=sudo)) == [pid]
     pt("keep", "--remove", pid, env=sudo, expect=0)
-    as_dev("clean", "--yes", *QUICK, expect=0)
+    as_dev("clean", "--yes", *BRISK, expect=0)
     assert not alive(pid)
 
 
@@ -115,7 +112,7 @@ def test_they_hold_over_mcp_and_in_the_review_screen():
     assert family.recommended_action == "spare"
     assert calls.toggle_pin(family) is False
     assert pins(as_dev("keep", "--format", "json")) == []
-    with connect("--allow-apply") as server:
+    with connect("--allow-apply", warm=True) as server:
         session_id = server.call("plan", min_age=0)["session_id"]
         as_dev("keep", pid, expect=0)
         server.call("apply", session_id=session_id, fails_with="PROTECTED_PROCESS")
@@ -252,6 +249,6 @@ def test_state_that_an_earlier_pt_left_as_root_in_the_users_home_still_opens():
 def test_a_user_without_files_changes_nothing(sudo):
     give_dev_a_home()
     pid = job()
-    pt("clean", "--yes", *QUICK, env=sudo, expect=0)
+    pt("clean", "--yes", *BRISK, env=sudo, expect=0)
     assert not alive(pid)
     assert list(HOME.iterdir()) == []

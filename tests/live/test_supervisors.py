@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import cli, processes, sandbox
+from tests.support import processes, sandbox, warm_cli
 from tests.support.cgroups import become_a_logged_in_user, put_in_cgroup
 from tests.support.processes import output_of, wait_until
 from tests.support.sandbox import write
@@ -41,12 +41,12 @@ def pid_in(name):
 
 
 def explain(pid):
-    return cli.pt("agent", "explain", "--pid", pid)["candidate"]
+    return warm_cli.pt("agent", "explain", "--pid", pid)["candidate"]
 
 
 def check_supervision(expected_type):
     service, leak = pid_in("service.pid"), pid_in("leak.pid")
-    plan = cli.plan()
+    plan = warm_cli.plan()
     assert plan["recommended"]["preselected_pids"] == [leak]
     assert not plan.candidate(leak)["supervisor"]["detected"]
     assert plan.candidate(leak)["supervisor"]["supervisor_command"] is None
@@ -144,7 +144,7 @@ def test_only_a_containers_first_process_is_supervised():
     put_in_cgroup(leak := processes.leak(), f"/docker/{'1f' * 32}")
 
     no_engines = {"PATH": "/nowhere"}
-    reply = cli.pt("agent", "explain", "--pids", ",".join(map(str, (*expected, leak))), env=no_engines)
+    reply = warm_cli.pt("agent", "explain", "--pids", ",".join(map(str, (*expected, leak))), env=no_engines)
     assert {pid: reply.candidate(pid)["supervisor"]["supervisor_command"] for pid in expected} == expected
     assert not reply.candidate(leak)["supervisor"]["detected"]
 
@@ -158,6 +158,6 @@ def test_only_the_main_process_of_a_system_unit_is_supervised():
         put_in_cgroup(pid, "/system.slice/ci-runner.service")
 
     assert explain(main)["supervisor"]["supervisor_command"] == "systemctl stop ci-runner.service"
-    plan = cli.plan()
+    plan = warm_cli.plan()
     assert plan["recommended"]["preselected_pids"] == [leak]
     assert not plan.candidate(leak)["supervisor"]["detected"]

@@ -100,7 +100,7 @@ def test_a_real_journald():
     if os.path.exists("/etc/machine-id"):
         sandbox.as_admin(sandbox.bind, "/tmp/machine-id", "/etc/machine-id")
     start([JOURNALD], env={"SYSTEMD_LOG_TARGET": "null"})
-    wait_until(lambda: list(Path("/run/log/journal").glob("*/system.journal")), "journald", timeout_s=10)
+    wait_until(lambda: list(Path("/run/log/journal").glob("*/system.journal")), "journald")
     subprocess.run(["systemd-cat", "echo", "another process"], check=True)
     start(["systemd-cat", *SPEAKER])
     found = introspect_until(speaker_pid(), "429")

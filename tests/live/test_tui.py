@@ -15,6 +15,7 @@ from tests.support.launchers import ended_claude
 from tests.support.pilot import review
 from tests.support.processes import alive, leak, orphan, wait_until
 from tests.support.terminal import Terminal
+from tests.support.warm_cli import pt
 
 pytestmark = pytest.mark.live
 
@@ -46,7 +47,7 @@ def test_a_clean_up_from_selection_to_verified_result():
     (session_id,) = review(script).acted_in
     assert [alive(pid) for pid in (family, child, server, doubtful)] == [False, False, False, True]
     socket.create_server(("127.0.0.1", 8123)).close()
-    status = cli.pt("agent", "sessions", "--session", session_id)["session"]
+    status = pt("agent", "sessions", "--session", session_id)["session"]
     assert (status["state"], status["successful"]) == ("verified", 2)
 
 
@@ -87,10 +88,10 @@ def test_what_the_dialog_showed_as_refused_is_left_alone_even_if_the_gate_opens(
 
     async def script(person):
         await person.press("a")
-        cli.pt("keep", first, expect=0)
+        pt("keep", first, expect=0)
         await person.press("x")
         await person.sees("Kill 1 family?", "not_protected", "1 more will be left alone")
-        cli.pt("keep", "--remove", first, expect=0)
+        pt("keep", "--remove", first, expect=0)
         await person.press("y")
         await person.sees("worked on 1 of 1")
 
@@ -113,7 +114,7 @@ def test_a_reused_pid_is_not_shown_pinned_or_killed():
         await person.press("y")
 
     assert review(script).acted_in == []
-    assert alive(pid) and cli.pt("keep", "--list", "--format", "json")["pins"] == []
+    assert alive(pid) and pt("keep", "--list", "--format", "json")["pins"] == []
 
 
 def test_progress_is_live_and_quitting_waits_for_the_signals():
@@ -167,7 +168,7 @@ def test_pinning_spares_a_family_until_it_is_unpinned():
     async def script(person):
         await person.press("p")
         await person.sees("1 spared")
-        assert [pin["pid"] for pin in cli.pt("keep", "--list", "--format", "json")["pins"]] == [pid]
+        assert [pin["pid"] for pin in pt("keep", "--list", "--format", "json")["pins"]] == [pid]
         await person.press("p")
         await person.sees("1 to kill")
 
@@ -248,29 +249,38 @@ def test_a_filter_typed_in_one_burst_runs_no_commands():
     leak(), leak(command=["sh", "-c", "echo; exec /bin/sleep 600"])
     terminal = Terminal("tui", *cli.QUICK).wait_for("2 to kill")
     terminal.type("/bin/sleep\r").wait_for("1 of 2 shown").type("\x03").finish()
-    assert cli.pt("keep", "--list", "--format", "json")["pins"] == []
+    assert pt("keep", "--list", "--format", "json")["pins"] == []
+
+
+def killing():
+    terminal = Terminal("tui", *cli.QUICK, "--grace", "10m", "--settle", "0").wait_for("1 to kill")
+    return terminal.type("x").wait_for("Kill 1 family?").type("y").wait_for("sent TERM")
+
+
+def assert_the_action_finished():
+    (session,) = pt("agent", "sessions")["sessions"]
+    assert session["state"] in ("applied", "verified") and session["successful"] == 1
 
 
 def test_term_restores_the_terminal_and_lets_the_action_finish():
-    stubborn = leak(DEAF_TO_TERM)
-    terminal = Terminal("tui", *cli.QUICK, "--grace", "2").wait_for("1 to kill")
-    terminal.type("x").wait_for("Kill 1 family?").type("y").wait_for("Running kill")
+    stubborn, terminal = leak(DEAF_TO_TERM), killing()
     terminal.process.terminate()
+    terminal.wait_for(LEAVES_ALTERNATE_SCREEN)
+    os.kill(stubborn, signal.SIGKILL)
     assert "Interrupted by SIGTERM" in terminal.finish(expect=6).rpartition(LEAVES_ALTERNATE_SCREEN)[2]
-    assert not alive(stubborn)
+    assert_the_action_finished()
 
 
 def test_a_closed_terminal_ends_it_once_the_action_has_finished():
-    stubborn = leak(DEAF_TO_TERM)
-    terminal = Terminal("tui", *cli.QUICK, "--grace", "2").wait_for("1 to kill")
-    terminal.type("x").wait_for("Kill 1 family?").type("y").wait_for("sent TERM")
+    stubborn, terminal = leak(DEAF_TO_TERM), killing()
     os.close(terminal._master)
+    os.kill(stubborn, signal.SIGKILL)
     assert terminal.process.wait(30) == 6
-    assert not alive(stubborn)
+    assert_the_action_finished()
 
 
 def test_it_refuses_to_start_without_a_terminal():
-    assert "needs an interactive terminal" in cli.pt("tui", expect=11).stderr
+    assert "needs an interactive terminal" in pt("tui", expect=11).stderr
 
 
 def test_a_missing_extra_gives_the_install_command():

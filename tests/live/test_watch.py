@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support import sandbox, seccomp
-from tests.support.cli import PT, QUICK, pt, validate, write_config
+from tests.support import seccomp
+from tests.support.cli import PT, QUICK, STATE, validate, write_config
 from tests.support.processes import PIPES, alive, leak, orphan, python, read_line, start, state, wait_until
+from tests.support.warm_cli import pt
 
 pytestmark = pytest.mark.live
 METRICS = Path("/tmp/pt.prom")
-STATE = sandbox.HOME / ".local/share/process_triage"
 
 
 def metrics():
@@ -135,8 +135,9 @@ def test_a_failed_kill_is_not_tried_again():
 
 
 def test_term_during_a_kill_ends_it_and_leaves_a_session_to_resume():
-    pid = leak("signal.signal(15, lambda *_: open('asked', 'w').close()); print()\nwhile True: signal.pause()")
-    watcher = watching("--apply", "--grace", "3")
+    only_once = "lambda *_: (signal.signal(15, signal.SIG_DFL), os.mkdir('asked'))"
+    pid = leak(f"signal.signal(15, {only_once}); print()\nwhile True: signal.pause()")
+    watcher = watching("--apply", "--grace", "10m")
     next_round(watcher)
     wait_until(Path("asked").exists)
     last = json.loads(stop(watcher))

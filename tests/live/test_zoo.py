@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import cli, processes, sandbox
+from tests.support import cli, processes, samples, sandbox, warm_cli
 from tests.zoo import crowds, scoring, staging
 from tests.zoo.scenes import SCENES
 from tests.zoo.stage import Stage
@@ -22,7 +22,7 @@ def test_scenes_are_judged_as_labelled(mode, batch):
         pytest.skip(reason)
     runnable = [scene for scene in batch if not staging.missing_needs(scene, mode)]
     if runnable:
-        visit = staging.visit(runnable, mode)
+        visit = staging.visit(runnable, mode, stops_burners=True)
         found = [fault for verdict in visit.verdicts for fault in scoring.faults(verdict)]
         assert not found, "\n".join(found)
         assert not visit.bystanders_killed
@@ -50,6 +50,7 @@ def test_a_healthy_machine_gives_an_empty_plan():
 @pytest.mark.live
 def test_a_program_that_ticks_is_known_to_be_idle_only_from_an_earlier_scan():
     ticker = processes.leak("print('ready')\nwhile True: time.sleep(0.1)")
-    assert cli.plan().candidate(ticker)["evidence"]["idle_minutes"] == 0
+    samples.keep_at_work(ticker)
+    assert warm_cli.plan().candidate(ticker)["evidence"]["idle_minutes"] == 0
     processes.age_everything(3600)
-    assert 60 <= cli.plan().candidate(ticker)["evidence"]["idle_minutes"] < 62
+    assert 60 <= warm_cli.plan().candidate(ticker)["evidence"]["idle_minutes"] < 62

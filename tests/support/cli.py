@@ -3,8 +3,10 @@
 import functools
 import json
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +17,8 @@ from tests.support import sandbox
 PT = str(Path(sys.executable).with_name("pt"))
 SCHEMAS = sandbox.CHECKOUT / "schemas"
 QUICK = ("--min-age", "0", "--sample", "0.2")
+BRISK = (*QUICK, "--settle", "0")
+STATE = sandbox.HOME / ".local/share/process_triage"
 
 
 @dataclass
@@ -59,14 +63,23 @@ def pt(*arguments, expect=None, env=None, **options):
     return reply
 
 
-def plan(*arguments, **options):
+def plan(*arguments, through=pt, **options):
     """A plan that takes young processes and a short sample."""
-    return pt("agent", "plan", *QUICK, *arguments, **options)
+    return through("agent", "plan", *QUICK, *arguments, **options)
 
 
-def apply(planned, *arguments, **options):
+def apply(planned, *arguments, through=pt, **options):
     """Applies a plan with consent. The arguments name the targets."""
-    return pt("agent", "apply", "--session", planned["session_id"], "--yes", *arguments, **options)
+    return through("agent", "apply", "--session", planned["session_id"], "--yes", *arguments, **options)
+
+
+def query(sql, folder=STATE):
+    with closing(sqlite3.connect(folder / "state.db")) as database:
+        return database.execute(sql).fetchall()
+
+
+def actions(planned, *pids):
+    return [planned.candidate(pid)["recommended_action"] for pid in pids]
 
 
 def write_config(text):

@@ -3,13 +3,16 @@
 import contextlib
 import json
 import os
+import subprocess
 
+import anyio
 import jsonschema
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters, stdio_client
-from mcp.types import ElicitResult
+from mcp.shared.message import SessionMessage
+from mcp.types import ElicitResult, jsonrpc_message_adapter
 
-from tests.support import cli, sandbox
+from tests.support import cli, sandbox, warm_cli
 
 MODES = ("auto", "legacy")
 
@@ -50,14 +53,45 @@ class User:
         return ElicitResult(action=answer)
 
 
-@contextlib.contextmanager
-def connect(*flags, mode="auto", user=None):
-    """Without a `user`, the client declares that it cannot ask questions."""
-    sandbox.require_inside()
+@contextlib.asynccontextmanager
+async def _pipes_of(server):
+    """The SDK's stdio transport must start the server itself. This one takes a server that runs."""
+    to_client, from_server = anyio.create_memory_object_stream()
+    to_server, from_client = anyio.create_memory_object_stream()
+
+    async def read():
+        with to_client, contextlib.suppress(anyio.BrokenResourceError):
+            while line := await anyio.to_thread.run_sync(server.stdout.readline):
+                await to_client.send(SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False)))
+
+    async def write():
+        with from_client, server.stdin:
+            async for each in from_client:
+                server.stdin.write(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+                server.stdin.flush()
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(read)
+        tasks.start_soon(write)
+        with from_server, to_server:
+            yield from_server, to_server
+    server.wait()
+
+
+def _transport(flags, log, warm):
+    if warm:
+        return _pipes_of(warm_cli.start("mcp", *flags, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log))
     server = StdioServerParameters(command=cli.PT, args=["mcp", *map(str, flags)], env=dict(os.environ))
+    return stdio_client(server, errlog=log)
+
+
+@contextlib.contextmanager
+def connect(*flags, mode="auto", user=None, warm=False):
+    """Without a `user`, the client declares that it cannot ask questions. `warm` starts pt as `warm_cli` does."""
+    sandbox.require_inside()
     log_path = sandbox.HOME / "mcp-server.log"
     with log_path.open("w") as log, start_blocking_portal() as portal:
-        client = Client(stdio_client(server, errlog=log), mode=mode, elicitation_callback=user)
+        client = Client(_transport(flags, log, warm), mode=mode, elicitation_callback=user)
         connected = portal.wrap_async_context_manager(client)
         connected.__enter__()
         try:

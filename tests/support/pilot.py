@@ -28,7 +28,7 @@ class Person:
 
     async def sees(self, *texts):
         """Returns the screen that shows them all."""
-        await self.until(lambda: all(text in self.screen() for text in texts))
+        await self.until(lambda: all(map(self.screen().__contains__, texts)))
         return self.screen()
 
     async def press(self, *keys):

@@ -15,28 +15,38 @@ from tests.support import sandbox
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 SILENT = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-PRELUDE = "import os, signal, socket, sys, time\n"
+HANG = "print('ready'); signal.pause()"
+NAP = "print('ready'); time.sleep(600)"
+# Outlives TERM, and so keeps a kill open until the test ends it.
+STUBBORN = "signal.signal(signal.SIGTERM, lambda *_: os.mkdir('termed')); print('ready')\nwhile True: signal.pause()"
+LONGEST_START_TICKS = 20
 _kept_open = []
 
 
-def wait_until(condition, what="a condition", timeout_s=30):
-    """Returns the condition's first true value."""
-    deadline = time.monotonic() + timeout_s
+def wait_until(condition, what="a condition", timeout_s=30, poll_s=None):
+    """Returns the condition's first true value. Without `poll_s` it asks less often, the longer it has waited."""
+    began_s = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.01)
+        waited_s = time.monotonic() - began_s
+        assert waited_s < timeout_s, f"timed out waiting for {what}"
+        time.sleep(poll_s or min(0.005 + waited_s / 10, 0.1))
     return value
+
+
+def _with_imports(code):
+    """Importing `socket` is a fifth of the cost of starting."""
+    return f"import os, signal, {'socket, ' * ('socket' in code)}sys, time\n{textwrap.dedent(code)}"
 
 
 def python(code, *arguments):
     """The command that runs `code`, with the usual modules imported."""
-    return [sys.executable, "-uSc", PRELUDE + textwrap.dedent(code), *arguments]
+    return [sys.executable, "-uSc", _with_imports(code), *arguments]
 
 
 def program(name, code, *arguments):
     """The same, from a script of that name, so that a signature can match it."""
     script = sandbox.HOME / name
-    script.write_text(PRELUDE + textwrap.dedent(code))
+    script.write_text(_with_imports(code))
     return [sys.executable, "-uS", str(script), *arguments]
 
 
@@ -59,7 +69,32 @@ def read_line(stream, timeout_s=30):
     return line.decode(errors="replace").strip()
 
 
+def cpu_ticks(pids):
+    return sum(int(fields[11]) + int(fields[12]) for pid in pids if (fields := stat_fields(pid)))
+
+
+def wait_for_rest(pid):
+    """Until it sleeps or has ended, or has used so much CPU that it must be a spinner."""
+    limit = cpu_ticks([pid]) + LONGEST_START_TICKS
+    wait_until(lambda: state(pid) not in ("R", "D") or cpu_ticks([pid]) > limit, f"PID {pid} to rest")
+
+
+def ready(command, **options):
+    """Starts a child on pipes, and returns its PID once it has printed a line and come to rest."""
+    child = start(command, **{**PIPES, **options})
+    read_line(child.stdout)
+    wait_for_rest(child.pid)
+    return child.pid
+
+
 def orphan(command, **options):
+    """A `starting_orphan` that has come to rest."""
+    pid = starting_orphan(command, **options)
+    wait_for_rest(pid)
+    return pid
+
+
+def starting_orphan(command, **options):
     """Starts a command from a launcher that exits at once, and returns its PID. Options are Popen's."""
     sandbox.require_inside()
     reader, writer = os.pipe()
@@ -77,11 +112,11 @@ def orphan(command, **options):
     return pid
 
 
-def leak(code="print('ready'); signal.pause()", *, command=None, spins=False, **options):
+def leak(code=HANG, *, command=None, spins=False, **options):
     """An orphan on three pipes whose far ends close once it has printed a line. By default it can never wake."""
     stdin, feed = os.pipe()
     drain, output = os.pipe()
-    pid = orphan(command or python(code), **{"stdin": stdin, "stdout": output, "stderr": output, **options})
+    pid = starting_orphan(command or python(code), **{"stdin": stdin, "stdout": output, "stderr": output, **options})
     os.close(stdin)
     os.close(output)
     read_line(drain)
@@ -112,8 +147,11 @@ def homeless_server(port, then="signal.pause()", folder="gone"):
 
 def stat_fields(pid):
     """The fields of /proc/PID/stat after the name, or None if it is gone."""
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
+    with (
+        contextlib.suppress(FileNotFoundError, ProcessLookupError),
+        open(f"/proc/{pid}/stat", "rb", buffering=0) as file,
+    ):
+        return file.read(4096).rpartition(b")")[2].decode().split()
     return None
 
 
@@ -122,8 +160,18 @@ def state(pid):
     return fields[0] if fields else None
 
 
+def parent_of(pid):
+    fields = stat_fields(pid)
+    return int(fields[1]) if fields else None
+
+
 def alive(pid):
     return state(pid) not in (None, "Z", "X")
+
+
+def others_alive():
+    """Every process but the sandbox's first and the test's own."""
+    return set(filter(alive, descendants(1))) - {os.getpid()}
 
 
 def wait_for_exit(pid, timeout_s=30):
@@ -152,12 +200,31 @@ def descendants(pid):
     return found
 
 
+def descendant_named(pid, name):
+    def find():
+        return next((one for one in descendants(pid) if name_of(one) == name), None)
+
+    return wait_until(find, name)
+
+
 def with_descendants(pids):
     return list(dict.fromkeys([*pids, *(below for pid in pids for below in descendants(pid))]))
 
 
+def name_of(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_text().strip()
+    return None
+
+
 def wait_channel(pid):
     return Path(f"/proc/{pid}/wchan").read_text()
+
+
+def asleep(pid, *channels):
+    """Returns the PID once it sleeps in a kernel function with one of these in its name."""
+    wait_until(lambda: any(name in wait_channel(pid) for name in channels), f"{pid} in {channels}")
+    return pid
 
 
 @contextlib.contextmanager

@@ -33,7 +33,7 @@ MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE = 1, 4
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 CAPABILITY_VERSION_3 = 0x20080522
-ARGUMENT_BOUNDS = slice(45, 47)  # in /proc/PID/stat, after the name
+ARGUMENT_BOUNDS, ENVIRONMENT_BOUNDS = slice(45, 47), slice(47, 49)  # in /proc/PID/stat, after the name
 
 libc = ctypes.CDLL(None, use_errno=True)
 _line_to_init = None
@@ -151,11 +151,22 @@ def _be_init(function, uid, keep, sender):
         pass
 
 
+def _overwrite(bounds, data):
+    """False if it had to be cut."""
+    first, last = map(int, Path("/proc/self/stat").read_text().rpartition(")")[2].split()[bounds])
+    ctypes.memmove(first, data.ljust(last - first, b"\0"), last - first)
+    return len(data) < last - first
+
+
 def retitle(title):
     """Overwrites the caller's own arguments, as setproctitle does."""
-    first, last = map(int, Path("/proc/self/stat").read_text().rpartition(")")[2].split()[ARGUMENT_BOUNDS])
-    ctypes.memmove(first, title.ljust(last - first, b"\0"), last - first)
+    _overwrite(ARGUMENT_BOUNDS, title)
     Path("/proc/self/comm").write_bytes(os.path.basename(title))
+
+
+def show_environment():
+    """Has /proc show the caller's variables, in place of the runner's. False if they need more room than those."""
+    return _overwrite(ENVIRONMENT_BOUNDS, b"\0".join(map(b"=".join, os.environb.items())))
 
 
 def _serve_admin(requests):

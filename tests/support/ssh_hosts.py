@@ -70,6 +70,7 @@ class Fleet:
         (FOLDER / "known_hosts").touch()
         (FOLDER / "ssh_config").write_text(
             f"IdentityFile {FOLDER}/user_key\nUserKnownHostsFile {FOLDER}/known_hosts\nBatchMode yes\n"
+            "KexAlgorithms curve25519-sha256\n"  # a quarter of the default's CPU
         )
         self.inventory = FOLDER / "inventory.ini"
         self.inventory.write_text(f"[all:vars]\nansible_ssh_common_args='-F {FOLDER}/ssh_config'\n[build]\n")

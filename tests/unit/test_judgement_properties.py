@@ -1,6 +1,7 @@
 """Properties of judgement, on the recorded snapshots of the zoo."""
 
 import functools
+import math
 
 import msgspec
 import pytest
@@ -37,9 +38,18 @@ def kills(recording, snapshot=None):
     return [row for row in plan(recording, snapshot).candidates if row.recommended_action == "kill"]
 
 
-def scenes_killed(recording, snapshot=None):
-    doomed = {member.pid for row in kills(recording, snapshot) for member in row.members}
+@functools.cache
+def recorded_kills(number):
+    return kills(RECORDINGS[number])
+
+
+def scenes_killed_in(recording, rows):
+    doomed = {member.pid for row in rows if row.recommended_action == "kill" for member in row.members}
     return {name for name, members in recording.members.items() if doomed.intersection(members)}
+
+
+def scenes_killed(recording, snapshot=None):
+    return scenes_killed_in(recording, plan(recording, snapshot).candidates)
 
 
 def hide_entry(table, snapshot, pids):
@@ -107,7 +117,9 @@ HIDERS = {
 
 
 def check_only_leaks_are_killed(recording, snapshot):
-    assert [name for name in scenes_killed(recording, snapshot) if not SCENES[name].is_leak] == []
+    rows = plan(recording, snapshot).candidates
+    assert [name for name in scenes_killed_in(recording, rows) if not SCENES[name].is_leak] == []
+    assert all(math.isclose(sum(astuple(row.posterior)), 1, rel_tol=1e-6) for row in rows)
 
 
 def test_every_scene_is_recorded():
@@ -121,8 +133,11 @@ def test_the_shipped_likelihoods_are_the_fitted_ones():
 
 @EACH_RECORDING
 def test_clear_leaks_are_sure_kills_and_nothing_wanted_is_killed(recording):
-    assert {name for name in recording.members if SCENES[name].label is Label.CLEAR} <= scenes_killed(recording)
-    assert all(row.posterior.abandoned >= scoring.SURE for row in kills(recording))
+    rows = kills(recording)
+    assert {name for name in recording.members if SCENES[name].label is Label.CLEAR} <= scenes_killed_in(
+        recording, rows
+    )
+    assert all(row.posterior.abandoned >= scoring.SURE for row in rows)
     check_only_leaks_are_killed(recording, None)
 
 
@@ -154,7 +169,6 @@ def test_hiding_any_evidence_of_any_processes_kills_nothing_wanted(number, hidde
     for evidence in hidden:
         snapshot = HIDERS[evidence](snapshot, set(random.sample(list(snapshot.details), len(snapshot.details) // 2)))
     check_only_leaks_are_killed(recording, snapshot)
-    assert all(sum(astuple(row.posterior)) == pytest.approx(1) for row in plan(recording, snapshot).candidates)
 
 
 def test_a_pool_whose_timers_cannot_be_read_may_yet_wake():
@@ -187,7 +201,7 @@ def test_a_live_client_of_any_member_removes_the_kill(number, client, random):
     recording = RECORDINGS[number]
     descriptors = dict(recording.snapshot.descriptors)
     zombies = {process.pid for process in recording.snapshot.processes if process.is_zombie}
-    for row in kills(recording):
+    for row in recorded_kills(number):
         member = random.choice([member.pid for member in row.members if member.pid not in zombies])
         descriptors[member] = (*descriptors[member], replace(client, inode=NEW_INODE + 2 * member))
     left = kills(recording, replace(recording.snapshot, descriptors=descriptors))

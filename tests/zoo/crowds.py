@@ -8,7 +8,8 @@ from pathlib import Path
 from tests.incidents.prepared import find_program
 from tests.incidents.scenes.postgres import SHARED_MEMORY_LINE, startup_message
 from tests.support import processes
-from tests.zoo.stage import NULL, name_of, read_until
+from tests.support.processes import name_of
+from tests.zoo.stage import NULL, read_until
 
 DOZEN = 12
 NEEDS = ("nginx", "gunicorn", "chromium", "tmux", "make", "psql")

@@ -15,7 +15,7 @@ import textwrap
 from pathlib import Path
 
 from tests.support import processes, sandbox
-from tests.support.processes import wait_until
+from tests.support.processes import cpu_ticks, name_of, wait_until
 
 PATIENCE_S = 90
 PYTHON_PRELUDE = """\
@@ -44,20 +44,10 @@ class End(enum.Enum):
 DEAD_PIPE, DEAD_SOCKET, LIVE_PIPE, LIVE_SOCKET, NULL = End
 
 
-def name_of(pid):
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/comm").read_text().strip()
-    return None
-
-
 def asleep(top, name):
     """The first process of that name, from `top` down, that has gone to sleep."""
     family = [top, *processes.descendants(top)]
     return next((pid for pid in family if name_of(pid) == name and processes.state(pid) == "S"), None)
-
-
-def cpu_ticks(pids):
-    return sum(int(fields[11]) + int(fields[12]) for pid in pids if (fields := processes.stat_fields(pid)))
 
 
 class Stage:
@@ -123,7 +113,7 @@ class Stage:
 
     def left_in_session(self, command, stdio=DEAD_PIPE, **options):
         """An orphan whose session's leader lives on."""
-        return self._launch(processes.orphan, command, stdio, **options)
+        return self._launch(processes.starting_orphan, command, stdio, **options)
 
     def daemon(self, command, stdio=NULL, **options):
         return self.left(command, stdio, start_new_session=True, **options)
@@ -174,15 +164,15 @@ class Stage:
         def quiet():
             nonlocal pids
             history.append(cpu_ticks(pids) if not any(map(_any_thread_runs, pids)) else None)
-            recent = history[-30:]
-            if len(recent) < 30 or recent.count(None) > 3 or len(set(recent) - {None}) != 1:
+            recent = history[-15:]
+            if len(recent) < 15 or recent.count(None) > 2 or len(set(recent) - {None}) != 1:
                 return False
             history.clear()
             watched, pids = pids, processes.with_descendants(tops)
             # A busy machine's Chromium sleeps for two seconds before it reaps a renderer.
             return set(pids) <= set(watched) and "Z" not in map(processes.state, pids)
 
-        wait_until(quiet, "the program to settle", PATIENCE_S)
+        wait_until(quiet, "the program to settle", PATIENCE_S, poll_s=0.03)
 
     def listening(self, _pid=None):
         tables = Path("/proc/net/tcp").read_text() + Path("/proc/net/tcp6").read_text()

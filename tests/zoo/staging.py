@@ -1,5 +1,6 @@
 """Stages several scenes in one sandbox, and asks the installed `pt` about them."""
 
+import contextlib
 import functools
 import math
 import multiprocessing
@@ -13,10 +14,11 @@ from pathlib import Path
 
 import msgspec
 
-from tests.support import cli, processes, sandbox, seccomp
+from tests.support import cli, processes, sandbox, seccomp, warm_cli
+from tests.support.processes import cpu_ticks
 from tests.zoo.registry import IMPATIENT
 from tests.zoo.scenes import SCENES
-from tests.zoo.stage import Stage, cpu_ticks
+from tests.zoo.stage import Stage
 
 MODES = ("user", "root", "no pidfd_getfd")
 SCENES_PER_BATCH, BURNERS_PER_BATCH = 24, 2
@@ -67,9 +69,9 @@ def batches(scenes):
     return [shared[first::count] for first in range(count)] + apart
 
 
-def visit(batch, mode="user"):
-    """Runs one batch in a new sandbox."""
-    return sandbox.run(functools.partial(_visit, batch, mode), root=mode == "root", timeout_s=240)
+def visit(batch, mode="user", stops_burners=False):
+    """Runs one batch in a new sandbox. `stops_burners` saves CPU after the plan, but spoils their explanations."""
+    return sandbox.run(functools.partial(_visit, batch, mode, stops_burners), root=mode == "root", timeout_s=240)
 
 
 def stage_all(scenes):
@@ -120,7 +122,7 @@ def pids_of(row):
     return {row["pid"], *(member["pid"] for member in row["blast_radius"]["dependent_processes"])}
 
 
-def _visit(batch, mode):
+def _visit(batch, mode, stops_burners):
     if mode == "root":
         sandbox.as_admin(_make_sshd_folder)
     waits = msgspec.structs.asdict(batch[0].patience).items()
@@ -138,6 +140,8 @@ def _visit(batch, mode):
 
     ended = [name for name, pids in staged.items() if not all(map(processes.state, pids))]
     assert not ended, f"{ended} ended before being judged"
+    if stops_burners:
+        _stop(pid for scene in batch if scene.burns_cpu for pid in members[scene.name])
     rows = {name: [row for row in plan["candidates"] if pids_of(row) & set(pids)] for name, pids in members.items()}
     explained = _explain(plan, [pids[0] for name, pids in members.items() if not rows[name]])
     verdicts = []
@@ -152,9 +156,15 @@ def _visit(batch, mode):
     return Visit(verdicts, strays)
 
 
+def _stop(pids):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGSTOP)
+
+
 def _explain(plan, pids):
     if not pids:
         return {}
-    reply = cli.pt("agent", "explain", "--session", plan["session_id"], "--pids", ",".join(map(str, pids)))
+    reply = warm_cli.pt("agent", "explain", "--session", plan["session_id"], "--pids", ",".join(map(str, pids)))
     assert reply.code in (0, 1), reply.stderr
     return {pid: reply.candidate(pid) for pid in pids}

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from process_triage.options import Patience
 from tests.support import processes
+from tests.support.processes import name_of
 from tests.zoo.registry import clear_leak, doubtful_leak, healthy, wanted
-from tests.zoo.stage import NULL, name_of
+from tests.zoo.stage import NULL
 
 PILE = 6
 REVIEW = {"recommended_action": "review"}

@@ -54,6 +54,7 @@ def deadlocked_tests_after_a_timeout_killed_their_shell(s):
         "test_stuck.py", f"import os\n{DEADLOCK}\ndef test(): open(os.environ['READY'], 'w').close(); lock.acquire()"
     )
     line = shlex.join([sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "test_stuck.py"]) + "; echo $?"
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # the sandbox's user would compile each plugin anew
     shell = processes.start(line, shell=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     s.wait(shell.pid)
     [runner] = processes.children(shell.pid)

@@ -5,11 +5,12 @@ import shlex
 import signal
 
 from tests.support import processes, sandbox
+from tests.support.processes import cpu_ticks
 from tests.zoo.registry import wanted
 from tests.zoo.scenes.misbehaving import waits_in
 from tests.zoo.scenes.servants import HANG
 from tests.zoo.scenes.servers import vite_command
-from tests.zoo.stage import DEAD_PIPE, NULL, cpu_ticks
+from tests.zoo.stage import DEAD_PIPE, NULL
 
 PTRACE_ATTACH = 16
 DOUBLE_FORK = "if os.fork(): os._exit(0)\nos.setsid()\nif os.fork(): os._exit(0)\n"
