@@ -76,7 +76,8 @@ PLAIN_PLANNING = "workflow.pressure.observe"
 COMMANDS = [
     *((words, Selection, PLANNING) for words in ("clean --yes", "check", "report", "agent plan")),
     ("", Selection, PLAIN_PLANNING),
-    *((words, Selection, PLANNING) for words in ("watch", "watch --once", "agent apply --recommended --yes")),
+    *((words, Selection, "workflow.watch.observe") for words in ("watch", "watch --once")),
+    ("agent apply --recommended --yes", Selection, PLANNING),
     ("kill 1 --yes", Selection, "workflow.cleanup.aim"),
     ("kill 1 --yes", Limits, "workflow.cleanup.aim"),
     ("tui", Selection, "tui.app.ReviewApp"),

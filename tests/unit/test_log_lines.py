@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from process_triage.judge.logs.cleaning import clean_line
-from process_triage.judge.logs.error_lines import ERROR_KINDS, TraceCounter, announced_delay_s, error_kinds
+from process_triage.judge.logs.error_lines import ERROR_KINDS, announced_delay_s, error_kinds
+from process_triage.judge.logs.traces import TraceCounter
 
 COUNTED = {
     "rate_limit": [

@@ -29,6 +29,9 @@ def find_signs(view: View, family: Family, living: list[int], ties: Ties, origin
     # A launcher that was started over ssh passes the connection's variables on.
     if not origin.marks and any(owners.is_ssh_command(view, root) for root in family.roots):
         signs.append(Sign("detached", family.top, "it was run over ssh without a terminal"))
+    if view.hides("pipes"):  # then every process has gaps, and one sentence says why
+        signs = [sign for sign in signs if sign.kind != "hidden" or not view.can_see(sign.pid)]
+    signs += _hidden_by_the_system(view, family.top)
     if family.owner is None:
         signs.append(Sign("hidden", family.top, "its parent cannot be seen from here"))
     return sorted(signs, key=lambda sign: WEIGHT[sign.kind])
@@ -111,14 +114,19 @@ def _gaps(view: View, pid: int, is_root: bool) -> Iterator[Sign]:
         yield Sign("hidden", pid, f"what {who} writes cannot be read")
     elif details.pid_file_search_was_cut:
         yield Sign("hidden", pid, "a folder was too large to search for its PID file")
-    if "signals" in view.snapshot.machine.hidden_facts:
-        yield Sign("hidden", pid, "this kernel does not show whether it was started with nohup")
+
+
+def _hidden_by_the_system(view: View, top: int) -> Iterator[Sign]:
+    if view.hides("pipes"):
+        yield Sign("hidden", top, "this system does not show whether anyone reads its output")
+    if view.hides("signals"):
+        yield Sign("hidden", top, "this system does not show whether it was started with nohup")
 
 
 def _hides_a_wait(view: View, pid: int) -> bool:
     waits = view.details(pid).waits
     unclear = {wait.kind for wait in waits or ()}.intersection(UNCLEAR_WAITS)
     # A thread that has just run may be caught between two waits, but only a kernel that names waits gets that excuse.
-    if view.ran(pid) and "waits" not in view.snapshot.machine.hidden_facts:
+    if view.ran(pid) and not view.hides("waits"):
         unclear -= {"unknown", "ended"}
     return waits is None or bool(unclear)

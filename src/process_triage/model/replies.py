@@ -62,6 +62,10 @@ class Envelope(Struct, frozen=True, kw_only=True):
         return self.error.exit_code if self.error else ExitCode.OK_CLEAN
 
 
+STAMP_FIELDS, ENVELOPE_FIELDS = tuple(Stamp.__annotations__), Envelope.__struct_fields__
+Document = dict[str, Any]  # a reply in plain JSON types
+
+
 class Summary(Struct, frozen=True):
     total_scanned: int
     candidates_found: int
@@ -116,6 +120,10 @@ class Plan(Envelope, frozen=True, kw_only=True):
     selection: Selection
     goal: GoalProgress | None = None
     running_out: tuple[str, ...] | UnsetType = UNSET  # only from plain `pt`: a sentence for each nearly full resource
+
+    @property
+    def kills(self) -> list[Candidate]:
+        return [each for each in self.candidates if each.recommended_action == "kill"]
 
     @property
     def exit_code(self) -> ExitCode:
@@ -251,7 +259,7 @@ class BudgetBalance(Struct, frozen=True):
     capacity: float
     refill_per_day: float
     min_charge: float
-    kills_left: int | None  # at the lowest charge; None when that is 0
+    kills_left: int | None  # at the lowest charge
 
 
 class Capabilities(Envelope, frozen=True, kw_only=True):

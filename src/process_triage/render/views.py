@@ -8,8 +8,10 @@ from process_triage.model.introspection import IntrospectReply, InvestigateReply
 from process_triage.model.outcomes import Applied, Cleaned, Verified
 from process_triage.model.pressure import Pressure
 from process_triage.model.replies import (
+    ENVELOPE_FIELDS,
     Capabilities,
     Diff,
+    Document,
     Envelope,
     Event,
     Explanation,
@@ -24,19 +26,12 @@ from process_triage.model.setup import SetupReply
 from process_triage.model.units import count_of
 from process_triage.render import diagnosis, explanation, prose
 from process_triage.render.columns import Column
-from process_triage.render.outcomes import (
-    Status,
-    StatusKind,
-    event_texts,
-    status_of,
-    status_row,
-    verified_row,
-)
+from process_triage.render.outcomes import Status, StatusKind, event_texts, status_of, status_row, verified_row
 from process_triage.render.page import Page, blocks
 from process_triage.render.pressure import pressure_text
 from process_triage.render.running import running_text
 from process_triage.render.setup import setup_text
-from process_triage.render.shaping import BYTES_PER_TOKEN, ENVELOPE_FIELDS, Document, Shape, row_lists, to_document
+from process_triage.render.shaping import BYTES_PER_TOKEN, Shape, row_lists, to_document
 from process_triage.render.table import PID, WHAT, candidates_table, plan_text
 from process_triage.render.text import HIDDEN_USERS, SANDBOX
 
@@ -156,14 +151,14 @@ def _sessions(reply: Sessions, page: Page) -> str:
     asked = [each for each in reply.sessions if each.resumable or each == reply.session]
     left = (
         f"Still to do: {step.action} {step.target.cmd_short} (PID {step.target.pid})"
-        for s in asked
-        for step in s.remaining
+        for session in asked
+        for step in session.remaining
     )
     steps = [(each.next_command, each.state) for each in asked if each.next_command]
     return blocks(
         page.table(columns, rows) or "No sessions.",
         page.bullets(left),
-        f"Next:\n{page.commands(steps)}" if steps else "",
+        page.next_steps(steps),
         "" if reply.pruned is None else f"Deleted {count_of(reply.pruned, 'expired session')}.",
     )
 
@@ -179,7 +174,7 @@ def _kept(kept: Kept, page: Page) -> str:
 
 
 def _capabilities(reply: Capabilities, page: Page) -> str:
-    title = f"pt {reply.version}, Python {reply.python}, Linux {reply.kernel}, uid {reply.uid}"
+    title = f"pt {reply.version}, Python {reply.python}, kernel {reply.kernel}, uid {reply.uid}"
     columns = (Column("STATUS"), Column("CHECK"), Column("DETAIL"))
     rows = [(Status(each.status, CAPABILITY_KINDS[each.status]), each.name, each.detail) for each in reply.capabilities]
     remedies = [f"{each.name}: {each.remedy}" for each in reply.capabilities if each.remedy]

@@ -2,17 +2,20 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from process_triage.context import Context, open_context, stamp, this_moment
 from process_triage.interruption import Interrupted
+from process_triage.look import observe
 from process_triage.model.candidate import target_of
 from process_triage.model.errors import ErrorCode, ExitCode, Problem, TriageError
 from process_triage.model.outcomes import Applied, ApplyRequest
+from process_triage.model.pressure import ResourceUse
 from process_triage.model.replies import Plan
 from process_triage.model.units import format_size
 from process_triage.model.watch import Change, SeenCandidate, Tally, WatchMemory, WatchRound
@@ -21,8 +24,8 @@ from process_triage.render.metrics import metrics_text
 from process_triage.render.text import blind_spots
 from process_triage.store import watch_files
 from process_triage.workflow.apply import apply
-from process_triage.workflow.plan import make_plan
-from process_triage.workflow.pressure import resources_now
+from process_triage.workflow.plan import plan_of
+from process_triage.workflow.pressure import resources_of
 
 # A refusal is free, and may lift. A failure can cost budget and a stored session, so it is not tried again.
 FAILED = "failed"
@@ -39,6 +42,12 @@ class WatchRequest(Struct, frozen=True):
         return laid_over(context.config.selection, self.given), limits
 
 
+class _Round(NamedTuple):
+    reply: WatchRound
+    memory: WatchMemory  # for the next one
+    resources: Sequence[ResourceUse] = ()  # read only for the metrics
+
+
 def keep_watching(request: WatchRequest, interval_s: float) -> Iterator[WatchRound]:
     """The first round, then each that has news. It ends only if the first fails, or by raising Interrupted."""
     memory, last = WatchMemory(), None
@@ -46,10 +55,12 @@ def keep_watching(request: WatchRequest, interval_s: float) -> Iterator[WatchRou
         try:
             # Opened afresh, so that a protection added to the config holds at once.
             with open_context(request.config_path) as context:
-                round_, memory = _round(context, *request.settings(context), memory)
+                reply, memory, resources = _round(
+                    context, *request.settings(context), memory, with_resources=bool(request.metrics_path)
+                )
         except TriageError as failure:
-            round_ = _failed_round(failure.problem, memory.kills_total)
-        round_ = _publish(round_, request.metrics_path)
+            reply, resources = _failed_round(failure.problem, memory.kills_total), ()
+        round_ = _publish(reply, resources, request.metrics_path)
         if last is None:
             # Blind spots are said once, or a watch that sees only its own container would be silent for ever.
             yield replace(round_, warnings=(*round_.warnings, *(blind_spots(round_.summary) if round_.summary else ())))
@@ -67,10 +78,10 @@ def watch_once(request: WatchRequest) -> WatchRound:
     """A round whose predecessor is the last such call with the same selection."""
     try:
         with open_context(request.config_path) as context:
-            round_ = _remembered_round(context, *request.settings(context))
+            reply, _, resources = _remembered_round(context, request)
     except TriageError as failure:
-        round_ = _failed_round(failure.problem, kills_total=None)
-    return _publish(round_, request.metrics_path)
+        reply, resources = _failed_round(failure.problem, kills_total=None), ()
+    return _publish(reply, resources, request.metrics_path)
 
 
 def _without_repeats(round_: WatchRound, last: WatchRound) -> WatchRound:
@@ -80,10 +91,12 @@ def _without_repeats(round_: WatchRound, last: WatchRound) -> WatchRound:
 
 
 def _round(
-    context: Context, selection: Selection, limits: Limits | None, memory: WatchMemory
-) -> tuple[WatchRound, WatchMemory]:
-    """With `limits` None it only looks. Hand the memory that it returns to the next round."""
-    plan = make_plan(context, selection, save="never")
+    context: Context, selection: Selection, limits: Limits | None, memory: WatchMemory, *, with_resources: bool
+) -> _Round:
+    """With `limits` None it only looks."""
+    snapshot, policy = observe(context, selection)
+    plan = plan_of(context, snapshot, policy, selection, "never")
+    resources = resources_of(snapshot) if with_resources else ()
     marks = {
         each.start_id: SeenCandidate(target_of(each), each.classification, each.recommended_action)
         for each in plan.candidates
@@ -114,18 +127,23 @@ def _round(
         warnings=tuple(context.warnings),
         error=error,
     )
-    return round_, WatchMemory(marks, kills_total)
+    return _Round(round_, WatchMemory(marks, kills_total), resources)
 
 
-def _remembered_round(context: Context, selection: Selection, limits: Limits | None) -> WatchRound:
-    round_, memory = _round(context, selection, limits, watch_files.load_memory(selection))
+def _remembered_round(context: Context, request: WatchRequest) -> _Round:
+    selection, limits = request.settings(context)
+    done = _round(
+        context, selection, limits, watch_files.load_memory(selection), with_resources=bool(request.metrics_path)
+    )
     try:
-        watch_files.save_memory(selection, memory, context.config.retention_days)
+        watch_files.save_memory(selection, done.memory, context.config.retention_days)
     except TriageError as failure:
-        if limits is not None:
-            return replace(round_, error=round_.error or failure.problem)
-        return replace(round_, warnings=(*round_.warnings, f"The next run will not know of this one. {failure}"))
-    return round_
+        reply = done.reply
+        if request.applies:
+            return done._replace(reply=replace(reply, error=reply.error or failure.problem))
+        warning = f"The next run will not know of this one. {failure}"
+        return done._replace(reply=replace(reply, warnings=(*reply.warnings, warning)))
+    return done
 
 
 def _failed_round(error: Problem, kills_total: int | None) -> WatchRound:
@@ -140,11 +158,10 @@ def _failed_round(error: Problem, kills_total: int | None) -> WatchRound:
     )
 
 
-def _publish(round_: WatchRound, metrics_path: str | None) -> WatchRound:
+def _publish(round_: WatchRound, resources: Sequence[ResourceUse], metrics_path: str | None) -> WatchRound:
     """Writes the metrics. Failing to becomes the round's error, so that its changes are still logged."""
     try:
         if metrics_path:
-            resources = resources_now() if round_.summary else ()
             watch_files.write_metrics(metrics_path, metrics_text(round_, time.time(), resources))
     except TriageError as failure:
         return replace(round_, error=round_.error or failure.problem)
