@@ -15,7 +15,7 @@ import pytest
 
 from process_triage.cli import boundary
 from process_triage.host import HOST
-from tests.support import cli, sandbox, seccomp
+from tests.support import sandbox, seccomp
 from tests.support.cli import BRISK, PT, QUICK, write_config
 from tests.support.processes import (
     PIPES,
@@ -78,8 +78,8 @@ def test_terminals_of_every_kind():
     narrow = Terminal(*QUICK, columns=40, env={"NO_COLOR": "1", "TERM": "dumb"}).finish()
     assert all(line.isprintable() and len(line) <= 40 for line in narrow.splitlines())
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    assert "\\x1b[2J??" in cli.pt(*QUICK, env=ascii_only, expect=0).stdout
-    assert cli.plan(env=ascii_only)["candidates"][0]["evidence"]["cwd"].endswith(folder)
+    assert "\\x1b[2J??" in pt(*QUICK, env=ascii_only, expect=0).stdout
+    assert plan(env=ascii_only)["candidates"][0]["evidence"]["cwd"].endswith(folder)
 
 
 def test_a_long_wait_shows_no_progress_without_a_terminal():

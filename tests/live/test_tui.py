@@ -285,7 +285,7 @@ def test_it_refuses_to_start_without_a_terminal():
 
 def test_a_missing_extra_gives_the_install_command():
     Path("sitecustomize.py").write_text("import sys; sys.modules['textual'] = None")
-    assert "pip install '.[tui]'" in cli.pt("tui", expect=11, env={"PYTHONPATH": os.getcwd()}).stderr
+    assert "pip install '.[tui]'" in pt("tui", expect=11, env={"PYTHONPATH": os.getcwd()}).stderr
 
 
 def test_a_crash_is_one_line_and_shows_no_variables():

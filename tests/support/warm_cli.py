@@ -15,6 +15,7 @@ import process_triage
 from process_triage.cli.main import main
 from tests.support import cli, processes, sandbox
 
+READ_AT_START = ("PYTHON", "LC_", "PT_HOST")
 _MODULES = [
     importlib.import_module(each.name) for each in pkgutil.walk_packages(process_triage.__path__, "process_triage.")
 ]
@@ -32,8 +33,8 @@ def _become_pt(arguments, variables):
     """Runs just before Popen's exec, and does by hand what that and a new interpreter would."""
     sandbox.libc.prctl(sandbox.PR_SET_DUMPABLE, 1)
     os.environ.update(variables)
-    if not sandbox.show_environment():
-        return  # to the exec, which has room for any environment
+    if any(name.startswith(READ_AT_START) for name in os.environ) or not sandbox.show_environment():
+        return  # to the exec, which can honour any environment
     try:
         sandbox.retitle(b"pt")
         os.closerange(3, os.sysconf("SC_OPEN_MAX"))
@@ -52,7 +53,6 @@ def _become_pt(arguments, variables):
 
 
 def _in_place_of_exec(arguments, variables):
-    assert not any(name.startswith(("PYTHON", "LC_")) for name in variables), "only a new interpreter reads that"
     return {"preexec_fn": functools.partial(_become_pt, arguments, variables), "restore_signals": False}
 
 
