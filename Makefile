@@ -2,8 +2,8 @@ PYTHON ?= python3
 RUN_ENV := .venv-run
 DEV_ENV := .venv
 BIN := $(DEV_ENV)/bin
-# Live tests spend much of their time waiting for a sample, so two more than the cores.
-WORKERS ?= $(shell expr $$(nproc) + 2)
+# Live tests spend much of their time waiting for a sample, so four more than the cores.
+WORKERS ?= $(shell expr $$(nproc) + 4)
 
 .PHONY: run test test-installers test-agents test-machine guest machine-programs lint programs accuracy incidents zoo record-zoo fit bench generated release-data compiled
 
