@@ -1,6 +1,7 @@
 """The entry point."""
 
 import gc
+import os
 import sys
 
 from process_triage.cli.streams import write_text
@@ -24,5 +25,7 @@ def main() -> None:
     from process_triage.cli.boundary import run  # noqa: PLC0415 - `pt --version` needs none of it
 
     exit_code = run(sys.argv[1:])
+    if "atexit" not in sys.modules:  # nothing waits for the end, so Python need not take itself apart
+        os._exit(exit_code)
     gc.freeze()  # or the interpreter collects everything on its way out
     sys.exit(exit_code)

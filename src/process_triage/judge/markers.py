@@ -48,6 +48,12 @@ def markers_in(environment: dict[str, str], launcher: Launcher) -> dict[str, str
     }
 
 
+def possible_launchers(view: View) -> list[int]:
+    """All but those that the kernel itself calls sleep, cat or the like."""
+    filters = {comm for comm in {row.comm for row in view.table.values()} if view.role_by_name(comm) == "filter"}
+    return [pid for pid, row in view.table.items() if row.comm not in filters]
+
+
 class Markers:
     def __init__(self, view: View) -> None:
         self.view = view

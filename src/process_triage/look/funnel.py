@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from process_triage.judge import attached, caller, containers, families, launchers, owners, piles, staying, supervisors
 from process_triage.judge.families import Family
-from process_triage.judge.markers import Markers, terminal_variables
+from process_triage.judge.markers import Markers, possible_launchers, terminal_variables
 from process_triage.judge.stuck import misbehaviour, self_waits
 from process_triage.judge.stuck.waits import endless_waits
 from process_triage.judge.ties import channels_to_trace
@@ -142,7 +142,8 @@ class Funnel:
             ]
         )
         view = self._view()
-        self._scan.seek_launchers({mark.launcher for mark in marks if launchers.needs_a_search(view, mark)})
+        if sought := {mark.launcher for mark in marks if launchers.needs_a_search(view, mark)}:
+            self._scan.seek_launchers(sought, possible_launchers(view))
 
 
 def members_of(found: Iterable[Family]) -> list[int]:

@@ -3,14 +3,17 @@
 import os
 import re
 import time
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from process_triage.model.errors import ErrorCode, TriageError
-from process_triage.model.outcomes import Verified
 from process_triage.model.replies import Plan, Summary
 from process_triage.model.snapshot import Snapshot
 from process_triage.store.database import Database, pack, unpack
+
+if TYPE_CHECKING:
+    from process_triage.model.outcomes import Verified
 
 ID_ALPHABET = "abcdefghijklmnopqrstuvwxyz0123456789"
 DAY_S = 86400
@@ -90,8 +93,10 @@ class SessionStore:
     def plan(self, session_id: str) -> Plan | None:
         return unpack(blob, Plan) if (blob := self._blob(session_id, "plan")) else None
 
-    def verified(self, session_id: str) -> Verified | None:
+    def verified(self, session_id: str) -> "Verified | None":
         """The latest verification."""
+        from process_triage.model.outcomes import Verified  # noqa: PLC0415 - a plan does not need it
+
         return unpack(blob, Verified) if (blob := self._blob(session_id, "verified")) else None
 
     def save_plan(self, session_id: str, plan: Plan) -> None:
@@ -99,7 +104,7 @@ class SessionStore:
         sql = "UPDATE sessions SET summary = ?, plan = ? WHERE id = ? AND plan IS NULL"
         self._database.query(sql, pack(plan.summary), pack(plan), session_id)
 
-    def save_verified(self, session_id: str, verified: Verified | None) -> None:
+    def save_verified(self, session_id: str, verified: "Verified | None") -> None:
         self._database.query("UPDATE sessions SET verified = ? WHERE id = ?", verified and pack(verified), session_id)
 
     def prune(self) -> list[str]:

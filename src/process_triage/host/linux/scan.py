@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
-from process_triage.host.interface import LauncherQuery
+from process_triage.host.launcher_files import words_in_names
 from process_triage.host.linux import descriptors, details, engine_clients, file_locks, holders, procfs, systemd, waits
 from process_triage.host.linux.files import PidFiles
 from process_triage.host.linux.identity import read_identity, read_uid
 from process_triage.host.linux.launcher_files import LauncherFolders
 from process_triage.host.linux.sockets import SocketTables, can_dump_unix_sockets
 from process_triage.host.watchdog import read_each, read_each_process
-from process_triage.model.patterns import longest_literal
 from process_triage.model.settings import Launcher
 from process_triage.model.snapshot import (
     GROWTH_MEASURED_FOR_S,
@@ -30,6 +29,7 @@ from process_triage.model.snapshot import (
 from process_triage.redact import redact_text
 
 if TYPE_CHECKING:
+    from process_triage.host.interface import LauncherQuery
     from process_triage.host.linux.closeup import CloseUp
     from process_triage.host.linux.connections import SocketReader
 
@@ -237,31 +237,32 @@ class LinuxScan:
         self._unit_main_pids.update(systemd.main_pids(cgroups - self._units_asked))
         self._units_asked |= cgroups
 
-    def seek_launchers(self, launchers: Collection[Launcher]) -> None:
-        """Identifies every process whose name or command has a launcher's name in it."""
-        patterns = {pattern for launcher in launchers for pattern in (*launcher.programs, *launcher.runs_beside)}
-        words = {longest_literal(pattern.lower()) for pattern in patterns}
-        self.seek_words(words)
-        if words <= self._words_sought:
+    def seek_launchers(self, launchers: Collection[Launcher], among: Iterable[int]) -> None:
+        """Identifies each of these processes whose name or command has a launcher's name in it."""
+        if launchers and self._identify_bearers(words_in_names(launchers), among):
             self._launchers_sought.update(launcher.name for launcher in launchers)
 
     def seek_words(self, words: Collection[str]) -> None:
         """Identifies every process whose name or command has one of these in it, in lower case."""
+        if self._identify_bearers(words, self.table):
+            self._words_sought.update(words)
+
+    def _identify_bearers(self, words: Collection[str], among: Iterable[int]) -> bool:
+        """Whether all could be read."""
         if self._words_sought.issuperset(words):
-            return
+            return True
         shortest = [word for word in words if not any(part in word for part in words if part != word)]
 
         def may_be_one(pid: int) -> bool:
             text = f"{self.table[pid].comm} {procfs.decode(procfs.read_small(f'{pid}/cmdline') or b'')}".lower()
             return any(map(text.__contains__, shortest))
 
-        unread = [pid for pid, row in self.table.items() if pid not in self._identities and not row.is_kernel_thread]
+        unread = [pid for pid in among if pid not in self._identities and not self.table[pid].is_kernel_thread]
         answers = read_each_process(unread, may_be_one)
         self.read_identities(pid for pid, is_likely in answers.items() if is_likely)
-        if len(answers) == len(unread) and not self._blocked:
-            self._words_sought.update(words)
+        return len(answers) == len(unread) and not self._blocked
 
-    def read_launcher_files(self, queries: Sequence[LauncherQuery]) -> None:
+    def read_launcher_files(self, queries: Sequence["LauncherQuery"]) -> None:
         folders = LauncherFolders()
         for (pid, launcher, _, _), found in read_each(queries, lambda query: folders.read(*query)).items():
             self._launcher_files.setdefault(pid, {})[launcher.name] = found

@@ -8,12 +8,12 @@ import psutil
 from msgspec.structs import replace
 
 from process_triage.host.interface import LauncherQuery
+from process_triage.host.launcher_files import words_in_names
 from process_triage.host.portable import clock, files, table
 from process_triage.host.portable.identity import read_identity, read_uid
 from process_triage.host.portable.sockets import SocketTable
 from process_triage.host.portable.table import ask
 from process_triage.host.watchdog import read_each, read_each_process
-from process_triage.model.patterns import longest_literal
 from process_triage.model.settings import Launcher
 from process_triage.model.snapshot import (
     Counters,
@@ -151,24 +151,25 @@ class PortableScan:
         for (pid, launcher, _, _), found in read_each(queries, lambda query: folders.read(*query)).items():
             self._launcher_files.setdefault(pid, {})[launcher.name] = found
 
-    def seek_launchers(self, launchers: Collection[Launcher]) -> None:
-        patterns = {pattern for launcher in launchers for pattern in (*launcher.programs, *launcher.runs_beside)}
-        words = {longest_literal(pattern.lower()) for pattern in patterns}
-        self.seek_words(words)
-        if words <= self._words_sought:
+    def seek_launchers(self, launchers: Collection[Launcher], among: Iterable[int]) -> None:
+        if launchers and self._identify_bearers(words_in_names(launchers), among):
             self._launchers_sought.update(launcher.name for launcher in launchers)
 
     def seek_words(self, words: Collection[str]) -> None:
+        if words and self._identify_bearers(words, self._table):
+            self._words_sought.update(words)
+
+    def _identify_bearers(self, words: Collection[str], among: Iterable[int]) -> bool:
+        """Whether all could be read."""
+
         def may_be_one(pid: int) -> bool:
             command = " ".join((self._table[pid].comm, *(ask(pid, psutil.Process.cmdline) or ()))).lower()
             return any(word in command for word in words)
 
-        if not self._words_sought.issuperset(words):
-            unread = self._table.keys() - self._identities.keys()
-            answers = read_each_process(unread, may_be_one)
-            self.read_identities(pid for pid, is_likely in answers.items() if is_likely)
-            if len(answers) == len(unread):
-                self._words_sought.update(words)
+        unread = set(among) - self._identities.keys()
+        answers = read_each_process(unread, may_be_one)
+        self.read_identities(pid for pid, is_likely in answers.items() if is_likely)
+        return len(answers) == len(unread)
 
     def forget_the_dead(self) -> None:
         """Drops what ended while it was being read: its missing facts are not hidden evidence."""
