@@ -13,7 +13,7 @@ from benchmarks.measuring import measure
 from tests.support import processes, sandbox
 from tests.support.cli import PT
 
-RUNS, SAMPLE_S = 9, 0.5
+RUNS, SAMPLE_S = 15, 0.5
 LEAK_EVERY, LEAKS_PER_AGENT, AGE_S = 50, 5, 6 * 3600
 # processes -> the most CPU against ps, the most against psutil, and the most memory in MB
 TARGETS = {1_000: (3.0, 0.95, 40), 10_000: (1.5, 0.5, 80)}

@@ -2,10 +2,10 @@
 
 import errno
 import pwd
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable
 from contextlib import suppress
-from string import Template
 
 import msgspec
 
@@ -14,6 +14,7 @@ from process_triage.model.settings import Launcher
 from process_triage.model.snapshot import LauncherFiles, Process
 
 LONGEST_FILE_BYTES, MOST_FILES = 1 << 18, 2048
+VARIABLE = re.compile(r"\$\{?(\w+)\}?")  # string.Template is slow to import
 
 
 class Session(msgspec.Struct, rename="camel"):
@@ -35,6 +36,7 @@ class LauncherFolders(ABC):
     """The jobs of each folder are read once. This can block: call it under the watchdog."""
 
     def __init__(self) -> None:
+        self._answers: dict[Hashable, LauncherFiles] = {}
         self._handovers: dict[Hashable, set[str] | None] = {}
         self._living_sessions: dict[Hashable, dict[str | None, int] | None] = {}
 
@@ -67,7 +69,15 @@ class LauncherFolders(ABC):
         folder = self._folder_of(pid, launcher)
         if folder is None:
             return LauncherFiles()
-        (path, place), session, owns_its_pid = self.reach(pid, folder), Session(), None
+        path, place = self.reach(pid, folder)
+        if (key := (place, launcher.name, launcher_pid, session_id)) not in self._answers:
+            self._answers[key] = self._read_folder(path, place, launcher, launcher_pid, session_id)
+        return self._answers[key]
+
+    def _read_folder(
+        self, path: str, place: Hashable, launcher: Launcher, launcher_pid: int | None, session_id: str | None
+    ) -> LauncherFiles:
+        session, owns_its_pid = Session(), None
         if launcher.session_file and launcher_pid:
             with suppress(OSError, ValueError, RecursionError):
                 session, written_at = self._session(
@@ -94,16 +104,16 @@ class LauncherFolders(ABC):
 
     def _folder_of(self, pid: int, launcher: Launcher) -> str | None:
         """By the marked process's own environment, which is the launcher's."""
-        templates = [Template(folder) for folder in launcher.folders]
-        environment = self.environment(pid, {name for template in templates for name in template.get_identifiers()})
+        needs = {folder: VARIABLE.findall(folder) for folder in launcher.folders}
+        environment = self.environment(pid, {name for names in needs.values() for name in names})
         if environment is None:
             return None
         values = {name: value for name, value in environment.items() if value}
         if "HOME" not in values and (uid := self.uid(pid)) is not None:
             with suppress(KeyError):
                 values["HOME"] = pwd.getpwuid(uid).pw_dir
-        usable = (template for template in templates if values.keys() >= set(template.get_identifiers()))
-        return next((template.safe_substitute(values) for template in usable), None)
+        usable = (folder for folder, names in needs.items() if values.keys() >= set(names))
+        return next((VARIABLE.sub(lambda found: values[found[1]], folder) for folder in usable), None)
 
     def _session(self, path: str) -> tuple[Session, float]:
         text, written_at = self.read_file(path, LONGEST_FILE_BYTES)

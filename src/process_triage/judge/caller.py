@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from process_triage.judge import families, runs, staying
 from process_triage.judge.families import Family
@@ -13,7 +14,7 @@ from process_triage.model.candidate import StartedBy
 from process_triage.model.settings import Launcher
 
 
-class Caller(NamedTuple):
+class Caller(Struct, frozen=True):
     launcher: Launcher
     pid: int
 

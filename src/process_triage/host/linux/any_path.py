@@ -9,7 +9,9 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, TypeVar
+
+from msgspec import Struct
 
 from process_triage.host.linux import procfs
 from process_triage.host.linux.mounts import Mount, mount_id_in, recent_mounts
@@ -21,7 +23,7 @@ MOST_LINKS = 40  # as in the kernel
 PROCESS_LINK = re.compile(r"/proc/((?:\d+|self)(?:/task/\d+)?)/(?:root|cwd|exe|fd/\d+)(?=/|$)")
 
 
-class _Crossing(NamedTuple):
+class _Crossing(Struct, frozen=True):
     """Where a path leaves the local file systems."""
 
     place: str  # names the file system

@@ -135,10 +135,19 @@ class PidFiles:
 
 
 def _whereabouts(pid: int) -> tuple[object, object]:
-    """Its root and its working folder, each equal for two processes only if a path leads both to the same place."""
+    """Its root and its working folder, each equal for two processes only if a path leads both to the same place.
+
+    A handle's fdinfo names its mount and, since Linux 5.14, its inode.
+    """
     root = procfs.read_link(f"{pid}/ns/mnt") or pid, procfs.read_link(f"{pid}/root")
-    status = any_path.stat_link(f"{pid}/cwd")
-    return root, (root, procfs.read_link(f"{pid}/cwd"), status.st_dev, status.st_ino) if status else pid
+    try:
+        handle = os.open(f"{procfs.ROOT}/{pid}/cwd", os.O_PATH)  # asks its file system nothing
+    except OSError:
+        return root, pid
+    try:
+        return root, (root, procfs.read_link(f"{pid}/cwd"), procfs.read_small(f"self/fdinfo/{handle}") or pid)
+    finally:
+        os.close(handle)
 
 
 def _read_folder(folder: str) -> dict[int, _PidFile] | None:

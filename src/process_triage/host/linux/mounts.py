@@ -4,7 +4,8 @@ import os
 import re
 import time
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from process_triage.host.linux import procfs
 
@@ -21,7 +22,7 @@ LOCAL_KINDS = STORAGE_KINDS | {
 }
 
 
-class Mount(NamedTuple):
+class Mount(Struct, frozen=True):
     id: int
     device: str
     root: str  # the folder of the file system that is mounted

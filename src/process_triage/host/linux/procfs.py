@@ -7,7 +7,8 @@ import signal
 import time
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from process_triage.model.errors import ErrorCode, TriageError
 from process_triage.model.snapshot import HiddenFact, Machine, Process
@@ -201,7 +202,7 @@ def parse_sched(raw: bytes) -> float | None:
     return int(whole) / 1000 or None
 
 
-class Mapping(NamedTuple):
+class Mapping(Struct, frozen=True):
     inode: int
     path: str
 

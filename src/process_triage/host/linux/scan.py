@@ -294,14 +294,9 @@ class LinuxScan:
 
     def sleepers_that_may_be_stuck(self, for_s: float) -> list[int]:
         """Processes that are that old, and sit in a write or on a terminal."""
-        return [
-            pid
-            for pid, process in self.table.items()
-            if process.started_uptime_s <= self._uptime_s - for_s
-            and not process.is_kernel_thread
-            and pid not in self._cpu_used_s
-            and waits.is_write_or_stream(waits.read_channel(str(pid)))
-        ]
+        born_by_s, ran = self._uptime_s - for_s, self._cpu_used_s
+        old = (pid for pid, row in self.table.items() if row.started_uptime_s <= born_by_s and not row.is_kernel_thread)
+        return waits.in_a_write_or_stream(pid for pid in old if pid not in ran)
 
     def forget_the_dead(self) -> None:
         """Drops what ended while it was being read: its missing facts are not hidden evidence."""

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import closing
 from functools import cached_property
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from process_triage.host.commands import run_bounded
@@ -30,7 +30,7 @@ LONGEST_DUMP_BYTES = 16 << 20
 MOST_NETWORKS_BY_HELPER = 16  # each costs a process
 
 
-class InetSocket(NamedTuple):
+class InetSocket(Struct, frozen=True):
     kind: DescriptorKind
     local: tuple[str, int]
     remote: tuple[str, int]
@@ -43,7 +43,7 @@ class InetSocket(NamedTuple):
     retransmits: int = 0
 
 
-class UnixSocket(NamedTuple):
+class UnixSocket(Struct, frozen=True):
     inode: int
     is_datagram: bool
     state: int

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Literal
 
@@ -106,6 +106,12 @@ def kind_of(channel: str) -> WaitKind:
 @cache
 def is_write_or_stream(channel: str) -> bool:
     return kind_of(channel) == "stream" or any(name in channel for name in WRITING_CHANNELS)
+
+
+def in_a_write_or_stream(pids: Iterable[int]) -> list[int]:
+    channels = {pid: procfs.read_small(f"{pid}/wchan") or b"0" for pid in pids}
+    wanted = {raw for raw in set(channels.values()) if is_write_or_stream(procfs.decode(raw))}
+    return [pid for pid, raw in channels.items() if raw in wanted]
 
 
 def has_timeout(call: list[int]) -> bool | None:
