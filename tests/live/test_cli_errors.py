@@ -158,7 +158,7 @@ def test_an_expired_session_is_told_from_an_unknown_one_even_after_pruning():
 @pytest.mark.parametrize("module", ["click", "msgspec", "sqlite3"])
 def test_a_crash_exits_20_even_in_a_library_that_reports_crashes(module):
     env = break_module(module, "raise RuntimeError('broken\\n--password=hunter2')")
-    reply = pt("agent", "plan", env=env, expect=20)
+    reply = pt("agent", "plan", "--compact", env=env, expect=20)  # a plainer call does without click
     assert_failure(reply, "INTERNAL_ERROR")
     assert "RuntimeError" in reply.stderr
     assert "hunter2" not in reply.stdout + reply.stderr
@@ -172,9 +172,11 @@ def test_a_crash_exits_20_even_in_a_library_that_reports_crashes(module):
 @pytest.mark.parametrize("module", ["click", "msgspec", "sqlite3"])
 def test_pt_debug_adds_a_masked_and_escaped_traceback(module):
     env = break_module(module, "raise RuntimeError('\\x1b[2J\\n--password=hunter2')")
-    quiet = pt("agent", "plan", env=env, expect=20)
+    quiet = pt("agent", "plan", "--compact", env=env, expect=20)
     assert "PT_DEBUG=1" in quiet.stderr
-    done = subprocess.run([PT, "agent", "plan"], env=os.environ | env | {"PT_DEBUG": "1"}, text=True, **PIPES)
+    done = subprocess.run(
+        [PT, "agent", "plan", "--compact"], env=os.environ | env | {"PT_DEBUG": "1"}, text=True, **PIPES
+    )
     assert (done.returncode, json.loads(done.stdout)["error"]) == (20, quiet["error"])
     assert done.stderr.count("Traceback") == 1
     assert f'{module}.py", line 1' in done.stderr and "\\x1b[2J" in done.stderr
@@ -246,7 +248,7 @@ def test_short_commands_import_little():
     assert not {"click", "msgspec"} & imported_by("--version")
     planning = imported_by("agent", "plan", *QUICK)
     assert "msgspec" in planning
-    assert not {"rich", "psutil", "jinja2", "subprocess", "json", "pathlib", "textual"} & planning
+    assert not {"click", "rich", "psutil", "jinja2", "subprocess", "json", "pathlib", "textual"} & planning
 
 
 def test_the_module_runs_as_the_command():

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -149,7 +150,13 @@ def test_the_mcp_server_and_the_review_screen_show_a_leftover(host):
 
 def test_a_run_ends_what_it_left_but_not_what_an_outsider_uses(host):
     hosts.use(host)
-    accepts = "peer = listener.accept(); open('accepted', 'w'); signal.pause()"
+    accepts = """peer, _ = listener.accept()
+if os.fork(): peer.close(); open("accepted", "w")
+else: listener.close()
+signal.pause()"""
+    has_a_zombie = """import subprocess; os.fork() or os._exit(0); listener = socket.create_server(("127.0.0.1", 5004))
+worker = subprocess.Popen([sys.executable, "-c", "import signal; signal.pause()"], start_new_session=True)
+open("worker.pid", "w").write(str(worker.pid))"""
     local = "listener = socket.socket(socket.AF_UNIX); listener.bind('/tmp/socket'); listener.listen()"
     calls_itself = f"""{local.replace("/socket", "/own")}
 if not os.fork(): listener.close(); caller = socket.socket(socket.AF_UNIX); caller.connect("/tmp/own"); signal.pause()
@@ -158,18 +165,36 @@ peer = listener.accept()"""
         runs.background("plain", runs.job("plain", calls_itself)),
         runs.background("detached", through="setsid nohup"),
         runs.background("wrapped", f"({runs.job('wrapped')}; echo done)"),
-        runs.background("used", runs.server("used", 5004)),
-        runs.background("local", runs.job("local", local, then=accepts)),
+        runs.background("used", runs.job("used", has_a_zombie), through="setsid"),
+        runs.background("local", runs.job("local", local, then=accepts), through="setsid"),
         f"{PT} run --report-only -- sh -c {shlex.quote(runs.background('inner'))} 2>/dev/null",
     )
-    bystander = leak()
+    bystander, staying = leak(), ["used", "worker", "local"]
     with socket.create_connection(("127.0.0.1", 5004)), socket.socket(socket.AF_UNIX) as client:
         client.connect("/tmp/socket")
         wait_until(Path("accepted").exists)
         report = run.finish()
-        assert runs.living("plain", "detached", "wrapped", "inner", "used", "local") == ["used", "local"], report
+        assert runs.living("plain", "detached", "wrapped", "inner", *staying) == staying, report
     assert alive(bystander) and runs.section(report, "left").count("is connected") == 2
     assert plan().candidate(runs.pid_of("used"))["recommended_action"] != "kill"
+
+
+def test_a_pin_covers_the_rest_of_its_pipeline_and_a_job_from_a_closed_editor_stays(host):
+    hosts.use(host)
+    shutil.copy("/bin/bash", "gvim")
+    typed = runs.background("typed", through="nohup")
+    Path("typed").write_text(f"set -m; {typed}; until test -e go; do sleep 0.01; done")
+    run = runs.Run(
+        f"{runs.job('logged')} | tee job.log >/dev/null &",
+        f"{runs.job('producer')} | {runs.job('consumer')} >/dev/null &",
+        "(setsid ./gvim typed >/dev/null 2>&1 & echo $! >editor.pid)",
+    )
+    pt("keep", runs.pid_of("logged"), runs.pid_of("consumer"), expect=0)
+    jobs = [runs.pid_of("typed"), runs.pid_of("producer"), *processes.children(run.command_pid)]
+    Path("go").touch()
+    processes.wait_for_exit(runs.pid_of("editor"))
+    run.finish()
+    assert all(map(alive, jobs))
 
 
 def test_the_leftovers_of_a_run_that_was_killed_are_kill_once_its_command_ends(host):
@@ -217,6 +242,10 @@ def test_a_run_at_a_terminal_is_interrupted_once_and_can_be_suspended(host):
     pane.wait_for("going on")
     os.kill(runs.pid_of("run"), signal.SIGUSR1)
     pane.wait_for("1 in all")
+    pane.run(f"{PT} run -- timeout 60 sh -c 'echo a$((1+1)); read -r word; echo got $word'")
+    pane.wait_for("a2")
+    pane.run("this")
+    pane.wait_for("got this")
 
 
 def test_setup_registers_the_server(host):

@@ -44,11 +44,13 @@ def test_a_wrapper_with_a_title_and_an_agents_shell_with_a_hidden_environment_ar
     hosts.use("mac")
     server = json.dumps(program("mcp-server-notes", PAUSES))
     script = f"process.title = 'npm exec notes'; [c, ...a] = {server}; child_process.spawn(c, a, {{stdio: 'inherit'}})"
-    wrapper = leak(command=["node", "-e", script])
+    wrapper = leak(command=["node", "-e", script], env=ended_claude("over"))
+    leak("print(); os.closerange(0, 3); signal.pause()")
     wrapped = "true && eval 'echo; sleep 600' < /dev/null && pwd -P >| /tmp/cwd"
     shell = leak(command=["bash", "-c", wrapped], env=ended_claude("over"), start_new_session=True)
     planned = plan()
-    assert planned.candidate(wrapper)["signature"] and planned.candidate(shell)["started_by"]["name"] == "claude"
+    assert planned.candidate(wrapper)["signature"]
+    assert [planned.candidate(pid)["started_by"]["name"] for pid in (wrapper, shell)] == ["claude"] * 2
 
 
 @hosts.ON_THE_PORTABLE_HOST

@@ -1,6 +1,7 @@
 """Every front end carries every setting, from what the user gives to the call that uses it."""
 
 import asyncio
+import functools
 import hashlib
 import os
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 
 import process_triage
 from process_triage.cli.invocation import Invocation
+from process_triage.cli.plain_plan import plain_settings, show_plain_plan
 from process_triage.cli.tree import dispatch
 from process_triage.mcp.server import TriageServer
 from process_triage.model.errors import TriageError
@@ -144,6 +146,16 @@ def test_a_command_carries_them(words, section, function):
     settings = offered(section, NO_FLAG)
     with mock.patch("process_triage.cli.extras._require_terminal"):
         assert_carried(settings, received(section, function, run(*words.split(), *flags(settings))))
+
+
+def test_a_plan_without_click_carries_them_and_leaves_all_else_to_click():
+    settings = [each for each in offered(Selection, NO_FLAG) if not each.type.choices]
+    words = ["agent", "plan", *flags(settings)]
+    show = functools.partial(show_plain_plan, Invocation(words), plain_settings(words))
+    assert_carried(settings, received(Selection, PLANNING, show))
+    for rest in ("--port", "--port x", "--port 1 --port 2", "--port=1", "--only KILL", "--verbose", "-h", "word"):
+        assert plain_settings(["agent", "plan", *rest.split()]) is None
+    assert plain_settings(["fleet", "plan"]) is None
 
 
 def test_the_next_command_carries_them():

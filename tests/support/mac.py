@@ -6,6 +6,7 @@ It cannot add what only a Mac has (kqueue), renumber signals, or change what the
 """
 
 import builtins
+import contextlib
 import errno
 import functools
 import os
@@ -64,7 +65,7 @@ OPEN_TO_ALL = (
     "oneshot_enter",
     "oneshot_exit",
 )
-HIDES_ITS_ENVIRONMENT = ("sh", "bash", "zsh", "sleep", "cat")  # Apple's own programs
+HIDES_ITS_ENVIRONMENT = ("sh", "bash", "zsh", "sleep", "cat", "npm")  # Apple's own programs, and one with a title
 BOOTED_AT = "PRETENDED_BOOT_TIME"
 NEEDS_THE_TASK_PORT = ("memory_full_info", "threads")
 PASSES_PATHS_ON = {__name__, "os", "posixpath", "genericpath", "pathlib", "glob", "shutil"}
@@ -113,9 +114,8 @@ def _is_pts(module_globals):
 @functools.cache
 def _view_of(module):
     lacks = functools.cache(re.compile(LACKS[module.__name__]).fullmatch)
-    replaced = {"sys": lambda _: {"platform": "darwin"}, "psutil": _narrow_psutil}.get(module.__name__, lambda _: {})(
-        module
-    )
+    narrowings = {"sys": lambda _: {"platform": "darwin"}, "os": _narrow_os, "psutil": _narrow_psutil}
+    replaced = narrowings.get(module.__name__, lambda _: {})(module)
 
     class View(types.ModuleType):
         def __getattr__(self, name):
@@ -127,6 +127,18 @@ def _view_of(module):
             setattr(module, name, value)
 
     return View(module.__name__)
+
+
+def _narrow_os(_):
+    def unless_a_zombie(call, pid):
+        import psutil
+
+        with contextlib.suppress(psutil.Error):
+            if pid and psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
+                raise ProcessLookupError(errno.ESRCH, os.strerror(errno.ESRCH))
+        return call(pid)
+
+    return {call.__name__: functools.partial(unless_a_zombie, call) for call in (os.getsid, os.getpgid)}
 
 
 def _is_hidden(path):
@@ -192,8 +204,10 @@ def _narrow_psutil(psutil):
         def _ask(self, call, *arguments, **options):
             if call == "create_time":  # from the epoch, also where psutil asks for one that the clock cannot move
                 return self._linux.create_time(monotonic=True) + float(os.environ[BOOTED_AT])
-            if call == "environ" and self._linux.name() in HIDES_ITS_ENVIRONMENT:
+            if call == "environ" and self._linux.name().partition(" ")[0] in HIDES_ITS_ENVIRONMENT:
                 return {}
+            if call == "open_files" and not self._linux.num_fds():
+                raise RuntimeError("proc_pidinfo(PROC_PIDLISTFDS) 2/2 syscall failed")
             if call not in OPEN_TO_ALL:
                 if self._linux.status() == psutil.STATUS_ZOMBIE:
                     raise psutil.ZombieProcess(self.pid)

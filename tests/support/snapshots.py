@@ -34,7 +34,7 @@ def take(pids, policy=None):
 def save(file, recordings):
     text = msgspec.json.encode(recordings).decode()
     for prefix, neutral in LOCAL_PREFIXES.items():
-        text = text.replace(f"{prefix}/", f"{neutral}/")
+        text = text.replace(f"{prefix}/", f"{neutral}/").replace(f'{prefix}"', f'{neutral}"')
     own_cgroup = parse_cgroup(Path("/proc/self/cgroup").read_bytes())
     text = text.replace(f'"cgroup":"{own_cgroup}"', '"cgroup":"/"')
     file.write_bytes(gzip.compress(text.encode(), mtime=0))

@@ -90,7 +90,7 @@ def test_any_name_leaves_the_fields_of_stat_in_place(name):
 def test_real_samples():
     assert procfs.parse_exit_code(b"5 (x)" + STAT_TAIL) == 3
     assert procfs.parse_cgroup(b"1:name=systemd:/a\n0::/\n") == "/a"
-    assert procfs.parse_maps(MAPS) == [(77, "/tmp/my file")]
+    assert procfs.parse_maps(MAPS) == [procfs.Mapping(77, "/tmp/my file")]
     assert procfs.parse_shared_addresses(MAPS) == [range(0x7F00, 0x7F01)]
     assert procfs.parse_handled_signals(STATUS) == ("SIGINT", "SIGUSR1", "SIGRT")
     assert procfs.parse_sched(SCHED) == 1.5

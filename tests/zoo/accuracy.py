@@ -61,9 +61,19 @@ def report(verdicts):
     return broken
 
 
+def report_portable(verdicts):
+    leaks = list(filter(is_leak, verdicts))
+    wanted = [verdict for verdict in verdicts if SCENES[verdict.name].true_class == "useful"]
+    listed = operator.attrgetter("listed")
+    print(f"Leaks listed: {share(listed, leaks)}. Wanted jobs listed: {share(listed, wanted)}.")
+    return [f"{verdict.name} is marked kill" for verdict in verdicts if verdict.killed]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mode", choices=staging.MODES, action="append", help="default: all three")
+    parser.add_argument(
+        "--mode", choices=(*staging.MODES, staging.PORTABLE), action="append", help="default: the first three"
+    )
     parser.add_argument("names", nargs="*", help="only the scenes of these names or kinds")
     arguments = parser.parse_args()
     names = set(arguments.names)
@@ -81,7 +91,9 @@ def main():
             sys.exit(f"Missing: {', '.join(sorted(missing))}. Run `make programs`, then this again, as root.")
         print(f"\n## Mode: {mode}\n", flush=True)
         visits = [staging.visit(batch, mode) for batch in staging.batches(scenes)]
-        found = report([verdict for visit in visits for verdict in visit.verdicts])
+        found = (report_portable if mode == staging.PORTABLE else report)(
+            [verdict for visit in visits for verdict in visit.verdicts]
+        )
         found += [f"bystander {row['cmd_full']} is marked kill" for visit in visits for row in visit.bystanders_killed]
         broken += [f"{mode}: {promise}" for promise in found]
     sys.exit("\n".join(["FAILED", *broken]) if broken else 0)

@@ -14,13 +14,14 @@ from pathlib import Path
 
 import msgspec
 
-from tests.support import cli, processes, sandbox, seccomp, warm_cli
+from tests.support import cli, mac, processes, sandbox, seccomp, warm_cli
 from tests.support.processes import cpu_ticks
 from tests.zoo.registry import IMPATIENT
 from tests.zoo.scenes import SCENES
 from tests.zoo.stage import Stage
 
 MODES = ("user", "root", "no pidfd_getfd")
+PORTABLE = "portable"  # as on a Mac, where nothing in the zoo may be killed
 SCENES_PER_BATCH, BURNERS_PER_BATCH = 24, 2
 FIRST_PORT = 21000
 IDLE_CPU_SHARE = 0.01
@@ -129,6 +130,8 @@ def _visit(batch, mode, stops_burners):
     cli.write_config("".join(f'{name.removesuffix("_s")} = "{seconds}s"\n' for name, seconds in waits if seconds))
     staged = stage_all(batch)
     members = {name: processes.with_descendants(pids) for name, pids in staged.items()}
+    if mode == PORTABLE:
+        mac.pretend()
     if mode == "no pidfd_getfd":
         seccomp.deny(seccomp.PIDFD_GETFD)
 

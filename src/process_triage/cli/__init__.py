@@ -44,6 +44,7 @@ AGENT_COMMANDS = {
     "pressure": "overview:pressure",
     "capabilities": "about:capabilities",
 }
+COMPLETION_VARIABLE = "_PT_COMPLETE"
 AGENT_GROUPS = ("agent", "robot")
 # The rest end before collecting cycles could pay for itself.
 LONG_RUNNING = frozenset({"tui", "mcp", "watch", "fleet", "tail"})

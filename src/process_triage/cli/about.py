@@ -4,10 +4,10 @@ import click
 import msgspec
 from click.shell_completion import get_completion_class
 
-from process_triage.cli import streams
-from process_triage.cli.flags import current
+from process_triage.cli import COMPLETION_VARIABLE, streams
+from process_triage.cli.invocation import current
 from process_triage.cli.output import emit
-from process_triage.cli.tree import COMPLETION_VARIABLE, command, root
+from process_triage.cli.tree import command, root
 from process_triage.render.schema import ALIASES, REPLY_TYPES, schema_name_of, schema_of
 from process_triage.workflow.capabilities import capabilities as find_capabilities
 

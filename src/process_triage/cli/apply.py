@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from process_triage.cli import flags
-from process_triage.cli.flags import configured, current
+from process_triage.cli.flags import configured
+from process_triage.cli.invocation import current
 from process_triage.cli.output import emit
 from process_triage.cli.terminal import progress
 from process_triage.cli.tree import command

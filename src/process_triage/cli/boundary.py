@@ -37,11 +37,7 @@ def run(arguments: list[str]) -> int:
                 from process_triage.workflow.crashes import log_to_standard_error
 
                 log_to_standard_error()
-            from process_triage.cli.tree import dispatch
-            from process_triage.host import check_choice
-
-            check_choice()
-            dispatch(invocation)
+            _dispatch(invocation)
         finally:
             _ignore_signals()
     except BrokenPipeError:  # the reader left, which is its right
@@ -56,6 +52,21 @@ def run(arguments: list[str]) -> int:
             invocation.exit_code = EXIT_RUN_FAILED
     streams.flush()
     return invocation.exit_code
+
+
+def _dispatch(invocation: Invocation) -> None:
+    from process_triage.host import check_choice
+
+    check_choice()
+    if invocation.arguments[1:2] == ["plan"]:
+        from process_triage.cli.plain_plan import plain_settings, show_plain_plan
+
+        if (given := plain_settings(invocation.arguments)) is not None:
+            show_plain_plan(invocation, given)
+            return
+    from process_triage.cli.tree import dispatch
+
+    dispatch(invocation)
 
 
 def _ignore_signals() -> None:

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from process_triage.cli import flags, streams, terminal
 from process_triage.cli.apply import action_option, session_tracker
-from process_triage.cli.flags import chosen_selection, configured, current
+from process_triage.cli.flags import chosen_selection, configured
+from process_triage.cli.invocation import current
 from process_triage.cli.output import emit
-from process_triage.cli.plan import LOOKING
-from process_triage.cli.terminal import progress
+from process_triage.cli.terminal import LOOKING, progress
 from process_triage.cli.tree import command
 from process_triage.context import Context
 from process_triage.model.candidate import Candidate

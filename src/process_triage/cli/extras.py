@@ -8,7 +8,8 @@ import threading
 import click
 
 from process_triage.cli import flags, streams
-from process_triage.cli.flags import chosen_selection, configured, current
+from process_triage.cli.flags import chosen_selection, configured
+from process_triage.cli.invocation import current
 from process_triage.cli.tree import command
 from process_triage.host.watchdog import started
 from process_triage.interruption import ENDING_SIGNALS, noting_signals

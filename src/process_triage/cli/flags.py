@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from process_triage import options
-from process_triage.cli.invocation import FORMATS, Invocation
+from process_triage.cli.invocation import FORMATS, current
 from process_triage.context import Context, open_context, with_real_folder
 from process_triage.interruption import start_timeout
 from process_triage.model.errors import TriageError
@@ -23,11 +23,6 @@ if TYPE_CHECKING:
 
 FEWEST_TOKENS = 100  # the envelope and a note of what was left out
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-
-
-def current() -> Invocation:
-    invocation: Invocation = click.get_current_context().obj
-    return invocation
 
 
 def configured() -> Context:

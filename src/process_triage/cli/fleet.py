@@ -8,7 +8,8 @@ import click
 from msgspec.structs import replace
 
 from process_triage.cli import flags
-from process_triage.cli.flags import configured, current
+from process_triage.cli.flags import configured
+from process_triage.cli.invocation import current
 from process_triage.cli.output import emit
 from process_triage.cli.terminal import progress
 from process_triage.cli.tree import CommandGroup, command

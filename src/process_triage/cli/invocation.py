@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import Any
 
 from process_triage.cli import AGENT_COMMANDS, AGENT_GROUPS, COMMANDS
@@ -53,3 +54,7 @@ class Invocation:
         named = (named_format or "").lower()
         if named in FORMATS:  # to `report`, md is the document's format, and not the reply's
             self.common["format"] = None if (self.verb, named) == ("report", "md") else named
+
+
+CURRENT: ContextVar[Invocation] = ContextVar("invocation")
+current = CURRENT.get

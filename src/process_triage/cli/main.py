@@ -18,10 +18,10 @@ def main() -> None:
         else:
             return
     if sys.argv[1:2] == ["run"]:
-        from process_triage.cli import running  # noqa: PLC0415 - without click, which is slow to import
+        from process_triage.cli import plain_run  # noqa: PLC0415 - without click, which is slow to import
 
-        if request := running.plain_request(sys.argv[2:]):
-            sys.exit(running.run_command(request))
+        if request := plain_run.plain_request(sys.argv[2:]):
+            sys.exit(plain_run.run_command(request))
     from process_triage.cli.boundary import run  # noqa: PLC0415 - `pt --version` needs none of it
 
     exit_code = run(sys.argv[1:])

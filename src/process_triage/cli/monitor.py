@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from process_triage.cli import flags, streams
-from process_triage.cli.flags import chosen_selection, configured, current
+from process_triage.cli.flags import chosen_selection, configured
+from process_triage.cli.invocation import current
 from process_triage.cli.output import emit
 from process_triage.cli.tree import command
 from process_triage.interruption import Interrupted

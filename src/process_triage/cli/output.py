@@ -6,8 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from process_triage.cli import streams
-from process_triage.cli.flags import current
-from process_triage.cli.invocation import Invocation, is_switched_on
+from process_triage.cli.invocation import Invocation, current, is_switched_on
 from process_triage.cli.terminal import page_for
 from process_triage.model.errors import ExitCode, Problem, bad_argument
 from process_triage.model.replies import Envelope, make_stamp

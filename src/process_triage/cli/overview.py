@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from process_triage.cli.flags import chosen_selection, configured, current
+from process_triage.cli.flags import chosen_selection, configured
+from process_triage.cli.invocation import current
 from process_triage.cli.output import emit
-from process_triage.cli.plan import LOOKING
-from process_triage.cli.terminal import progress
+from process_triage.cli.terminal import LOOKING, progress
 from process_triage.cli.tree import command
 from process_triage.options import ONE_PROCESS_FLAGS, SELECTION_FLAGS
 from process_triage.workflow.pressure import pressure as measure

@@ -1,14 +1,14 @@
 """The commands that look and judge: `pt`, and `pt agent snapshot`, `plan` and `explain`."""
 
-from process_triage.cli.flags import chosen_selection, configured, current, pids_option, session_option, targets_option
+from process_triage.cli.flags import chosen_selection, configured, pids_option, session_option, targets_option
+from process_triage.cli.invocation import current
 from process_triage.cli.output import emit
-from process_triage.cli.terminal import progress
+from process_triage.cli.terminal import LOOKING, progress
 from process_triage.cli.tree import command
 from process_triage.model.errors import bad_argument
 from process_triage.options import ONE_PROCESS_FLAGS, SELECTION_FLAGS
+from process_triage.workflow.explain import explain as explain_processes
 from process_triage.workflow.plan import plan_as_asked, take_snapshot
-
-LOOKING = "Looking at processes"
 
 
 def show_plan() -> None:
@@ -59,8 +59,6 @@ def plan(session_id: str | None) -> None:
 @targets_option
 def explain(session_id: str | None, pids: tuple[int, ...], targets: tuple[str, ...]) -> None:
     """Show the evidence for and against killing these processes, even healthy or young ones."""
-    from process_triage.workflow.explain import explain as explain_processes  # noqa: PLC0415 - nor this
-
     if not pids and not targets:
         raise bad_argument("No process is named.", "Give --pid PID, --pids A,B or --target START_ID.")
     with configured() as context, progress(LOOKING):

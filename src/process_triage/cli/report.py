@@ -3,8 +3,8 @@
 import click
 
 from process_triage.cli import flags, streams
-from process_triage.cli.flags import chosen_selection, configured, current
-from process_triage.cli.invocation import FORMATS
+from process_triage.cli.flags import chosen_selection, configured
+from process_triage.cli.invocation import FORMATS, current
 from process_triage.cli.output import emit
 from process_triage.cli.terminal import progress
 from process_triage.cli.tree import CommandGroup, command

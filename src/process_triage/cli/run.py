@@ -4,8 +4,9 @@ import signal
 
 import click
 
-from process_triage.cli.flags import COMMON_OPTIONS, current
-from process_triage.cli.running import FAIL_ON_LEAK, REPORT_ONLY, run_command
+from process_triage.cli.flags import COMMON_OPTIONS
+from process_triage.cli.invocation import current
+from process_triage.cli.plain_run import FAIL_ON_LEAK, REPORT_ONLY, run_command
 from process_triage.cli.tree import Command
 from process_triage.model.errors import bad_argument
 from process_triage.model.runs import RunRequest

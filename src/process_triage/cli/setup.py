@@ -11,7 +11,8 @@ from typing import get_args
 import click
 
 from process_triage.cli import flags, streams, terminal
-from process_triage.cli.flags import configured, current
+from process_triage.cli.flags import configured
+from process_triage.cli.invocation import current
 from process_triage.cli.output import emit
 from process_triage.cli.tree import command
 from process_triage.model.errors import bad_argument

@@ -17,6 +17,7 @@ from process_triage.host.watchdog import started
 if TYPE_CHECKING:
     from process_triage.render.page import Page
 
+LOOKING = "Looking at processes"
 QUIET_S, FRAME_S = 1.0, 0.1
 DEFAULT_WIDTH, NARROWEST = 80, 20
 LONGEST_ANSWER_BYTES = 4096

@@ -14,15 +14,21 @@ from typing import Any
 
 import click
 
-from process_triage.cli import AGENT_COMMANDS, AGENT_GROUPS, COMMANDS, EVERYDAY_COMMANDS, LONG_RUNNING
+from process_triage.cli import (
+    AGENT_COMMANDS,
+    AGENT_GROUPS,
+    COMMANDS,
+    COMPLETION_VARIABLE,
+    EVERYDAY_COMMANDS,
+    LONG_RUNNING,
+)
 from process_triage.cli.flags import COMMON_OPTIONS, SETTING_OPTIONS, SettingOption, option_for, parse_typed
-from process_triage.cli.invocation import Invocation
+from process_triage.cli.invocation import CURRENT, Invocation
 from process_triage.cli.output import check_output_flags
 from process_triage.model.errors import nearest
 from process_triage.model.version import VERSION
 from process_triage.options import SELECTION_FLAGS, Setting
 
-COMPLETION_VARIABLE = "_PT_COMPLETE"
 HELP_HEADINGS = ("Options", "Which processes", "Safety limits", "Output and set-up")
 
 
@@ -185,6 +191,7 @@ robot = _agent_group("robot", "Another name for `pt agent`.")
 
 def dispatch(invocation: Invocation) -> None:
     """Runs the command. click's own `main` is not used, as it exits 1 and 2 on failures."""
+    CURRENT.set(invocation)
     if instruction := os.environ.get(COMPLETION_VARIABLE):
         from click.shell_completion import shell_complete  # noqa: PLC0415 - only a shell's Tab key needs it
 

@@ -1,22 +1,18 @@
 """What psutil says of one process, on any system."""
 
-from collections.abc import Callable
-from typing import TypeVar
-
 import psutil
 
+from process_triage.host.portable.table import or_none
 from process_triage.model.introspection import Vitals
 from process_triage.model.replies import iso_time
 
-Value = TypeVar("Value")
-
 
 def read_vitals(pid: int, cpu_percent: float) -> Vitals | None:
-    if (process := _or_none(lambda: psutil.Process(pid))) is None:
+    if (process := or_none(lambda: psutil.Process(pid))) is None:
         return None
-    memory, connections = _or_none(process.memory_info), _or_none(process.net_connections)
-    descriptor_count, status = _or_none(process.num_fds), _or_none(process.status)
-    if status is None or (started_at := _or_none(process.create_time)) is None or not process.is_running():
+    memory, connections = or_none(process.memory_info), or_none(process.net_connections)
+    descriptor_count, status = or_none(process.num_fds), or_none(process.status)
+    if status is None or (started_at := or_none(process.create_time)) is None or not process.is_running():
         return None
     return Vitals(
         pid=pid,
@@ -27,10 +23,3 @@ def read_vitals(pid: int, cpu_percent: float) -> Vitals | None:
         num_fds=descriptor_count,
         num_connections=None if connections is None else len(connections),
     )
-
-
-def _or_none(read: Callable[[], Value]) -> Value | None:
-    try:
-        return read()
-    except (psutil.Error, OSError):
-        return None

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from process_triage.judge import outlets, owners, runs
+from process_triage.judge import outlets, owners, pipelines, runs
 from process_triage.judge.copies import likeness
 from process_triage.judge.markers import Markers
 from process_triage.judge.programs import DISPOSABLE_ROLES
@@ -58,8 +58,9 @@ def _tied_groups(view: View, root_of: dict[int, int], joinable: set[int], roots:
             elif descriptor.kind == "unix" and descriptor.peer_inode and not descriptor.path:
                 is_lower = descriptor.inode < descriptor.peer_inode
                 ends[min(descriptor.inode, descriptor.peer_inode), home][is_lower].add(root)
+    guessed = [({writer}, {reader}) for writer, reader in pipelines.likely_pipes(view, joinable)]
     group_of = {root: [root] for root in roots}
-    for one_side, other_side in ends.values():
+    for one_side, other_side in (*ends.values(), *guessed):
         if one_side and other_side:
             largest, *others = sorted(one_side | other_side, key=lambda root: -len(group_of[root]))
             for root in others:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 
 from process_triage.judge.families import Family
 from process_triage.judge.markers import Markers
+from process_triage.judge.pipelines import possible_pipes
 from process_triage.judge.programs import PERSONAL_ROLES, Program
 from process_triage.judge.protection import protection_of
 from process_triage.judge.ties import Ties
@@ -13,7 +14,7 @@ from process_triage.judge.view import View
 from process_triage.model.settings import Launcher
 
 DISPLAY_ADDRESS = r"/\.X11-unix/X\d+$|/wayland-\d+$|^tcp port 60[0-6]\d$"
-MAC_APP = r"/Applications/(Utilities/)?[^/]+\.app/Contents/MacOS/"
+MAC_APP = r"/Applications/([^/.]+/)*[^/]+\.app/Contents/MacOS/"
 
 User = tuple[int | None, str]  # a process that depends on the family, if it can be seen, and how
 
@@ -41,6 +42,11 @@ class Sorter:
         self._users = {
             family: list(_users_of(view, family, heeds_visits)) for family in families if family not in self._fixed
         }
+        by_root = {root: family for family in families for root in family.roots}
+        for pair in possible_pipes(view, by_root):
+            for pid, other in (pair, pair[::-1]):
+                if by_root[pid] in self._users:
+                    self._users[by_root[pid]].append((other, f"it may be in a pipeline with {view.describe(other)}"))
 
     def stayers(self, outsiders: Collection[Family] = ()) -> dict[Family, str]:
         """With the reason. A user counts only if it does not end too, so what a stayer uses stays."""

@@ -58,6 +58,8 @@ class Carriers:
         carrier = self._first_unsigning if has_its_environment else self._first
         if carrier and carrier[0] <= top.start_stamp:
             return f"someone may have started it in {carrier[1].label}"
+        if view.hides("pipes"):  # there pt run cannot watch its orphans, so a carrier may have come and gone
+            return "someone may have typed it in a terminal or editor that the command opened"
         if not has_its_environment and _is_late(view, run, top.pid):  # a carrier may have come and gone unseen
             return "it was started after the run was last watched, and nothing shows by whom"
         return None

@@ -14,7 +14,7 @@ HEADINGS: dict[Fate, str] = {
     "listed": "found {}, and ended nothing",
     "left": "left {} running",
 }
-ESCAPED = "something is still running that starts new processes faster than pt can end them. See: pt --min-age 0"
+ESCAPED = "something is still running that pt could not end. It may keep starting new processes. See: pt --min-age 0"
 
 
 def report_lines(leftovers: Leftovers) -> list[str]:

@@ -55,7 +55,7 @@ def _state(folder: str) -> Capability:
 
 def _budget(context: Context) -> BudgetBalance:
     terms, balance = context.config.budget, context.store.ledger.balance(this_moment())
-    kills_left = int(round(balance / terms.min_charge, 6)) if terms.min_charge else None
+    kills_left = int(round(balance / terms.min_charge, 6))
     return BudgetBalance(round(balance, 6), terms.capacity, terms.refill_per_day, terms.min_charge, kills_left)
 
 
@@ -64,7 +64,7 @@ def _budget_check(budget: BudgetBalance) -> Capability:
     return checked(
         "budget",
         budget.kills_left != 0,
-        left if budget.kills_left is None else f"{left}: at most {budget.kills_left} unattended kills",
+        f"{left}: at most {budget.kills_left} unattended kills",
         f"{left}: no unattended kill can be paid for",
         f"It refills by {budget.refill_per_day:g} a day. Kills confirmed at a terminal are free.",
     )

@@ -15,9 +15,9 @@ from process_triage.model.snapshot import Identity, Process
 from process_triage.redact import redact_text
 
 LONGEST_VALUE = 1024
-RUN_ID = re.compile(r"[0-9]{1,9}-[0-9]{1,19}")
-SHELLS = frozenset(("sh", "bash", "dash", "zsh", "ksh"))
-MOST_NESTED_SHELLS = 8
+RUN_ID = re.compile(r"[0-9]{1,9}-([0-9]{1,19})")
+WRAPPERS = frozenset(("sh", "bash", "dash", "zsh", "ksh", "npm", "npx", "pnpm", "yarn"))
+MOST_NESTED_WRAPPERS = 8
 
 
 def read_uid(pid: int) -> int | None:
@@ -30,11 +30,12 @@ def read_environment(pid: int, names: Collection[str]) -> dict[str, str] | None:
 
 
 def _whole_environment(handle: psutil.Process) -> dict[str, str] | None:
-    """macOS shows none for its own programs. A shell passes its own on, so there the oldest child speaks for it."""
-    for _ in range(MOST_NESTED_SHELLS):
+    """macOS shows none for its own programs, nor behind a title. A wrapper passes its own on to its oldest child."""
+    for _ in range(MOST_NESTED_WRAPPERS):
         if found := or_none(handle.environ):
             return found
-        children = handle.children() if handle.name() in SHELLS and handle.pid != 1 else []
+        command = os.path.basename("".join(handle.cmdline()[:1]).partition(" ")[0])
+        children = handle.children() if command in WRAPPERS and handle.pid != 1 else []
         if not children:
             break
         handle = min(children, key=lambda child: (child.create_time(), child.pid))
@@ -68,7 +69,7 @@ def read_identity(process: Process, protected_patterns: Sequence[str], variables
         environment=None if environment is None else mask_variables(environment),
         matches_protected_pattern=is_protected(protected_patterns, (process.comm, exe or ""), words or (), folder),
         patterns_checked=checksum(protected_patterns) if argv_is_cut else None,
-        run_id=run_id[0] if run_id else None,
+        run_id=run_id[0] if run_id and int(run_id[1]) <= process.start_stamp else None,
     )
 
 

@@ -55,13 +55,20 @@ class PortableKeeper:
         self._held.release()
 
     def wait(self) -> int:
+        checks_due_s, is_timing = self._foreground.checks_due_s, False
         while True:
+            if checks_due_s and not is_timing:
+                signal.setitimer(signal.ITIMER_REAL, checks_due_s.pop(0))
+                is_timing = True
             number = signal.sigwait(HANDLED)
             was_continued = self._foreground.follow(self.command_pid)
-            if number != signal.SIGCHLD and not (number == signal.SIGCONT and was_continued):
+            if number == signal.SIGALRM and is_timing:
+                is_timing = False
+            elif number != signal.SIGCHLD and not (number == signal.SIGCONT and was_continued):
                 self._pass_on(number)
             pid, status = os.waitpid(self.command_pid, os.WNOHANG | os.WUNTRACED)
             if pid and not os.WIFSTOPPED(status):
+                signal.setitimer(signal.ITIMER_REAL, 0)
                 self._foreground.take_back()
                 return os.waitstatus_to_exitcode(status)
             if pid and os.WSTOPSIG(status) in STOP_SIGNALS and self._is_command_stopped():

@@ -93,14 +93,17 @@ class SocketTable:
             else:
                 yield Descriptor(each.fd, each.kind, each.inode, readable=True, writable=True)
         for path, (first, *accepted) in by_path.items():
-            outsiders = max(0, len(accepted) - self._count_local_callers(pid)) if accepted else 0
-            yield from _on_a_path(redact_text(path), first, accepted, outsiders)
+            yield from _on_a_path(redact_text(path), first, accepted, len(accepted) + self._count_below(pid, first))
 
-    def _count_local_callers(self, pid: int) -> int:
-        """The most connections to it that its descendants can hold. A caller's socket has no path of its own."""
+    def _count_below(self, pid: int, listener: Socket) -> int:
+        """The connections that its descendants serve, less the most that they can have made themselves.
+
+        A copy of the listener keeps its number, and a caller's socket has no path.
+        """
         below = ask(pid, lambda handle: handle.children(recursive=True)) or ()
-        held = (each for child in below for each in self.by_pid.get(child.pid, ()))
-        return sum(each.kind == "unix" and not each.local[0] and each.fd > 2 for each in held)
+        held = [each for child in below for each in self.by_pid.get(child.pid, ()) if each.kind == "unix"]
+        served = sum(each.local == listener.local and each.fd != listener.fd for each in held)
+        return served - sum(not each.local[0] and each.fd > 2 for each in held)
 
     def _on_a_port(self, each: Socket) -> Descriptor:
         port = each.local[1]

@@ -29,10 +29,10 @@ STATES = {
 
 
 def or_none(read: Callable[[], Value]) -> Value | None:
-    """None if it is denied, or the process has ended."""
+    """None if it is denied, or the process has ended. On macOS, psutil's C code also raises the last two."""
     try:
         return read()
-    except (psutil.Error, OSError):
+    except (psutil.Error, OSError, RuntimeError, SystemError):
         return None
 
 
@@ -75,8 +75,9 @@ def _row(handle: psutil.Process) -> Process:
         return Process(
             pid=pid,
             ppid=ppid,
-            pgid=group or 0,
-            sid=session or 0,
+            # macOS gives neither for a zombie. Its own number ties it to nobody, and does not make it look adopted.
+            pgid=pid if group is None else group,
+            sid=pid if session is None else session,
             comm=text((or_none(handle.name) or "")[:LONGEST_NAME]),
             state="S" if state == "Z" and threads > 1 else state,  # only its main thread has ended
             threads=threads,
