@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import astuple
 
 from process_triage.host.linux import (
     cgroup_files,
@@ -95,10 +96,10 @@ def test_real_samples():
     assert procfs.parse_handled_signals(STATUS) == ("SIGINT", "SIGUSR1", "SIGRT")
     assert procfs.parse_sched(SCHED) == 1.5
     assert procfs.parse_environ(b"A=1\0SECRET=2\0", frozenset([b"A"])) == {"A": "1"}
-    assert sockets.parse_net_table(TCP, "tcp") == [
+    assert list(map(astuple, sockets.parse_net_table(TCP, "tcp"))) == [
         ("tcp", ("0100007F", 8080), ("00000000", 0), sockets.LISTEN, 555, 1000, 0, 0, 0, 0)
     ]
-    assert sockets.parse_unix_diag(DIAG) == [(9, False, 1, "", 0, (), 3, None, None, None, ())]
+    assert list(map(astuple, sockets.parse_unix_diag(DIAG))) == [(9, False, 1, "", 0, (), 3, None, None, None, ())]
     assert file_locks.parse_locks(LOCKS) == {11: (10,)}
 
 

@@ -9,7 +9,6 @@ from contextlib import suppress
 
 import msgspec
 
-from process_triage.model.patterns import longest_literal
 from process_triage.model.settings import Launcher
 from process_triage.model.snapshot import LauncherFiles, Process
 
@@ -25,11 +24,6 @@ class Session(msgspec.Struct, rename="camel"):
 
 class _Job(msgspec.Struct, rename="camel"):
     moved_from_session_id: str | None = None
-
-
-def words_in_names(launchers: Collection[Launcher]) -> set[str]:
-    """The name or command of each of their processes has one of these in it, in lower case."""
-    return {longest_literal(name.lower()) for each in launchers for name in (*each.programs, *each.runs_beside)}
 
 
 class LauncherFolders(ABC):

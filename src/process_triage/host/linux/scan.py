@@ -1,67 +1,47 @@
 """One scan: the process table twice, and whatever else the caller asks for in between."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from process_triage.host.launcher_files import words_in_names
 from process_triage.host.linux import descriptors, details, engine_clients, file_locks, holders, procfs, systemd, waits
 from process_triage.host.linux.files import PidFiles
 from process_triage.host.linux.identity import read_identity, read_uid
 from process_triage.host.linux.launcher_files import LauncherFolders
 from process_triage.host.linux.sockets import SocketTables, can_dump_unix_sockets
-from process_triage.host.watchdog import read_each, read_each_process
-from process_triage.model.settings import Launcher
+from process_triage.host.scanning import BaseScan
+from process_triage.host.watchdog import read_each
 from process_triage.model.snapshot import (
     GROWTH_MEASURED_FOR_S,
-    Counters,
     Descriptor,
     Details,
-    Holder,
     Identity,
-    LauncherFiles,
     Process,
     Snapshot,
 )
 from process_triage.redact import redact_text
 
 if TYPE_CHECKING:
-    from process_triage.host.interface import LauncherQuery
     from process_triage.host.linux.closeup import CloseUp
     from process_triage.host.linux.connections import SocketReader
 
-Value = TypeVar("Value")
 
-
-class LinuxScan:
+class LinuxScan(BaseScan):
     """The second look forgets what was read of the processes that ran."""
 
     def __init__(self, protected_patterns: Sequence[str], variables: frozenset[str]) -> None:
-        self.machine = procfs.read_machine()
-        self._protected_patterns, self._variables = protected_patterns, variables
-        self._started_s = time.monotonic()
+        super().__init__(procfs.read_machine(), protected_patterns, variables)
         self._first_cpu_s = {pid: procfs.cpu_time_s(pid) for pid in procfs.list_pids()}
         self.table = {pid: process for pid in self._first_cpu_s if (process := procfs.read_process(pid))}
         self._uptime_s = procfs.uptime_s()
-        self._sample_s = 0.0
         self._sockets = self._first_sockets = SocketTables()
-        self._cpu_used_s: dict[int, float] = {}
-        self._identities: dict[int, Identity] = {}
-        self._descriptors: dict[int, tuple[Descriptor, ...] | None] = {}
-        self._details: dict[int, Details] = {}
-        self._counters: dict[int, list[Counters]] = {}
-        self._holders: dict[int, tuple[Holder, ...]] = {}
-        self._launcher_files: dict[int, dict[str, LauncherFiles]] = {}
-        self._launchers_sought: set[str] = set()
-        self._words_sought: set[str] = set()
         self._first_sizes: dict[tuple[str, int], tuple[float, int]] = {}  # by path and inode: when, and how large
         self._units_asked: set[str] = set()
         self._unit_main_pids: dict[str, int] = {}
         self._uids_serving_unseen: tuple[int | None, ...] | None = None
-        self._blocked: set[int] = set()
         self._lock_waits = file_locks.read_lock_waits()
 
     @cached_property
@@ -79,9 +59,6 @@ class LinuxScan:
         from process_triage.host.linux.connections import SocketReader  # noqa: PLC0415 - nor this
 
         return SocketReader(self._sockets, self._first_sockets, self._sample_s)
-
-    def elapsed_s(self) -> float:
-        return time.monotonic() - self._started_s
 
     def pids_that_ran(self) -> list[int]:
         """Since the first look. Those whose clock cannot be read are included."""
@@ -142,27 +119,6 @@ class LinuxScan:
         self._cpu_used_s[now.pid] = round(last_s - first_s + reaped_s, 6)
         for known in (self._identities, self._descriptors, self._details):
             known.pop(now.pid, None)
-
-    def _drop(self, pid: int) -> None:
-        for known in (
-            self.table,
-            self._identities,
-            self._descriptors,
-            self._details,
-            self._counters,
-            self._cpu_used_s,
-        ):
-            known.pop(pid, None)
-
-    def _read_missing(
-        self, known: dict[int, Value], pids: Iterable[int], read: Callable[[Process], Value]
-    ) -> list[int]:
-        """Fills `known`, and returns the PIDs that it tried."""
-        missing = [pid for pid in dict.fromkeys(pids) if pid not in known and pid in self.table]
-        readable = [pid for pid in missing if pid not in self._blocked]
-        known.update(read_each_process(readable, lambda pid: read(self.table[pid])))
-        self._blocked.update(pid for pid in readable if pid not in known)
-        return missing
 
     def read_identities(self, pids: Iterable[int]) -> bool:
         read = partial(read_identity, protected_patterns=self._protected_patterns, variables=self._variables)
@@ -237,35 +193,11 @@ class LinuxScan:
         self._unit_main_pids.update(systemd.main_pids(cgroups - self._units_asked))
         self._units_asked |= cgroups
 
-    def seek_launchers(self, launchers: Collection[Launcher], among: Iterable[int]) -> None:
-        """Identifies each of these processes whose name or command has a launcher's name in it."""
-        if launchers and self._identify_bearers(words_in_names(launchers), among):
-            self._launchers_sought.update(launcher.name for launcher in launchers)
+    def _command_line(self, pid: int) -> str:
+        return procfs.decode(procfs.read_small(f"{pid}/cmdline") or b"")
 
-    def seek_words(self, words: Collection[str]) -> None:
-        """Identifies every process whose name or command has one of these in it, in lower case."""
-        if self._identify_bearers(words, self.table):
-            self._words_sought.update(words)
-
-    def _identify_bearers(self, words: Collection[str], among: Iterable[int]) -> bool:
-        """Whether all could be read."""
-        if self._words_sought.issuperset(words):
-            return True
-        shortest = [word for word in words if not any(part in word for part in words if part != word)]
-
-        def may_be_one(pid: int) -> bool:
-            text = f"{self.table[pid].comm} {procfs.decode(procfs.read_small(f'{pid}/cmdline') or b'')}".lower()
-            return any(map(text.__contains__, shortest))
-
-        unread = [pid for pid in among if pid not in self._identities and not self.table[pid].is_kernel_thread]
-        answers = read_each_process(unread, may_be_one)
-        self.read_identities(pid for pid, is_likely in answers.items() if is_likely)
-        return len(answers) == len(unread) and not self._blocked
-
-    def read_launcher_files(self, queries: Sequence["LauncherQuery"]) -> None:
-        folders = LauncherFolders()
-        for (pid, launcher, _, _), found in read_each(queries, lambda query: folders.read(*query)).items():
-            self._launcher_files.setdefault(pid, {})[launcher.name] = found
+    def _launcher_folders(self) -> LauncherFolders:
+        return LauncherFolders()
 
     def read_holders(self, inodes: Collection[int], *, with_observer: bool = False) -> None:
         """One pass over the descriptors of every process that has not been read yet."""
@@ -310,30 +242,11 @@ class LinuxScan:
                     self._drop(pid)
 
     def snapshot(self) -> Snapshot:
-        """What is known so far."""
-        with_counters = {
-            pid: replace(self._details.get(pid) or Details(), counters=tuple(self._counters.get(pid, ())))
-            for pid in (self._details.keys() | self._counters.keys()) & self.table.keys()
-        }
-        denied = (pid for pid, held in self._descriptors.items() if held is None and not self.table[pid].is_zombie)
-        return Snapshot(
-            machine=self.machine,
-            taken_at=time.time(),
-            uptime_s=self._uptime_s,
-            sample_s=self._sample_s,
-            processes=list(self.table.values()),
-            cpu_used_s=dict(self._cpu_used_s),
-            identities=dict(self._identities),
-            descriptors=dict(self._descriptors),
-            details=with_counters,
-            holders=dict(self._holders),
+        return replace(
+            super().snapshot(),
             lock_waits=self._lock_waits,
             unit_main_pids=dict(self._unit_main_pids),
-            launcher_files=dict(self._launcher_files),
-            launchers_sought=tuple(sorted(self._launchers_sought)),
-            words_sought=tuple(sorted(self._words_sought)),
             uids_serving_unseen=self._uids_serving_unseen,
-            unreadable_pids=tuple(sorted({*denied, *self._blocked})),
         )
 
 
