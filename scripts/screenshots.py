@@ -124,14 +124,14 @@ def terminal_screens():
     return screens, session_id
 
 
-def wait_until_still(terminal, looks=40):
+def wait_until_still(terminal, looks=20):
     seen = []
 
     def is_still():
         seen.append(terminal.screen(colours=True))
         return len(seen) >= looks and len(set(seen[-looks:])) == 1
 
-    processes.wait_until(is_still, "the screen to stop changing")
+    processes.wait_until(is_still, "the screen to stop changing", poll_s=0.005)
     return seen[-1]
 
 
