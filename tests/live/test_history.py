@@ -105,14 +105,15 @@ def test_sessions_tells_a_running_apply_from_an_interrupted_one(number):
 
 def test_a_timeout_names_the_session_to_resume():
     leak(STUBBORN)
-    flags = *QUICK, "--recommended", "--yes", "--grace", "10m", "--timeout", "5m"
+    Path("named.toml").write_text('grace = "10m"')
+    flags = *QUICK, "--recommended", "--yes", "--config", "named.toml", "--timeout", "5m"
     applier = start([PT, "agent", "apply", *flags], text=True, **PIPES)
     wait_until(lambda: os.path.exists("termed"), "the TERM")
     applier.send_signal(signal.SIGALRM)  # as its timer would
     reply = Reply(22, *applier.communicate())
     validate(reply.json, "apply")
     assert applier.returncode == 22
-    assert f"--session {reply['session_id']} --resume" in reply.stderr
+    assert f"--session {reply['session_id']} --resume --config {os.path.abspath('named.toml')}" in reply.stderr
     assert status(reply["session_id"])["state"] == "interrupted"
 
 

@@ -17,7 +17,7 @@ def test_why_finds_a_name_or_a_free_port_without_a_state_folder():
     assert "Nothing listens" in pt("why", ":3000", env=env, expect=10).stderr
 
 
-def test_verify_names_the_config_in_the_command_that_finishes_a_run():
+def test_every_command_that_finishes_a_run_names_the_config():
     config = Path("named.toml").absolute()
     config.write_text('grace = "10m"')
     leak(STUBBORN)
@@ -28,3 +28,4 @@ def test_verify_names_the_config_in_the_command_that_finishes_a_run():
     applier.wait()
     remedy = pt("agent", "verify", "--settle", "0", *flags, expect=3)["error"]["recovery_action"]
     assert remedy.endswith(f"--resume --config {config}")
+    assert pt("agent", "sessions", *flags)["session"]["next_command"].endswith(f"--resume --config {config}")

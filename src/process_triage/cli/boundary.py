@@ -104,10 +104,11 @@ def _problem_of(failure: BaseException, invocation: Invocation) -> "Problem":
 
     from process_triage.model.errors import ErrorCode, TriageError, no_spare_thread, problem
     from process_triage.workflow.crashes import CRASH_ADVICE, crash_message, crash_site
+    from process_triage.workflow.own_command import resume_command
 
     again = "Run it again."
     if invocation.session_id and invocation.verb in ("apply", "clean", "kill"):
-        again = f"If it had begun to act, finish with: pt agent apply --session {invocation.session_id} --resume"
+        again = f"If it had begun to act, finish with: {resume_command(invocation.config_path, invocation.session_id)}"
     match failure:
         case TriageError():
             return failure.problem

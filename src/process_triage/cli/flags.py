@@ -16,6 +16,7 @@ from process_triage.cli.invocation import FORMATS, current
 from process_triage.context import Context, open_context, with_real_folder
 from process_triage.interruption import start_timeout
 from process_triage.model.errors import TriageError
+from process_triage.model.outcomes import SETTLE_S
 from process_triage.options import LIMIT_FLAGS, SELECTION_FLAGS, SWITCH, Parser, Selection, Setting
 
 if TYPE_CHECKING:
@@ -108,8 +109,8 @@ settle_option = click.option(
     "--settle",
     "settle_s",
     type=Parsed("duration", options.parse_duration_s),
-    default=2.0,
-    help="How long to watch whether a killed program starts again. Default: 2s.",
+    default=SETTLE_S,
+    help=f"How long to watch whether a killed program starts again. Default: {SETTLE_S:g}s.",
 )
 dry_run_option = click.option(
     "--dry-run",

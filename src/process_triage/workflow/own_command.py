@@ -1,11 +1,14 @@
 """How another program starts this pt, so that it finds the same pins and protections."""
 
 import os
+import shlex
 import shutil
 import sys
 
 from process_triage.model.errors import ErrorCode, TriageError
+from process_triage.options import valid_text
 from process_triage.store import locations
+from process_triage.store.invoker import find_invoker
 
 NAMES = ("pt", "process-triage")
 
@@ -27,3 +30,16 @@ def locating_variables(environment: locations.Environment, config_path: str | No
     return {name: os.path.abspath(path) for name, path in own.items() if path} | {
         name: path for name, path in shared.items() if os.path.isabs(path)
     }
+
+
+def resume_command(config_path: str | None, session_id: str) -> str:
+    """It finds the same state and config from any folder, even where they were named for this one call."""
+    variables = locating_variables(locations.own_environment(), config_path)
+    # Under sudo, only --config makes root take the file as its own.
+    config = ("--config", variables.pop("PT_CONFIG")) if config_path else ()
+    words = (
+        *(("sudo",) if find_invoker() else ()),
+        *(f"{name}={shlex.quote(path)}" for name, path in variables.items()),
+        shlex.join(("pt", "agent", "apply", "--session", session_id, "--resume", *config)),
+    )
+    return valid_text(" ".join(words))

@@ -1,6 +1,7 @@
 """What the state folder says about each session: `sessions` and `tail`."""
 
 import os
+import shlex
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from process_triage.model.replies import (
     iso_time,
     make_stamp,
 )
+from process_triage.options import valid_text
 from process_triage.store import database, events, locks, paths
 from process_triage.store.sessions import DAY_S, SessionRow
 
@@ -77,11 +79,11 @@ def _status(context: Context, row: SessionRow) -> SessionStatus:
             if entry.state != "done"
         ),
         resumable=state == "interrupted",
-        next_command=_next_command(row, state),
+        next_command=_next_command(row, state, context.config_path),
     )
 
 
-def _next_command(row: SessionRow, state: SessionState) -> str | None:
+def _next_command(row: SessionRow, state: SessionState, config_path: str | None) -> str | None:
     has_kills = row.summary and row.summary.kill_recommended
     words = {
         "snapshot": "plan --session {}",
@@ -90,7 +92,8 @@ def _next_command(row: SessionRow, state: SessionState) -> str | None:
         "interrupted": "apply --session {} --resume",
         "applied": "verify --session {}",
     }.get(state)
-    return words and f"pt agent {words.format(row.id)}"
+    config = f" --config {shlex.quote(os.path.abspath(config_path))}" if config_path else ""  # for its protections
+    return words and valid_text(f"pt agent {words.format(row.id)}{config}")
 
 
 def preview_resume(context: Context, session_id: str) -> Applied:

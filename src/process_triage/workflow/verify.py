@@ -21,8 +21,8 @@ from process_triage.model.replies import iso_time
 from process_triage.model.snapshot import Identity, Process, start_id_of
 from process_triage.store import locks
 from process_triage.store.journal import Entry
-from process_triage.workflow.apply.cut_short import resume_command
 from process_triage.workflow.apply.jobs import REMOVING_ACTIONS
+from process_triage.workflow.own_command import resume_command
 
 POLL_S = 0.1
 START_TIME_PRECISION_S = 0.01
@@ -163,7 +163,8 @@ def _sum_up(
         first = f"PID {bad[0].target.pid}: {bad[0].outcome}. {bad[0].note}"
         message = f"{len(bad)} of {len(outcomes)} actions did not work. {first}"
         is_unfinished = any(entry.result is None for entry in entries)
-        remedy = f"Finish it: {resume_command(context, session_id)}" if is_unfinished else "Make a new plan."
+        resume = resume_command(context.config_path, session_id)
+        remedy = f"Finish it: {resume}" if is_unfinished else "Make a new plan."
         error = problem(ErrorCode.ACTION_FAILED, message, remedy)
     expected = [member for entry in entries if entry.order.action in REMOVING_ACTIONS for member in _members(entry)]
     return Verified(

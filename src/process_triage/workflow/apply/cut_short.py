@@ -1,34 +1,17 @@
 """What to say when a run stops part-way: what it had done, and the command that finishes it."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from process_triage.context import Context
 from process_triage.host import HOST
 from process_triage.model.errors import TriageError
-from process_triage.options import valid_text
 from process_triage.render.text import first_few
-from process_triage.store import locations
-from process_triage.store.invoker import find_invoker
 from process_triage.store.paths import StorageError
 from process_triage.workflow.apply.jobs import Job
-from process_triage.workflow.own_command import locating_variables
+from process_triage.workflow.own_command import resume_command
 
 MOST_PIDS_SHOWN = 8
-
-
-def resume_command(context: Context, session_id: str) -> str:
-    """It finds the same state and config from any folder, even where they were named for this one call."""
-    variables = locating_variables(locations.own_environment(), context.config_path)
-    # Under sudo, only --config makes root take the file as its own.
-    config = ("--config", variables.pop("PT_CONFIG")) if context.config_path else ()
-    words = (
-        *(("sudo",) if find_invoker() else ()),
-        *(f"{name}={shlex.quote(path)}" for name, path in variables.items()),
-        shlex.join(("pt", "agent", "apply", "--session", session_id, "--resume", *config)),
-    )
-    return valid_text(" ".join(words))
 
 
 def with_account(context: Context, session_id: str, failure: TriageError, jobs: Sequence[Job]) -> TriageError:
@@ -36,7 +19,7 @@ def with_account(context: Context, session_id: str, failure: TriageError, jobs: 
     cause = failure.problem
     remedy, details = cause.recovery_action, dict(cause.details)
     if isinstance(failure, StorageError):  # its own remedy, another state folder, would leave the run behind
-        details["resume_command"] = command = resume_command(context, session_id)
+        details["resume_command"] = command = resume_command(context.config_path, session_id)
         remedy = f"Free some space or fix its permissions, then finish the run: {command}"
     account = f"{_steps_taken(jobs)} {_fates(jobs)}".strip()
     return TriageError(cause.code, f"{cause.message} {account}", remedy, session_id=session_id, **details)

@@ -20,11 +20,12 @@ from process_triage.model.replies import Event, Plan, dry_run_note
 from process_triage.options import Selection
 from process_triage.store.journal import Entry, RunRecord
 from process_triage.workflow.apply.actions import PERFORM
-from process_triage.workflow.apply.cut_short import resume_command, with_account
+from process_triage.workflow.apply.cut_short import with_account
 from process_triage.workflow.apply.gating import pass_gates
 from process_triage.workflow.apply.jobs import Job, Signaller
 from process_triage.workflow.apply.results import applied, untouched
 from process_triage.workflow.apply.targets import orders_for
+from process_triage.workflow.own_command import resume_command
 
 SHORTEST_SAMPLE_S = 0.2  # whatever the plan used: with no sample, work in progress would not show
 
@@ -117,7 +118,7 @@ class _Run:
                 self._report("apply_finished")
         except Interrupted as interruption:
             self._report("apply_interrupted", signal=str(interruption))
-            remedy = f"Finish it: {resume_command(self._context, self._session_id)}"
+            remedy = f"Finish it: {resume_command(self._context.config_path, self._session_id)}"
             return problem(ErrorCode.INTERRUPTED, f"Interrupted by {interruption}.", remedy)
         return None
 
