@@ -71,6 +71,11 @@ class Session:
         self.pane.tmux("send-keys", "-l", self.agent.quit_command)
         self.wait_for(self.agent.quit_command)
         self.pane.press("Enter")
+        if self.agent.name == "gemini":  # it takes an Enter right after text as part of a paste
+            try:
+                processes.wait_until(self._is_over, "the agent to end", PATIENCE_S / 6)
+            except AssertionError:
+                self.pane.press("Enter")
 
     def _wait_for_the_end(self):
         self.wait_until(self._is_over, "the agent to end")

@@ -17,7 +17,7 @@ from tests.agents.session import ENDINGS, Session
 from tests.support import cli, launchers, processes
 from tests.support.sandbox import HOME
 
-READ_ONLY_TOOLS = {"plan", "explain", "verify", "investigate", "local_process_introspect"}
+READ_ONLY_TOOLS = {"plan", "explain", "verify", "investigate", "local_process_introspect", "ps", "pressure"}
 ODD_FOLDER = HOME / 'Zoë\'s "odd" tools'
 ELSEWHERE = HOME / "elsewhere"
 # The variable that moves an agent's settings, and where each then lies.
