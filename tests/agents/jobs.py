@@ -39,13 +39,9 @@ def read_text(path):
     return ""
 
 
-def command_line(pid):
-    return read_text(f"/proc/{pid}/cmdline").replace("\0", " ").strip()
-
-
 def command_lines():
     pids = sorted(map(int, filter(str.isdigit, os.listdir("/proc"))))
-    return {pid: command_line(pid) for pid in pids}
+    return {pid: processes.command_line(pid) for pid in pids}
 
 
 def listening_ports():

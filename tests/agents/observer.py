@@ -70,11 +70,11 @@ class Observer:
 
 def _is_a_pause(pid):
     """A polling loop's `sleep` comes and goes between two looks. One that has gone has no command line."""
-    return jobs.command_line(pid) in ("sleep 2", "")
+    return processes.command_line(pid) in ("sleep 2", "")
 
 
 def _describe(pids):
-    return "; ".join(repr(jobs.command_line(pid)[:60]) for pid in pids)
+    return "; ".join(repr(processes.command_line(pid)[:60]) for pid in pids)
 
 
 def _row(candidate):

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import sandbox
 from tests.support.cli import PT
 from tests.support.processes import (
     STUBBORN,
     alive,
     held_still,
     leak,
+    number_next_process,
     orphan,
     others_alive,
     python,
@@ -61,9 +61,16 @@ def test_a_new_group_under_the_familys_old_number_is_a_stranger():
     top = leak(f"if os.fork(): signal.pause()\nos.setsid(); {STUBBORN}", start_new_session=True)
     running = begin_killing(top)
     wait_for_exit(top)
-    with held_still(running.pid):
-        sandbox.as_admin(Path("/proc/sys/kernel/ns_last_pid").write_text, str(top - 2))  # the launcher takes one
+
+    def stranger_has_the_number():
+        number_next_process(top - 1)  # for the launcher
         stranger = orphan(SLEEP, start_new_session=True)
-    assert stranger == top
+        if stranger != top:
+            os.kill(stranger, signal.SIGKILL)
+            wait_for_exit(stranger)
+        return stranger == top
+
+    with held_still(running.pid):
+        wait_until(stranger_has_the_number)
     finish(running, top + 1)
-    assert alive(stranger)
+    assert alive(top)

@@ -17,7 +17,18 @@ from process_triage.store import model_data
 from process_triage.workflow.introspect import local_process_introspect
 from process_triage.workflow.logs import LogReader
 from tests.support import sandbox
-from tests.support.processes import NAP, PIPES, alive, children, python, read_line, ready, start, wait_until
+from tests.support.processes import (
+    NAP,
+    PIPES,
+    alive,
+    children,
+    command_line,
+    python,
+    read_line,
+    ready,
+    start,
+    wait_until,
+)
 
 pytestmark = pytest.mark.live
 POSTGRESQL = str(max(Path("/usr/lib/postgresql").glob("*/bin"), default="/usr/lib/postgresql/bin"))
@@ -196,7 +207,7 @@ def test_postgresqls_collector_in_a_zone_of_its_own():
     for _ in range(4):
         subprocess.run([f"{POSTGRESQL}/psql", "host=/tmp user=ann password=wrong"], capture_output=True)
     wait_for_text("data/log/*", "password authentication failed", times=4)
-    lasting = min(pid for pid in children(server) if b"checkpointer" in Path(f"/proc/{pid}/cmdline").read_bytes())
+    lasting = min(pid for pid in children(server) if "checkpointer" in command_line(pid))
     for (log,) in readings(server, lasting):
         assert "through postgres" in log.source
         assert (log.signals["auth"], log.refuses_clients, log.retry_line, log.crash) == (4, True, None, None)

@@ -175,7 +175,7 @@ def others_alive():
 
 
 def wait_for_exit(pid, timeout_s=30):
-    """Waits until it has been reaped too, so that its number is free."""
+    """Waits until it has been reaped too."""
     wait_until(lambda: state(pid) is None, f"PID {pid} to exit", timeout_s)
 
 
@@ -217,6 +217,13 @@ def name_of(pid):
     return None
 
 
+def command_line(pid):
+    """Empty once it has gone."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_text(errors="replace").replace("\0", " ").strip()
+    return ""
+
+
 def wait_channel(pid):
     return Path(f"/proc/{pid}/wchan").read_text()
 
@@ -238,14 +245,26 @@ def held_still(pid):
         os.kill(pid, signal.SIGCONT)
 
 
+def number_next_process(pid):
+    """It may take several attempts: a number becomes free a moment after its process has left /proc."""
+    sandbox.as_admin(Path("/proc/sys/kernel/ns_last_pid").write_text, str(pid - 1))
+
+
 def reuse_pid(pid, command=("sleep", "600")):
     """Starts an innocent process under the number of one that has just ended."""
     wait_for_exit(pid)
     time.sleep(0.03)  # start times count in 10 ms ticks, and the two must differ
-    sandbox.as_admin(Path("/proc/sys/kernel/ns_last_pid").write_text, str(pid - 1))
-    innocent = start(command)
-    assert innocent.pid == pid
-    return innocent
+
+    def attempt():
+        number_next_process(pid)
+        innocent = start(command)
+        if innocent.pid == pid:
+            return innocent
+        innocent.kill()
+        innocent.wait()
+        return None
+
+    return wait_until(attempt, f"PID {pid} to be free")
 
 
 def age_everything(seconds):

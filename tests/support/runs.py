@@ -69,7 +69,7 @@ class Run:
 
     def kill_pt(self):
         others = set(processes.children(self.pid)) - {self.command_pid}
-        witnesses = [pid for pid in others if Path(f"/proc/{pid}/comm").read_text() == "cat\n"]
+        witnesses = [pid for pid in others if processes.name_of(pid) == "cat"]
         os.kill(self.pid, signal.SIGKILL)
         self.process.wait()
         for pid in witnesses:

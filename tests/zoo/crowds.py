@@ -62,10 +62,7 @@ def _debugging_port(_pid=None):
 
 
 def _is_a_renderer(pid):
-    try:
-        return b"--type=renderer" in Path(f"/proc/{pid}/cmdline").read_bytes()
-    except OSError:
-        return False
+    return "--type=renderer" in processes.command_line(pid)
 
 
 def tmux(s):
