@@ -3,14 +3,19 @@
 import contextlib
 import os
 import shlex
+import signal
 import socket
 import subprocess
 import urllib.request
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from process_triage.host import HOST
+from process_triage.judge.stuck.repeats import crash_of
+from process_triage.judge.stuck.waits import Accounts, Observed
+from process_triage.judge.view import View
 from process_triage.look import Look
 from process_triage.model.settings import Policy
 from process_triage.store import model_data
@@ -23,10 +28,12 @@ from tests.support.processes import (
     alive,
     children,
     command_line,
+    descendant_named,
     python,
     read_line,
     ready,
     start,
+    wait_for_exit,
     wait_until,
 )
 
@@ -57,12 +64,16 @@ def shown(pid):
     return found["stdout_tail"], found["stdout_source"]
 
 
-def readings(*pids):
-    """What the rules are handed, for each process."""
+def looked_at(*pids):
     look = Look(Policy(model_data.likelihoods(), signatures=()))
     reader = LogReader(look.watch(pids), pids, 50, len(pids))
     look.finish(0.01)
-    view = look.read_close_up(pids)
+    return reader, look.read_close_up(pids)
+
+
+def readings(*pids):
+    """What the rules are handed, for each process."""
+    reader, view = looked_at(*pids)
     return [reader.read(view, pid) for pid in pids]
 
 
@@ -331,3 +342,29 @@ def test_a_shared_log_is_read_once(monkeypatch):
         pids = [start(["sleep", "600"], stdout=log, stderr=log).pid for _ in range(5)]
     assert [logs[0].tail for logs in readings(*pids)] == ["HTTP 429"] * 5
     assert len(reads) == 1
+
+
+def test_a_child_that_ends_as_its_log_is_read_leaves_the_log_to_its_parent():
+    with open("shared.log", "w") as log:
+        parent = start(["bash", "-c", "echo started; sleep 600; exec sleep 600"], stdout=log, stderr=log).pid
+    child = descendant_named(parent, "sleep")
+    reader, view = looked_at(parent, child)
+    assert reader.read_apart(view, child, parent) == []  # it has now found the way to the child's log
+    os.kill(child, signal.SIGKILL)
+    wait_for_exit(child)
+    assert "closed" in reader.read(view, child)[0].unavailable
+    assert "started" in reader.read(view, parent)[0].tail
+
+
+@pytest.mark.parametrize(("share_of_life", "is_a_loop"), [(0.55, True), (0.9, False)])
+def test_two_deaths_are_a_loop_until_the_child_after_them_has_lasted(share_of_life, is_a_loop):
+    script = "for pause in 0.1 600; do sh -c 'echo FATAL: no disk; exit 1'; sleep $pause; done"
+    with open("loop.log", "w") as log:
+        parent = start(["bash", "-c", script], stdout=log, stderr=log).pid
+    wait_for_text("loop.log", "FATAL", times=2)
+    child = descendant_named(parent, "sleep")
+    reader, view = looked_at(parent, child)
+    parent_start_s, child_start_s = (view.table[pid].started_uptime_s for pid in (parent, child))
+    then_s = parent_start_s + (child_start_s - parent_start_s) / (1 - share_of_life)
+    then = View(replace(view.snapshot, uptime_s=then_s), view.policy)
+    assert bool(crash_of(Observed(then, parent, Accounts(lambda pid: reader.read(view, pid))))) == is_a_loop

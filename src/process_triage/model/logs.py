@@ -44,6 +44,7 @@ class RawOutput(Struct, frozen=True):
     grown_bytes: int = 0  # during the sample
     is_cut: bool = False  # the data starts in the middle of the stream
     line_times: tuple[float, ...] = ()  # where the source keeps them apart from the text
+    may_open_elsewhere: bool = False  # it is unavailable through this holder, which may have ended
 
 
 class Writer(Struct, frozen=True):

@@ -99,6 +99,9 @@ def _read_file(place: OutputPlace) -> RawOutput:
         reason = "is under a lease, and opening it could kill the lease's holder. Try again when it is released."
     except OSError as error:
         reason = f"cannot be read ({error.strerror}). Run pt as its owner, or as root."
+        if isinstance(error, FileNotFoundError | ProcessLookupError):
+            reason = "was closed or removed before it could be read."
+        return RawOutput(unavailable=f"The {place.label} {reason}", may_open_elsewhere=True)
     return RawOutput(unavailable=f"The {place.label} {reason}")
 
 

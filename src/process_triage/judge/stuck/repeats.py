@@ -11,6 +11,7 @@ from process_triage.model.units import format_duration
 
 LOOP_PAUSE_S = 30
 LEAST_CPU_S_PER_START = 0.005
+YOUNG_SHARE = 2 / 3  # of its parent's age; the pause after a second death reaches a half
 ADVICE_BY_ERROR = {
     "address_in_use": "Its address is taken: end the port's holder, or choose another port.",
     "auth": "Its credentials are refused, which no retry will fix: replace them and restart it.",
@@ -91,7 +92,7 @@ def crash_of(seen: Observed) -> Crash | None:
         wants_a_port = "address_in_use" in crash.kinds and any(log.crash for log in seen.logs)
         return crash if wants_a_port and not seen.ports else None
     children = [pid for pid in view.living_children(seen.pid) if pid in seen.children]
-    has_young = any(view.age_s(pid) < view.age_s(seen.pid) / 2 for pid in children)
+    has_young = any(view.age_s(pid) < view.age_s(seen.pid) * YOUNG_SHARE for pid in children)
     program = view.program(seen.pid)
     has_run_many = (
         program.role in ("shell", "service") or seen.process.reaped_cpu_s >= LEAST_CPU_S_PER_START * crash.repeats

@@ -89,8 +89,11 @@ class LogReader:
                 output = replace(output, grown_bytes=max(0, output.size_bytes - first_size))
             offset_s = _utc_offset_s((view.identity(pid).environment or {}).get(TIME_ZONE, "").lstrip(":"))
             rate_lines = min(RATE_LINES, self._rate_lines_left)
-            self._logs[place.key] = Log(output, time.time(), self._lines, offset_s, rate_lines)
-            self._rate_lines_left -= self._logs[place.key].parsed_lines
+            log = Log(output, time.time(), self._lines, offset_s, rate_lines)
+            if output.may_open_elsewhere:
+                return log
+            self._logs[place.key] = log
+            self._rate_lines_left -= log.parsed_lines
         return self._logs[place.key]
 
 
