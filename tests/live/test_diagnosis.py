@@ -112,7 +112,7 @@ def test_stopped():
 
 
 def test_a_background_job_that_read_its_terminal():
-    shell, _ = on_terminal(["bash", "-mc", "cat & exec sleep 600"])
+    shell, _ = on_terminal(["bash", "-mc", "cat & sleep 600; true"])  # an exec would end a stopped job
     job = descendant_named(shell, "cat")
     wait_until(lambda: state(job) == "T")
     assert "tried to read its terminal" in diagnosis(job)["summary"]

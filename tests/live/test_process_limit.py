@@ -37,7 +37,7 @@ def test_leaks_are_listed_and_ended():
     full = {"preexec_fn": no_room}
     planned = plan(expect=1, **full)
     assert sorted(planned["recommended"]["preselected_pids"]) == leaks
-    assert str(first) in Terminal(*QUICK, **full).finish(expect=0)
+    assert "end the 3 families" in Terminal(*QUICK, **full).finish(expect=0)
     for command in (["why", first], ["ps"], ["pressure"], ["doctor"]):
         assert pt(*command, "--format", "json", **full)["command"] != "error"
     apply(planned, "--pids", first, expect=2, **full)
